@@ -1,0 +1,89 @@
+"""What an open device owns: its OpenCL context, default stream, buffers, kernels and work in flight."""
+
+from __future__ import annotations
+
+import threading
+import time
+import weakref
+from collections import deque
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from clflow.devices.driver import cl
+from clflow.devices.errors import DeviceError, OutOfMemoryError
+from clflow.devices.memory import Buffer, Pool
+from clflow.devices.program import KernelCache
+from clflow.devices.stream import Event, Stream
+
+if TYPE_CHECKING:
+    from clflow.devices.device import Device
+
+_InFlight = deque[tuple[Event, object]]
+
+
+class Context:
+    """The resources of a device between its opening and its closing."""
+
+    def __init__(self, device: Device, origin: cl.Context | cl.CommandQueue):
+        queue = origin if isinstance(origin, cl.CommandQueue) else None
+        self.device = device
+        self.native = origin if isinstance(origin, cl.Context) else origin.context
+        self.closed = False
+        self.pool = Pool(device, self.native)
+        self.kernels = KernelCache(device, self.native)
+        self.stream = Stream._on(self, queue)
+        self._in_flight: _InFlight = deque()
+        self._releasing = threading.RLock()
+        weakref.finalize(self, _outlast, self._in_flight)
+
+    def require_open(self) -> None:
+        if self.closed:
+            raise DeviceError(f"{self.device} was closed")
+
+    def hold(self, event: Event, resources: object) -> None:
+        """Keep `resources` alive until `event` has happened, so an idle buffer is never in use."""
+        self._in_flight.append((event, resources))
+
+    def release_finished(self) -> None:
+        with self._releasing:
+            while self._in_flight and self._in_flight[0][0].done:
+                self._in_flight.popleft()
+
+    def allocate(self, size: int) -> Buffer:
+        self.require_open()
+        self.release_finished()
+        try:
+            return self.pool.allocate(size)
+        except OutOfMemoryError:
+            self.trim()
+            return self.pool.allocate(size)
+
+    def trim(self) -> None:
+        """Finish the work in flight, then give every idle buffer back to the driver."""
+        with self._releasing:
+            _outlast(self._in_flight)
+        self.pool.trim()
+
+    def close(self) -> None:
+        self.trim()
+        self.closed = True
+
+    @cached_property
+    def clock_offset(self) -> float:
+        """What to add to the device's clock, which has its own origin, to get `time.perf_counter`."""
+        queue = Stream._on(self).native
+
+        def sample() -> float:
+            marker = cl.enqueue_marker(queue)
+            marker.wait()
+            return time.perf_counter() - marker.profile.end * 1e-9
+
+        return min(sample() for _ in range(5))  # the one that woke soonest
+
+
+def _outlast(in_flight: _InFlight) -> None:
+    while in_flight:
+        with suppress(DeviceError):  # reported to whoever reads the result
+            in_flight[0][0].wait()
+        in_flight.popleft()

@@ -1,0 +1,139 @@
+"""Device buffers, the pool that recycles them within a budget, and host memory."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clflow.devices.driver import cl, translated_errors
+from clflow.devices.errors import OutOfMemoryError
+
+if TYPE_CHECKING:
+    from clflow.devices.device import Device
+    from clflow.devices.stream import Event
+
+HostAllocator = Callable[[int], NDArray[np.uint8]]
+
+_PAGE = 4096
+_MOST_IDLE = 1 << 30
+
+
+def aligned_bytes(size: int) -> NDArray[np.uint8]:
+    """The default host allocator. Drivers use page-aligned memory in place."""
+    spare = np.empty(size + _PAGE, np.uint8)
+    start = -spare.ctypes.data % _PAGE
+    return spare[start : start + size]
+
+
+def pinned_bytes(queue: cl.CommandQueue, size: int) -> NDArray[np.uint8]:
+    """Host memory that the driver allocated, and so has locked; unmapped when the array dies."""
+    with translated_errors(f"pinning {describe_size(size)}"):
+        buffer = cl.Buffer(queue.context, cl.mem_flags.ALLOC_HOST_PTR, max(size, 1))
+        return map_bytes(queue, buffer, max(size, 1), cl.map_flags.READ | cl.map_flags.WRITE)[:size]
+
+
+def map_bytes(queue: cl.CommandQueue, buffer: cl.Buffer, size: int, flags: Any) -> NDArray[np.uint8]:
+    mapped: Any = cl.enqueue_map_buffer(queue, buffer, flags, 0, (size,), np.dtype(np.uint8))
+    array: NDArray[np.uint8] = mapped[0]
+    return array
+
+
+def describe_size(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1024
+    return f"{size:.1f} TiB"
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Device memory, which returns to its pool when this object dies."""
+
+    native: cl.Buffer
+    written: Event | None = None
+
+
+class Pool:
+    """Recycles a device's buffers: fresh pages cost more than many kernels do."""
+
+    def __init__(self, device: Device, context: cl.Context):
+        self.held = 0
+        self.shares_host_memory = bool(device._native.host_unified_memory)
+        self._device, self._context = device, context
+        self._lock = threading.Lock()
+        self._idle: list[tuple[int, cl.Buffer]] = []
+        # A finalizer may run while this thread holds the lock, so it only appends here.
+        self._returned: deque[tuple[int, cl.Buffer]] = deque()
+
+    def allocate(self, size: int) -> Buffer:
+        largest = self._device._native.max_mem_alloc_size
+        if size > largest:
+            raise OutOfMemoryError(
+                f"a tensor of {describe_size(size)} is larger than the {describe_size(largest)} "
+                f"that {self._device} can allocate at once; work on smaller parts"
+            )
+        size = min(_size_class(size), largest)
+        with self._lock:
+            self._collect()
+            fitting = [place for place, (idle_size, _) in enumerate(self._idle) if idle_size == size]
+            native = self._idle.pop(fitting[-1])[1] if fitting else self._create(size)
+        buffer = Buffer(native)
+        weakref.finalize(buffer, self._returned.append, (size, native)).atexit = False
+        return buffer
+
+    def borrow(self, array: NDArray[Any]) -> Buffer:
+        """A buffer that is the array's own memory. It is not ours, so it is outside the budget."""
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
+        with translated_errors(f"sharing {describe_size(array.nbytes)} with {self._device}"):
+            return Buffer(cl.Buffer(self._context, flags, hostbuf=array))
+
+    def trim(self) -> None:
+        with self._lock:
+            self._collect()
+            while self._idle:
+                self._free_oldest()
+
+    def _collect(self) -> None:
+        while self._returned:
+            self._idle.append(self._returned.popleft())
+
+    def _free_oldest(self) -> int:
+        size = self._idle.pop(0)[0]
+        self.held -= size
+        return size
+
+    def _create(self, size: int) -> cl.Buffer:
+        budget = self._device.memory_budget
+        idle = sum(idle_size for idle_size, _ in self._idle)
+        while self._idle and (self.held + size > budget or idle > _MOST_IDLE):
+            idle -= self._free_oldest()
+        if self.held + size > budget:
+            raise OutOfMemoryError(
+                f"{self._device} is out of memory: {describe_size(size)} more is needed, with "
+                f"{describe_size(self.held)} of its budget of {describe_size(budget)} in use"
+            )
+        try:
+            if self.shares_host_memory:
+                # The driver's own allocation is lazy, and crashes at first use if it fails.
+                memory = self._device.host_allocator(size)
+                native = cl.Buffer(self._context, cl.mem_flags.USE_HOST_PTR, size, hostbuf=memory)
+            else:
+                native = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+        except (MemoryError, cl.Error) as error:
+            raise OutOfMemoryError(f"{self._device} cannot allocate {describe_size(size)}") from error
+        self.held += size
+        return native
+
+
+def _size_class(size: int) -> int:
+    """Round up by an eighth at most, so pictures of similar sizes share buffers. Never 0: that raises."""
+    step = max(64, 1 << max(0, size.bit_length() - 4))
+    return max(step, -(-size // step) * step)

@@ -1,0 +1,89 @@
+"""Build kernels once, and launch them with arguments bound once."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from clflow.devices.driver import cl, translated_errors
+from clflow.devices.memory import Buffer
+
+if TYPE_CHECKING:
+    from clflow.devices.device import Device
+    from clflow.devices.stream import Command
+
+
+@dataclass(frozen=True)
+class Source:
+    """One kernel, written with the name KERNEL. Equal texts share a build, whatever their titles."""
+
+    text: str
+    prelude: str
+    title: str = field(compare=False)
+
+    @property
+    def name(self) -> str:
+        words = "_".join(re.findall("[A-Za-z0-9]+", self.title))[-40:]
+        return f"k_{words}_{hashlib.sha256(self.text.encode()).hexdigest()[:8]}"
+
+
+class KernelCache:
+    """The kernels built for one context."""
+
+    def __init__(self, device: Device, context: cl.Context):
+        self._device, self._context = device, context
+        self._built: dict[Source, tuple[cl.Program, str]] = {}
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._built)
+
+    def build(self, sources: Iterable[Source]) -> None:
+        """Build the new ones together: a program costs as much as four kernels."""
+        with self._lock:
+            new = [source for source in dict.fromkeys(sources) if source not in self._built]
+            for prelude in dict.fromkeys(source.prelude for source in new):
+                batch = [source for source in new if source.prelude == prelude]
+                kernels = [source.text.replace("KERNEL", source.name, 1) for source in batch]
+                with translated_errors(f"building kernels for {self._device}"):
+                    program = cl.Program(self._context, "\n".join([prelude, *kernels]))
+                    program.build(["-w"], devices=[self._device._native])
+                self._built |= {source: (program, source.name) for source in batch}
+
+    def instance(self, source: Source) -> cl.Kernel:
+        return cl.Kernel(*self._built[source])
+
+
+class Launch:
+    """A kernel with its own arguments. Submit it to one stream only: binding is not thread-safe."""
+
+    def __init__(
+        self,
+        kernel: cl.Kernel,
+        arguments: Sequence[Buffer | np.generic | None],
+        global_size: tuple[int, ...],
+        local_size: tuple[int, ...],
+    ):
+        """An argument that is None is given anew with each command."""
+        self._kernel, self._sizes = kernel, (global_size, local_size)
+        self._open = [place for place, argument in enumerate(arguments) if argument is None]
+        self._fixed = arguments  # a kernel does not keep its buffers alive
+        with translated_errors("binding a kernel's arguments"):
+            for place, argument in enumerate(arguments):
+                if argument is not None:
+                    value: Any = argument.native if isinstance(argument, Buffer) else argument
+                    kernel.set_arg(place, value)
+
+    def command(self, buffers: Sequence[Buffer]) -> Command:
+        def enqueue(queue: cl.CommandQueue, wait_for: list[cl.Event]) -> cl.Event:
+            for place, buffer in zip(self._open, buffers, strict=True):
+                self._kernel.set_arg(place, buffer.native)
+            return cl.enqueue_nd_range_kernel(queue, self._kernel, *self._sizes, None, wait_for)
+
+        return enqueue

@@ -1,0 +1,93 @@
+"""Find out whether a device works by launching a fresh kernel on it in another process.
+
+A broken driver does not raise: PoCL without a linker builds a program and then aborts at its launch.
+"""
+
+import hashlib
+import json
+import platform
+import secrets
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from clflow.devices.driver import CACHE, cl, native_devices
+
+_SECONDS = 120
+
+# The driver's own figure is the CPU's width; its compiler may target a narrower one, and that is what counts.
+_PROBE = """
+kernel void probe(global int *answer) {
+    answer[0] = %d;
+#if defined(__AVX512F__)
+    answer[1] = 16;
+#elif defined(__AVX__)
+    answer[1] = 8;
+#elif defined(__SSE2__) || defined(__ARM_NEON)
+    answer[1] = 4;
+#else
+    answer[1] = %d;
+#endif
+}
+"""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Why a device is unusable (None if it works), and how many floats one of its vector registers holds."""
+
+    reason: str | None
+    vector_width: int = 4
+
+
+def verdict(name: str, engine: str, *, afresh: bool = False) -> Verdict:
+    """The remembered verdict on a device, or a new one."""
+    circumstances = (name, engine, native_devices()[name, engine].version, sys.prefix, shutil.which("ld"))
+    record = CACHE / f"selftest-{hashlib.sha256(repr(circumstances).encode()).hexdigest()[:16]}.json"
+    if not afresh:
+        with suppress(OSError, ValueError, TypeError):
+            return Verdict(**json.loads(record.read_bytes()))
+    result = _test_in_subprocess(name, engine)
+    with suppress(OSError):
+        record.write_text(json.dumps(asdict(result)))
+    return result
+
+
+def _test_in_subprocess(name: str, engine: str) -> Verdict:
+    command = [sys.executable, "-P", "-c", f"import {__name__} as test; test.probe({name!r}, {engine!r})"]
+    try:
+        ended = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_SECONDS)
+    except subprocess.TimeoutExpired:
+        return Verdict(f"a test kernel did not finish in {_SECONDS} s; update the driver")
+    if ended.returncode == 0:
+        return Verdict(None, int(ended.stdout.split()[-1]))
+    last_words = (ended.stderr.strip().splitlines() or [f"exit status {ended.returncode}"])[-1]
+    return Verdict(f"a test kernel failed ({last_words}); {_cure(name, engine)}")
+
+
+def _cure(name: str, engine: str) -> str:
+    if "Portable Computing Language" not in engine or platform.system() != "Linux":
+        return "update the driver"
+    if native_devices()[name, engine].version.endswith("-generic"):
+        return "this PoCL does not know the CPU, so install the system's (Debian, Ubuntu: pocl-opencl-icd)"
+    return "PoCL needs a linker and the C library's link files (Debian, Ubuntu: gcc and libc6-dev)"
+
+
+def probe(name: str, engine: str) -> None:
+    """Run in the child: write the vector width, or die."""
+    native = native_devices()[name, engine]
+    context = cl.Context([native])
+    queue = cl.CommandQueue(context)
+    token = secrets.randbits(31)  # keeps the driver's cache from answering
+    program = cl.Program(context, _PROBE % (token, max(4, native.native_vector_width_float))).build()
+    answer = np.zeros(2, np.int32)
+    buffer = cl.Buffer(context, cl.mem_flags.WRITE_ONLY, answer.nbytes)
+    cl.Kernel(program, "probe")(queue, (1,), (1,), buffer)
+    cl.enqueue_copy(queue, answer, buffer)
+    if answer[0] != token:
+        sys.exit("it computed a wrong answer")
+    sys.stdout.write(f"\n{answer[1]}\n")

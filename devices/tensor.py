@@ -1,0 +1,158 @@
+"""An array that lives on a device."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from clflow.devices import transfer
+from clflow.devices.context import Context
+from clflow.devices.device import Device
+from clflow.devices.discovery import select_device
+from clflow.devices.errors import DeviceError
+from clflow.devices.memory import Buffer
+from clflow.devices.stream import Event, Stream
+
+
+def native_form(values: ArrayLike) -> NDArray[Any]:
+    """The values as a device reads them: row-major, aligned, in this machine's byte order."""
+    array = np.asarray(values)
+    _require_numbers(array.dtype)
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+
+
+def _require_numbers(dtype: np.dtype[Any]) -> None:
+    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+        raise TypeError(f"a tensor holds booleans, integers or floats, not {dtype.name}")
+
+
+class Tensor:
+    """A row-major array on a device.
+
+    A tensor's buffer is written once. Giving the tensor new values gives it a new buffer, so its aliases,
+    the arrays read from it and the kernels still reading it all keep the old values.
+    """
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    _context: Context
+    _buffer: Buffer
+    # Each raises if the run that made the values turns out to have been invalid.
+    _checks: Sequence[Callable[[], None]] = ()
+
+    def __init__(self, array: ArrayLike, device: Device | str = "auto"):
+        """Where the device shares host memory this wraps `array`, which must then be left unchanged."""
+        values = native_form(array)
+        self.dtype, self.shape, self._context = values.dtype, values.shape, select_device(device)._context()
+        if self._context.pool.shares_host_memory and values.size:
+            self._buffer = self._context.pool.borrow(values)
+        else:
+            self.upload(values).wait()
+
+    @classmethod
+    def empty(cls, dtype: DTypeLike, shape: Sequence[int], device: Device | str = "auto") -> Self:
+        """A tensor whose values are yet to be given."""
+        dtype = np.dtype(dtype).newbyteorder("=")
+        _require_numbers(dtype)
+        if any(size < 0 for size in shape):
+            raise ValueError(f"sizes cannot be negative: {list(shape)}")
+        context = select_device(device)._context()
+        return cls._of(context, context.allocate(math.prod(shape) * dtype.itemsize), dtype, tuple(shape))
+
+    @classmethod
+    def _of(cls, context: Context, buffer: Buffer, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Self:
+        tensor = cls.__new__(cls)
+        tensor._context, tensor._buffer, tensor.dtype, tensor.shape = context, buffer, dtype, shape
+        return tensor
+
+    def __repr__(self) -> str:
+        return f"<Tensor {self.dtype} {list(self.shape)} on {self.device}>"
+
+    @property
+    def device(self) -> Device:
+        return self._context.device
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def alias(self) -> Self:
+        """Another tensor on the same memory. Writing to either leaves the other as it was."""
+        return copy.copy(self)
+
+    def numpy(self) -> NDArray[Any]:
+        """Wait for the values and return them, read-only. No copy where the device shares host memory."""
+        self._context.require_open()
+        for event in self._pending:
+            event.wait()
+        self._verify()
+        array = transfer.read(self._context, self._buffer, self.nbytes).view(self.dtype).reshape(self.shape)
+        array.flags.writeable = False
+        return array
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def upload(self, array: ArrayLike, stream: Stream | None = None) -> Event:
+        """Start giving the tensor the values of `array`, which must stay unchanged until the event."""
+        values = native_form(array)
+        self._require_like(values)
+        return self._rewrite(lambda buffer: transfer.upload(self._stream(stream), values, buffer))
+
+    def download(self, array: NDArray[Any], stream: Stream | None = None) -> Event:
+        """Start copying the values into `array`, which holds them after the event."""
+        self._require_like(array)
+        if not (array.flags.c_contiguous and array.flags.writeable):
+            raise ValueError("the array to download into must be row-major and writable")
+        self._verify()
+        return transfer.download(self._stream(stream), self._buffer, array, self._pending)
+
+    def copy_from(self, source: Tensor, stream: Stream | None = None) -> Event:
+        """Start giving the tensor the values of `source`, which may be on any device."""
+        self._require_like(source)
+        home, values, after, checks = source._context, source._buffer, source._pending, source._checks
+        home.require_open()
+        event = self._rewrite(
+            lambda buffer: transfer.copy(self._stream(stream), home, values, buffer, self.nbytes, after)
+        )
+        self._checks = checks
+        return event
+
+    def to(self, device: Device | str) -> Tensor:
+        """The same values on `device`, without waiting: an alias if they are there already."""
+        target = select_device(device)
+        if target._context() is self._context:
+            return self.alias()
+        moved = Tensor.empty(self.dtype, self.shape, target)
+        moved.copy_from(self)
+        return moved
+
+    @property
+    def _pending(self) -> list[Event]:
+        return [self._buffer.written] if self._buffer.written else []
+
+    def _verify(self) -> None:
+        for check in self._checks:
+            check()
+
+    def _rewrite(self, write: Callable[[Buffer], Event]) -> Event:
+        buffer = self._context.allocate(self.nbytes)
+        buffer.written = write(buffer)
+        self._buffer, self._checks = buffer, ()
+        return buffer.written
+
+    def _stream(self, stream: Stream | None) -> Stream:
+        if stream is not None and stream._context is not self._context:
+            raise DeviceError(f"the tensor is on {self.device!r}, and the stream on {stream.device!r}")
+        return stream or self._context.stream
+
+    def _require_like(self, other: Tensor | NDArray[Any]) -> None:
+        if (other.dtype, other.shape) != (self.dtype, self.shape):
+            raise ValueError(
+                f"expected {self.dtype} {list(self.shape)}, not {other.dtype} {list(other.shape)}"
+            )

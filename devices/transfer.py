@@ -1,0 +1,57 @@
+"""Move bytes between the host and buffers, and between buffers of any two devices, without blocking."""
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clflow.devices.context import Context
+from clflow.devices.driver import cl, translated_errors
+from clflow.devices.memory import Buffer, map_bytes
+from clflow.devices.stream import Event, Stream
+
+
+def _move(stream: Stream, target: Any, source: Any, after: Sequence[Event], **options: Any) -> Event:
+    ends = [end.native if isinstance(end, Buffer) else end for end in (target, source)]
+    event = stream._submit(
+        lambda queue, wait_for: cl.enqueue_copy(queue, ends[0], ends[1], wait_for=wait_for, **options), after
+    )
+    # This also keeps the event: dropping an unfinished copy's blocks with the GIL held.
+    stream._context.hold(event, (target, source))
+    return event
+
+
+def upload(stream: Stream, array: NDArray[Any], target: Buffer, after: Sequence[Event] = ()) -> Event:
+    return _move(stream, target, array, after, is_blocking=False) if array.size else stream.record()
+
+
+def download(stream: Stream, source: Buffer, array: NDArray[Any], after: Sequence[Event] = ()) -> Event:
+    return _move(stream, array, source, after, is_blocking=False) if array.size else stream.record()
+
+
+def copy(
+    stream: Stream, home: Context, source: Buffer, target: Buffer, size: int, after: Sequence[Event] = ()
+) -> Event:
+    """Copy `source`, which lives in `home`, to `target` on the stream's device."""
+    if size and home.native == stream._context.native:
+        return _move(stream, target, source, after, byte_count=size)
+    staging = home.device.host_allocator(size)
+    return upload(stream, staging, target, [download(home.stream, source, staging, after)])
+
+
+def read(context: Context, source: Buffer, size: int) -> NDArray[np.uint8]:
+    """A finished buffer's bytes: mapped where the device shares host memory, else copied."""
+    if not context.pool.shares_host_memory or size == 0:
+        array = context.device.host_allocator(size)
+        download(context.stream, source, array).wait()
+        return array
+    with translated_errors(f"reading a tensor from {context.device}"):
+        array = map_bytes(context.stream.native, source.native, size, cl.map_flags.READ)
+    weakref.finalize(array, _unmap, context, array.base, source).atexit = False
+    return array
+
+
+def _unmap(context: Context, mapping: Any, source: Buffer) -> None:
+    context.hold(Event(context.stream, mapping.release(context.stream.native)), source)
