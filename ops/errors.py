@@ -1,0 +1,24 @@
+"""What goes wrong in an op, and how names and shapes are put in its message."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class OpError(Exception):
+    """An op cannot take what it was given. Whoever called it adds the file, line and node."""
+
+    def __init__(self, message: str, port: str | None = None):
+        super().__init__(message)
+        self.port = port
+
+
+def describe_shape(shape: Sequence[object]) -> str:
+    return "[" + ", ".join(map(str, shape)) + "]"
+
+
+def suggest(word: object, valid: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest valid one, or a short list of them all."""
+    names = {name.casefold(): name for name in valid}
+    if nearest := difflib.get_close_matches(str(word).casefold(), names, n=1):
+        return f'; did you mean "{names[nearest[0]]}"?'
+    return f"; choose from {', '.join(names.values())}" if 0 < len(names) <= 12 else ""

@@ -1,0 +1,1 @@
+"""Ops on pictures: height × width × channels, in their own dtype."""

@@ -1,0 +1,1 @@
+"""Host ops that read and write files."""

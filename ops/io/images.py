@@ -1,0 +1,163 @@
+"""Read and write pictures, keeping every bit."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clflow.ops.errors import OpError, suggest
+from clflow.ops.image.pixels import BT601
+from clflow.ops.io import paths
+from clflow.ops.ports import Destination, Image, Item, Loaded, Sink, Source
+from clflow.ops.primitives.lazy import BOOL, Lazy
+from clflow.ops.registry import op
+
+Mode = Literal["keep", "gray", "rgb", "rgba"]
+
+MOST_PIXELS = 500_000_000
+
+_TIFF = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
+# Each format's dtypes, and whether it holds alpha.
+_FORMATS = {
+    ".png": (("uint8", "uint16"), True),
+    ".jpg": (("uint8",), False),
+    ".jpeg": (("uint8",), False),
+    ".tif": (_TIFF, True),
+    ".tiff": (_TIFF, True),
+    ".webp": (("uint8",), True),
+    ".bmp": (("uint8",), False),
+}
+
+
+@op("io.ReadImage", output="image")
+def read_image(path: Path, mode: Mode = "keep", recursive: bool = False) -> Source:
+    """Read a picture, or each picture of a folder or glob, upright and in its own dtype."""
+    root, files = (path.parent, [path]) if path.is_file() else paths.files_under(path, recursive)
+    pictures = [file for file in files if file == path or _is_picture(file)]
+    if not pictures:
+        raise OpError(f"there are no pictures in {path}", "path")
+    items = []
+    for file in pictures:
+        name, pages = file.relative_to(root), _pages(file)
+        for page in range(pages) if pages > 1 else [None]:
+            label = str(name) if page is None else f"{name}#{page + 1}"
+            items.append(Item(label, file, partial(_read, file, page, mode), name.parent, page))
+    return Source(items, len(files) - len(pictures))
+
+
+@op("io.WriteImage")
+def write_image(image: Image, path: Destination, when: Lazy | None = None) -> Sink:
+    """Write a picture as PNG, JPEG, TIFF, WebP or BMP, by the path's ending. A mask is written as 0 and 255."""
+    if image.dtype == BOOL:
+        image = image.cast(np.uint8) * 255
+    if not path.endswith("{name}"):  # else the ending is each item's own
+        _check_format(Path(path).suffix.lower(), image.dtype.name, image.shape[2])
+    return Sink(image, path, _write, when)
+
+
+def _is_picture(file: Path) -> bool:
+    return file.suffix.lower() in _FORMATS and not file.name.startswith(".")
+
+
+def _check_format(suffix: str, dtype: str, channels: int) -> None:
+    if suffix not in _FORMATS:
+        raise OpError(f'"{suffix}" is not a picture format{suggest(suffix, _FORMATS)}', "path")
+    dtypes, alpha = _FORMATS[suffix]
+    if dtype not in dtypes:
+        advice = "scale it to that range and Cast it" + (", or write .tif" if dtype in _TIFF else "")
+        raise OpError(f"{suffix} holds {' or '.join(dtypes)}, not {dtype}; {advice}", "image")
+    if channels in (2, 4) and not alpha:
+        raise OpError(f"{suffix} cannot hold the image's alpha channel; write .png", "image")
+
+
+def _vips() -> Any:
+    import pyvips  # slow to load, and a model alone does not need it
+
+    pyvips.cache_set_max(0)
+    return pyvips
+
+
+def _pages(file: Path) -> int:
+    if file.suffix.lower() not in (".tif", ".tiff"):
+        return 1
+    try:
+        return int(_vips().Image.new_from_source(_vips().Source.new_from_file(str(file)), "").get_n_pages())
+    except _vips().Error:
+        return 1  # reading it will say what is wrong
+
+
+def _read(file: Path, page: int | None, mode: Mode) -> Loaded:
+    vips = _vips()
+    try:
+        picture = _decode(file, page)
+        if picture.width * picture.height > MOST_PIXELS:
+            raise OpError(f"{picture.width} × {picture.height} is over the limit of {MOST_PIXELS:,} pixels")
+        if picture.interpretation in ("cmyk", "lab", "labq", "labs"):
+            picture = picture.colourspace("srgb")
+        profile = picture.get("icc-profile-data") if picture.get_typeof("icc-profile-data") else None
+        picture = picture.autorot()
+        pixels = picture.numpy().reshape(picture.height, picture.width, picture.bands)
+    except vips.Error as error:
+        reason = (error.detail.strip().splitlines() or [error.message])[0]
+        raise OpError(f"cannot read {file.name} as a picture: {reason}") from None
+    return Loaded(_with_channels(pixels, mode), profile)
+
+
+def _decode(file: Path, page: int | None) -> Any:
+    with file.open("rb") as stream:
+        start = stream.read(2)
+    if not start:
+        raise OpError(f"{file.name} is empty")
+    if start == b"BM":  # libvips has no BMP
+        import PIL.Image
+
+        with PIL.Image.open(file) as bitmap:
+            plain = bitmap.convert(
+                "L" if bitmap.mode in ("1", "L") else "RGBA" if bitmap.has_transparency_data else "RGB"
+            )
+            return _vips().Image.new_from_array(np.asarray(plain))
+    # Given a name, libvips would take brackets in it for options; without fail_on it pads a truncated file.
+    source = _vips().Source.new_from_file(str(file))
+    return _vips().Image.new_from_source(source, "", fail_on="truncated", **({"page": page} if page else {}))
+
+
+def _with_channels(pixels: NDArray[Any], mode: Mode) -> NDArray[Any]:
+    channels = pixels.shape[2]
+    if mode == "keep" or channels == {"gray": 1, "rgb": 3, "rgba": 4}[mode]:
+        return pixels
+    colour = pixels[..., :3] if channels >= 3 else pixels[..., :1]
+    if mode == "gray":
+        brightness = colour @ np.array(BT601 if channels >= 3 else [1.0])[:, None]
+        return (brightness if pixels.dtype.kind == "f" else np.rint(brightness)).astype(pixels.dtype)
+    result = np.empty((*pixels.shape[:2], len(mode)), pixels.dtype)
+    result[..., :3] = colour
+    if mode == "rgba":
+        opaque = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+        result[..., 3] = pixels[..., 1] if channels == 2 else opaque
+    return result
+
+
+def _write(loaded: Loaded, file: Path) -> None:
+    pixels, suffix = loaded.value, file.suffix.lower()
+    assert isinstance(pixels, np.ndarray)
+    _check_format(suffix, pixels.dtype.name, pixels.shape[2])
+    colour, deep = pixels.shape[2] >= 3, pixels.dtype == np.uint16
+    space = ("rgb16" if deep else "srgb") if colour else ("grey16" if deep else "b-w")
+    vips = _vips()
+    try:
+        picture = vips.Image.new_from_array(pixels, interpretation=space).copy()
+        if loaded.profile and loaded.profile[16:20] == (b"RGB " if colour else b"GRAY"):
+            picture.set_type(vips.GValue.blob_type, "icc-profile-data", loaded.profile)
+            if suffix == ".bmp":  # which cannot carry it
+                picture = picture.icc_transform("srgb")
+        if suffix == ".bmp":
+            import PIL.Image
+
+            PIL.Image.fromarray(picture.numpy().reshape(pixels.shape[: 3 if colour else 2])).save(file)
+        else:
+            options = {".jpg": {"Q": 95}, ".jpeg": {"Q": 95}, ".webp": {"lossless": True}}.get(suffix, {})
+            file.write_bytes(picture.write_to_buffer(suffix, keep="icc", **options))
+    except vips.Error as error:
+        raise OpError(f"cannot encode the picture as {suffix}: {error.detail.strip()}") from None

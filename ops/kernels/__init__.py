@@ -1,0 +1,1 @@
+"""OpenCL C for each primitive, in a CPU family and a GPU family."""

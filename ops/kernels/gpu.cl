@@ -1,0 +1,9 @@
+// A GPU's built-in functions are its fastest.
+#define exp_float exp
+#define erf_float erf
+#define tanh_float tanh
+#define sqrt_float sqrt
+#define fabs_float fabs
+#define floor_float floor
+#define ceil_float ceil
+#define rint_float rint

@@ -1,0 +1,164 @@
+"""What one kernel must do, in terms of memory: an iteration space, an expression and where it is stored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from clflow.devices.program import Source
+from clflow.ops.primitives.affine import Shape
+from clflow.ops.primitives.lazy import DType
+
+
+class Memory(Protocol):
+    """A buffer, of which a kernel needs only its identity and the type it holds."""
+
+    @property
+    def dtype(self) -> DType: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """The element at offset + strides · position + each computed index × its stride.
+
+    With no memory it is that number itself.
+    """
+
+    memory: Memory | None
+    dtype: DType
+    strides: Shape
+    offset: int = 0
+    indices: tuple[ComputedIndex, ...] = ()
+
+    @cached_property
+    def pace(self) -> Shape:
+        """Roughly how far it moves through memory for a step along each axis."""
+        pace = np.abs(np.array(self.strides, np.float64))
+        for index in self.indices:
+            if inner := [part.pace for part in parts(index.value) if isinstance(part, Access)]:
+                pace += abs(index.stride) * np.max(inner, axis=0)
+        return tuple(map(int, pace))
+
+
+@dataclass(frozen=True)
+class ComputedIndex:
+    value: Expression
+    stride: int
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar:
+    """Always an argument, so a new value builds no kernel."""
+
+    value: Any
+    dtype: DType
+
+
+@dataclass(frozen=True, eq=False)
+class Apply:
+    function: str
+    operands: tuple[Expression, ...]
+    dtype: DType
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """The operand combined over the task's reduced axes."""
+
+    function: str
+    operand: Expression
+    dtype: DType
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """left × right summed over the reduced axes. `right` is packed in panels, and gives the first of them."""
+
+    left: Access
+    right: Access
+    batch: tuple[int, ...]
+    rows: tuple[int, ...]
+    column: int
+    dtype: DType
+
+
+Expression = Access | Scalar | Apply | Fold | Product
+
+
+def parts(*roots: Expression) -> list[Expression]:
+    """Every subexpression once, operands first."""
+    found: dict[Expression, None] = {}
+
+    def visit(expression: Expression) -> None:
+        if expression in found:
+            return
+        match expression:
+            case Access():
+                operands = [index.value for index in expression.indices]
+            case Apply():
+                operands = list(expression.operands)
+            case Fold():
+                operands = [expression.operand]
+            case Product():
+                operands = [expression.left, expression.right]
+            case Scalar():
+                operands = []
+        for operand in operands:
+            visit(operand)
+        found[expression] = None
+
+    for root in roots:
+        visit(root)
+    return list(found)
+
+
+def leading_read(value: Expression) -> Access | None:
+    """The first read that varies along the most axes. Loops and layouts follow it."""
+    reads = [part for part in parts(value) if isinstance(part, Access) and part.memory is not None]
+    return max(reads, key=lambda read: sum(map(bool, read.pace)), default=None)
+
+
+@dataclass(frozen=True)
+class Task:
+    """Store `value` at `target` for every position. The target spans all the reduced axes, or none."""
+
+    title: str
+    sizes: Shape
+    reduced: tuple[int, ...]
+    value: Expression
+    target: Access
+
+    @cached_property
+    def parts(self) -> list[Expression]:
+        return parts(self.value, self.target)
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [part for part in self.parts if isinstance(part, Access)]
+
+    @property
+    def folds(self) -> list[Fold]:
+        return [part for part in self.parts if isinstance(part, Fold)]
+
+    @property
+    def product(self) -> Product | None:
+        return next((part for part in self.parts if isinstance(part, Product)), None)
+
+    @property
+    def writes_rows(self) -> bool:
+        """Whether it stores along the reduced axes too, as a softmax does."""
+        return any(self.target.pace[axis] for axis in self.reduced)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A task made runnable."""
+
+    source: Source
+    arguments: list[Memory | np.generic] = field(repr=False)
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...]

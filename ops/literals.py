@@ -1,0 +1,126 @@
+"""Read what a user typed as the number, keyword or array that a port wants."""
+
+import math
+import re
+import typing
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clflow.ops import schemas
+from clflow.ops.errors import OpError, describe_shape, suggest
+from clflow.ops.ports import Range
+from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT64, DType
+from clflow.ops.primitives.types import dtype_named
+
+_WORDS = {"true": True, "false": False}
+
+
+def convert(given: Any, annotation: Any, limits: Range | None = None) -> Any:
+    """A host value as the type `annotation`."""
+    if annotation is np.ndarray:
+        return given if isinstance(given, np.ndarray) else to_array(given, natural_dtype([given]))
+    if isinstance(given, np.ndarray | np.generic):
+        given = given.tolist()
+    if typing.get_origin(annotation) is list:
+        items = given if isinstance(given, list | tuple) else [given]
+        return [convert(item, typing.get_args(annotation)[0], limits) for item in items]
+    if isinstance(given, list) and len(given) == 1:
+        given = given[0]
+    if typing.get_origin(annotation) is Literal:
+        return choose(given, typing.get_args(annotation))
+    if annotation == DType:
+        return schemas.dtype_numbered(given) if isinstance(given, int) else dtype_named(given)
+    if annotation in (int, float, bool):
+        return _within(_scalar(given, annotation), limits)
+    if isinstance(given, list | dict):
+        raise OpError(f"expected text, not {given}")
+    return given if isinstance(given, str) else str(given)
+
+
+def choose(given: Any, choices: Sequence[Any]) -> Any:
+    """The choice that `given` is, in any letter case."""
+    if given in choices:
+        return choices[choices.index(given)]
+    for choice in choices:
+        if str(choice).lower() == str(given).lower():
+            return choice
+    raise OpError(f'"{given}" is not allowed{suggest(given, map(str, choices))}')
+
+
+def number(given: Any) -> bool | int | float:
+    """A number, which may have been typed in quotes."""
+    if isinstance(given, bool | int | float):
+        return given
+    if isinstance(given, str):
+        if given.strip().lower() in _WORDS:
+            return _WORDS[given.strip().lower()]
+        if re.fullmatch(r"\s*[-+]?\d+,\d+\s*", given):
+            raise OpError(f'"{given}" has a comma; write a decimal point, as in {given.replace(",", ".")}')
+        for kind in (int, float):
+            try:
+                return kind(given)
+            except ValueError:
+                continue
+    raise OpError(f'expected a number, not "{given}"')
+
+
+def _scalar(given: Any, kind: type) -> Any:
+    if kind is bool and str(given).lower() not in (*_WORDS, "0", "1"):
+        raise OpError(f'expected true or false, not "{given}"')
+    found = number(given)
+    if kind is int and not (math.isfinite(found) and found == int(found)):
+        raise OpError(f"expected a whole number, not {given}")
+    return kind(found)
+
+
+def _within(found: float, limits: Range | None) -> float:
+    if limits and limits.low is not None and not found >= limits.low:
+        raise OpError(f"{found} is below the minimum, {limits.low}")
+    if limits and limits.high is not None and not found <= limits.high:
+        raise OpError(f"{found} is above the maximum, {limits.high}")
+    return found
+
+
+def _numbers(literal: Any) -> tuple[list[bool | int | float], tuple[int, ...]]:
+    if not isinstance(literal, list | tuple):
+        return [number(literal)], ()
+    rows = [_numbers(row) for row in literal]
+    if len({shape for _, shape in rows}) > 1:
+        raise OpError("the rows of a tensor must have equal lengths")
+    return [item for items, _ in rows for item in items], (len(rows), *(rows[0][1] if rows else ()))
+
+
+def natural_dtype(literals: Sequence[Any]) -> DType:
+    """The dtype of literals that nothing else decides."""
+    kinds = {type(item) for literal in literals for item in _numbers(literal)[0]}
+    return FLOAT32 if float in kinds else BOOL if kinds == {bool} else INT64
+
+
+def to_array(literal: Any, dtype: DType) -> NDArray[Any]:
+    """Floats round; a value that an integer type cannot hold is an error."""
+    items, shape = _numbers(literal)
+    if dtype.kind != "f":
+        low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        for item in items:
+            if not low <= item <= high or item != int(item):
+                raise OpError(f"{item} is not a {dtype} value; convert the other tensor with Cast")
+    with np.errstate(over="ignore"):
+        return np.array(items, dtype).reshape(shape)
+
+
+def exact_array(form: dict[str, Any]) -> NDArray[Any]:
+    """The array of {dtype, shape, values}. A single value fills the shape."""
+    if not {"dtype", "values"} <= form.keys() <= {"dtype", "shape", "values"}:
+        raise OpError(
+            f"a tensor is written as {{dtype, shape, values}}, not with {', '.join(map(str, form))}"
+        )
+    array = to_array(form["values"], dtype_named(form["dtype"]))
+    shape = convert(form.get("shape", array.shape), list[int], Range(0))
+    if array.size == math.prod(shape):
+        return array.reshape(shape)
+    if array.size != 1:
+        raise OpError(f"{array.size} values do not fill the shape {describe_shape(shape)}")
+    return np.broadcast_to(array.reshape(()), shape)

@@ -1,0 +1,1 @@
+"""ONNX operators, and whole models."""

@@ -1,0 +1,36 @@
+"""Matrix products."""
+
+from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.primitives.lazy import Lazy, broadcast_shapes
+from clflow.ops.primitives.reduction import contract
+from clflow.ops.registry import onnx_op
+
+
+@onnx_op("MatMul")
+def matmul(a: Lazy, b: Lazy) -> Lazy:
+    if 0 in (a.rank, b.rank) or a.shape[-1] != b.shape[max(-2, -b.rank)]:
+        raise OpError(f"shapes {describe_shape(a.shape)} and {describe_shape(b.shape)} cannot be multiplied")
+    if b.rank == 1:
+        return contract(a, b.along(0, 2), batch=0, depth=1).reshape(a.shape[:-1])
+    if b.rank == 2:
+        return contract(a, b, batch=0, depth=1)
+    batch, rows = broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2:-1]
+    return contract(
+        a.expand((*batch, *rows, a.shape[-1])), b.expand((*batch, *b.shape[-2:])), len(batch), depth=1
+    )
+
+
+@onnx_op("Gemm")
+def gemm(a: Lazy, b: Lazy, c: Lazy | None, *, alpha: float, beta: float, trans_a: int, trans_b: int) -> Lazy:
+    if (a.rank, b.rank) != (2, 2):
+        raise OpError(
+            f"A and B must be matrices, not {describe_shape(a.shape)} and {describe_shape(b.shape)}"
+        )
+    y = _scaled(matmul(a.permute([1, 0]) if trans_a else a, b.permute([1, 0]) if trans_b else b), alpha)
+    return y if c is None or beta == 0 else y + _scaled(c, beta).expand(y.shape)
+
+
+def _scaled(x: Lazy, factor: float) -> Lazy:
+    if not x.is_float and not factor.is_integer():
+        raise OpError(f"{x.dtype} cannot be scaled by {factor}; convert it with Cast")
+    return x if factor == 1 else x * factor

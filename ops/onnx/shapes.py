@@ -1,0 +1,187 @@
+"""Operators that make constants, or rearrange elements without computing."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.primitives import indexing
+from clflow.ops.primitives.evaluate import integers, value
+from clflow.ops.primitives.indexing import Border
+from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, broadcast_shapes, constant
+from clflow.ops.registry import onnx_op
+
+Integers = Lazy | Sequence[int]
+
+
+def _sizes(sizes: Integers) -> tuple[int, ...]:
+    found = tuple(integers(sizes))
+    if min(found, default=0) < 0:
+        raise OpError(f"sizes cannot be negative: {describe_shape(found)}")
+    return found
+
+
+def _one_per_axis(name: str, found: Sequence[int], axes: int) -> Sequence[int]:
+    if len(found) != axes:
+        raise OpError(f"{name} needs {axes} values, not {describe_shape(found)}", name)
+    return found
+
+
+@onnx_op("Constant")
+def constant_(
+    *,
+    value: NDArray[Any] | None = None,
+    value_float: float | None = None,
+    value_floats: list[float] | None = None,
+    value_int: int | None = None,
+    value_ints: list[int] | None = None,
+) -> Lazy:
+    forms = [
+        (value, None),
+        (value_float, FLOAT32),
+        (value_floats, FLOAT32),
+        (value_int, INT64),
+        (value_ints, INT64),
+    ]
+    given = [constant(values, dtype) for values, dtype in forms if values is not None]
+    if len(given) != 1:
+        raise OpError("give exactly one value")
+    return given[0]
+
+
+@onnx_op("ConstantOfShape")
+def constant_of_shape(shape: Lazy, *, value: NDArray[Any] | None = None) -> Lazy:
+    return constant(np.float32(0) if value is None else value).reshape(()).expand(_sizes(shape))
+
+
+@onnx_op("Range")
+def range_(start: Lazy, limit: Lazy, delta: Lazy) -> Lazy:
+    first, last, step = (value(bound.reshape(())).item() for bound in (start, limit, delta))
+    if step == 0 or not math.isfinite((last - first) / step):
+        raise OpError(f"steps of {step} never get from {first} to {last}")
+    return arange(max(0, math.ceil((last - first) / step))).cast(start.dtype) * step + first
+
+
+@onnx_op("Shape")
+def shape_(data: Lazy, *, start: int = 0, end: int | None = None) -> Lazy:
+    return constant(data.shape[start:end], INT64)
+
+
+@onnx_op("Size")
+def size_(data: Lazy) -> Lazy:
+    return constant(data.size, INT64)
+
+
+@onnx_op("Reshape")
+def reshape(data: Lazy, shape: Integers, *, allowzero: int = 0) -> Lazy:
+    wanted = integers(shape)
+    sizes = [
+        data.shape[axis] if size == 0 and not allowzero and axis < data.rank else size
+        for axis, size in enumerate(wanted)
+    ]
+    others = math.prod(size for size in sizes if size != -1)
+    if sizes.count(-1) == 1 and others > 0 and data.size % others == 0:
+        sizes[sizes.index(-1)] = data.size // others
+    return data.reshape(sizes)
+
+
+@onnx_op("Flatten")
+def flatten(data: Lazy, *, axis: int) -> Lazy:
+    axis = axis if axis == data.rank else data.axis(axis)
+    return data.reshape((math.prod(data.shape[:axis]), math.prod(data.shape[axis:])))
+
+
+@onnx_op("Squeeze")
+def squeeze(data: Lazy, axes: Integers | None = None) -> Lazy:
+    ones = {axis for axis, size in enumerate(data.shape) if size == 1}
+    dropped = ones if axes is None else set(map(data.axis, integers(axes)))
+    if dropped - ones:
+        raise OpError(f"axis {min(dropped - ones)} of {describe_shape(data.shape)} does not have size 1")
+    return data.reshape([size for axis, size in enumerate(data.shape) if axis not in dropped])
+
+
+@onnx_op("Unsqueeze")
+def unsqueeze(data: Lazy, axes: Integers) -> Lazy:
+    given, sizes = integers(axes), iter(data.shape)
+    rank = data.rank + len(given)
+    added = {axis % rank for axis in given if -rank <= axis < rank}
+    if len(added) != len(given):
+        raise OpError(f"cannot add the axes {given} to {describe_shape(data.shape)}")
+    return data.reshape([1 if axis in added else next(sizes) for axis in range(rank)])
+
+
+@onnx_op("Transpose")
+def transpose(data: Lazy, *, perm: list[int] | None = None) -> Lazy:
+    return data.permute(reversed(range(data.rank)) if perm is None else perm)
+
+
+@onnx_op("Expand")
+def expand(data: Lazy, shape: Lazy) -> Lazy:
+    return data.expand(broadcast_shapes(data.shape, _sizes(shape)))
+
+
+@onnx_op("Tile")
+def tile(data: Lazy, repeats: Lazy) -> Lazy:
+    pairs = list(zip(_one_per_axis("repeats", _sizes(repeats), data.rank), data.shape, strict=True))
+    spread = data.reshape([part for size in data.shape for part in (1, size)])
+    return spread.expand(list(itertools.chain(*pairs))).reshape([count * size for count, size in pairs])
+
+
+@onnx_op("Slice")
+def slice_(
+    data: Lazy, starts: Integers, ends: Integers, axes: Integers | None = None, steps: Integers | None = None
+) -> Lazy:
+    count = len(integers(starts))
+    bounds = {
+        "axes": range(count) if axes is None else axes,
+        "ends": ends,
+        "steps": [1] * count if steps is None else steps,
+    }
+    lists = [_one_per_axis(name, integers(given), count) for name, given in bounds.items()]
+    for start, axis, end, step in zip(integers(starts), *lists, strict=True):
+        if step == 0:
+            raise OpError("a step cannot be 0", "steps")
+        # Going backwards, ONNX clamps a start before the first element to it; Python gives nothing.
+        data = data.slice(axis, max(start, -data.shape[data.axis(axis)]), end, step)
+    return data
+
+
+@onnx_op("Concat")
+def concat(*inputs: Lazy, axis: int) -> Lazy:
+    return indexing.concatenate(inputs, axis)
+
+
+@onnx_op("Split")
+def split_(
+    data: Lazy, split: Integers | None = None, *, axis: int, num_outputs: int | None = None, outputs: int
+) -> list[Lazy]:
+    size, count = data.shape[data.axis(axis)], max(1, num_outputs or outputs)
+    each = -(-size // count)
+    sizes = _sizes([each] * (count - 1) + [size - each * (count - 1)] if split is None else split)
+    if sum(sizes) != size:
+        raise OpError(
+            f"parts of {describe_shape(sizes)} do not add up to axis {axis} of {describe_shape(data.shape)}"
+        )
+    return [data.slice(axis, *bounds) for bounds in itertools.pairwise([0, *itertools.accumulate(sizes)])]
+
+
+@onnx_op("Pad")
+def pad(
+    data: Lazy,
+    pads: Integers,
+    constant_value: Lazy | None = None,
+    axes: Lazy | None = None,
+    *,
+    mode: Border,
+    value: float = 0,
+) -> Lazy:
+    chosen = list(map(data.axis, range(data.rank) if axes is None else integers(axes)))
+    amounts, added = _one_per_axis("pads", integers(pads), 2 * len(chosen)), {}
+    for axis, before, after in zip(chosen, amounts, amounts[len(chosen) :], strict=False):
+        data = data.slice(axis, max(0, -before), after if after < 0 else None)
+        added[axis] = (max(0, before), max(0, after))
+    return indexing.pad(data, added, mode, value if constant_value is None else constant_value.reshape(()))

@@ -1,0 +1,1 @@
+"""The lazy tensor and the few things it can do."""

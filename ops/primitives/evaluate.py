@@ -1,0 +1,107 @@
+"""Work out, on the host, the values that tracing needs: shape arithmetic and other small constants."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clflow.ops.primitives import scope
+from clflow.ops.primitives.affine import Affine, Shape
+from clflow.ops.primitives.graph import ancestry
+from clflow.ops.primitives.kinds import Contract, Gather, Index, Map, Reduce, Reshape, Scatter, View, Write
+from clflow.ops.primitives.lazy import Lazy
+
+Array = NDArray[Any]
+
+
+def _divide(left: Array, right: Array) -> Any:
+    return left / right if left.dtype.kind == "f" else (left - np.fmod(left, right)) // right
+
+
+def _power(base: Array, exponent: Array) -> Any:
+    if base.dtype.kind == "f":
+        return base**exponent
+    return np.where(exponent >= 0, base ** np.maximum(exponent, 0), (abs(base) == 1) * base ** (exponent & 1))
+
+
+# Every other function has the name of NumPy's.
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "cast": np.asarray,
+    "divide": _divide,
+    "power": _power,
+    "erf": np.vectorize(math.erf, otypes=[float]),
+}
+
+
+def value(tensor: Lazy) -> Array:
+    """A tensor's values now. If they depend on the run's data, the run so far is made to happen."""
+    return evaluate(tensor) if tensor.known else scope.current.get().tracer.read(tensor)
+
+
+def integers(values: Lazy | Sequence[int]) -> list[int]:
+    """A list that ONNX passes as an attribute in one opset and as a tensor in another."""
+    return [int(item) for item in (value(values).ravel() if isinstance(values, Lazy) else values)]
+
+
+def evaluate(root: Lazy) -> Array:
+    """The values of a known tensor."""
+    if root.array is None:
+        with np.errstate(all="ignore"):
+            for tensor in ancestry([root], stop=lambda tensor: tensor.array is not None):
+                if tensor.array is None:
+                    tensor.array = np.asarray(_compute(tensor)).astype(tensor.dtype, copy=False)
+    assert root.array is not None
+    return root.array
+
+
+def _compute(tensor: Lazy) -> Any:
+    sources = [evaluate(source) for source in tensor.sources]
+    match tensor.primitive:
+        case Index():
+            return np.arange(tensor.size)
+        case Reshape() | View(reshapes=True):
+            return sources[0].reshape(tensor.shape)
+        case View(mapping):
+            return np.broadcast_to(sources[0][tuple(_coordinates(mapping, tensor.shape))], tensor.shape)
+        case Map("bitcast"):
+            return np.array(sources[0]).view(tensor.dtype)
+        case Map(function):
+            return (_FUNCTIONS.get(function) or getattr(np, function))(*sources)
+        case Gather(mapping, axes):
+            where = _coordinates(mapping, tensor.shape)
+            for axis, index in zip(axes, sources[1:], strict=True):
+                where[axis] = np.clip(index, 0, sources[0].shape[axis] - 1)
+            return sources[0][tuple(where)]
+        case Reduce(function, axes):
+            return getattr(np, function).reduce(sources[0], axes, keepdims=True)
+        case Contract(batch, depth):
+            left, right = sources
+            leading, inner = left.shape[:batch], math.prod(left.shape[left.ndim - depth :])
+            product = left.reshape(*leading, -1, inner) @ right.reshape(*leading, inner, -1)
+            return product.reshape(tensor.shape)
+        case Write():
+            return sources[0]
+        case Scatter():
+            return _scatter(tensor)
+    raise AssertionError(f"{tensor.primitive} is never known")
+
+
+def _scatter(tensor: Lazy) -> Array:
+    result = np.zeros(tensor.shape, tensor.dtype)
+    for part in tensor.sources:
+        assert isinstance(part.primitive, Write)
+        where, inside = _coordinates(part.primitive.mapping, part.shape), np.ones(part.shape, bool)
+        for axis, index in zip(part.primitive.axes, part.sources[1:], strict=True):
+            where[axis] = evaluate(index)
+            inside &= (where[axis] >= 0) & (where[axis] < tensor.shape[axis])
+        result[tuple(np.broadcast_to(places, part.shape)[inside] for places in where)] = evaluate(part)[
+            inside
+        ]
+    return result
+
+
+def _coordinates(mapping: Affine, shape: Shape) -> list[Any]:
+    grid = np.indices(shape, sparse=True)
+    return [offset + sum(step * grid[axis] for axis, step in terms) for offset, terms in mapping]

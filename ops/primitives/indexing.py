@@ -1,0 +1,108 @@
+"""Read and write at computed places: gather, scatter, and the padding and joining made of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.primitives import affine, scope
+from clflow.ops.primitives.affine import Affine, Shape
+from clflow.ops.primitives.evaluate import evaluate
+from clflow.ops.primitives.kinds import Gather, Scatter, Write
+from clflow.ops.primitives.lazy import Lazy, arange, full
+from clflow.ops.primitives.reduction import reduce
+
+Border = Literal["constant", "edge", "reflect", "wrap"]
+# For each axis of a tensor: an axis of the other shape to follow, or a tensor of indices.
+Places = Sequence[int | Lazy]
+
+
+def _addressing(places: Places, shape: Shape) -> tuple[Affine, tuple[int, ...], list[Lazy]]:
+    mapping = affine.follow(shape, (place if isinstance(place, int) else None for place in places))
+    computed = {axis: place.expand(shape) for axis, place in enumerate(places) if isinstance(place, Lazy)}
+    return mapping, tuple(computed), list(computed.values())
+
+
+def gather(source: Lazy, places: Places, shape: Sequence[int]) -> Lazy:
+    """A tensor of `shape` read from `source` at `places`, which are clamped to its bounds."""
+    if source.size == 0:
+        return full(shape, 0, source.dtype)
+    mapping, axes, indices = _addressing(places, tuple(shape))
+    return Lazy(Gather(mapping, axes), [source, *indices], source.dtype, shape)
+
+
+def take(source: Lazy, axis: int, indices: Lazy) -> Lazy:
+    """NumPy's take, clamped."""
+    shape = (*source.shape[:axis], *indices.shape, *source.shape[axis + 1 :])
+    places: Places = [*range(axis), indices.along(axis, len(shape)), *range(axis + indices.rank, len(shape))]
+    return gather(source, places, shape)
+
+
+def checked_indices(indices: Lazy, size: int) -> Lazy:
+    """A user's indices, counted from the front. One out of range is an error, now or when results are read."""
+    message = f"an index is outside the range {-size} to {size - 1}"
+    if not indices.known:
+        outside = (indices < -size) | (indices >= size)
+        scope.current.get().tracer.guard(reduce(outside, "maximum", keep=False), message)
+    elif indices.size:
+        lowest, highest = evaluate(indices).min(), evaluate(indices).max()
+        if lowest < -size or highest >= size:
+            raise OpError(f"{message}: {lowest if lowest < -size else highest}")
+        if lowest >= 0:
+            return indices
+    return (indices < 0).where(indices + size, indices)
+
+
+def scatter(values: Lazy, places: Places, shape: Sequence[int]) -> Lazy:
+    """A tensor of `shape` with `values` at `places`, which must name each of its elements once.
+
+    Values whose place is out of range are dropped.
+    """
+    mapping, axes, indices = _addressing(places, values.shape)
+    write = Lazy(Write(mapping, axes), [values, *indices], values.dtype, values.shape)
+    return Lazy(Scatter(), [write], values.dtype, shape)
+
+
+def concatenate(parts: Sequence[Lazy], axis: int) -> Lazy:
+    first = parts[0]
+    axis, start, writes = first.axis(axis), 0, []
+    for part in map(first.like, parts):
+        if part.rank != first.rank or part.resized(axis, 0) != first.resized(axis, 0):
+            shapes = f"{describe_shape(first.shape)} and {describe_shape(part.shape)}"
+            raise OpError(f"shapes {shapes} may differ only on axis {axis}")
+        mapping = list(affine.identity(part.shape))
+        mapping[axis] = (start, mapping[axis][1])
+        start += part.shape[axis]
+        if part.size:
+            writes.append(Lazy(Write(tuple(mapping), ()), [part], part.dtype, part.shape))
+    if not writes:
+        return full(first.resized(axis, start), 0, first.dtype)
+    return Lazy(Scatter(), writes, first.dtype, first.resized(axis, start))
+
+
+def pad(
+    source: Lazy, amounts: Mapping[int, tuple[int, int]], border: Border = "constant", fill: Lazy | float = 0
+) -> Lazy:
+    """Extend axes by (before, after). `reflect` does not repeat the edge."""
+    amounts = {axis: amount for axis, amount in amounts.items() if any(amount)}
+    if not amounts:
+        return source
+    shape = [size + sum(amounts.get(axis, ())) for axis, size in enumerate(source.shape)]
+    places: list[int | Lazy] = list(range(source.rank))
+    inside = None
+    for axis, (before, after) in amounts.items():
+        size, place = source.shape[axis], (arange(shape[axis]) - before).along(axis, source.rank)
+        if border == "constant":
+            within = (place >= 0) & (place < size)
+            inside = within if inside is None else inside & within
+        elif size == 0:
+            raise OpError(f"an empty axis has no {border} border")
+        elif border == "wrap":
+            place = (place + before * size).apply("fmod", size)
+        elif border == "reflect":
+            place = abs(place)
+            if max(before, after) >= size:  # rare, and a division for every element
+                place = place.apply("fmod", max(1, 2 * size - 2))
+            place = place.minimum(2 * size - 2 - place)
+        places[axis] = place
+    padded = gather(source, places, shape)
+    return padded if inside is None else inside.where(padded, fill)

@@ -1,0 +1,270 @@
+"""The lazy tensor: a dtype, a shape and the primitive that would compute it; its views and its arithmetic."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.primitives import affine, scope
+from clflow.ops.primitives.affine import Affine, Shape
+from clflow.ops.primitives.kinds import Constant, Index, Input, Map, Primitive, Raw, Reshape, View
+
+DType = np.dtype[Any]
+
+BOOL, INT32, INT64, FLOAT32 = (np.dtype(name) for name in ("bool", "int32", "int64", "float32"))
+MOST_ELEMENTS = 2**31 - 1  # kernels index with int
+
+_COMPARISONS = {"less", "less_equal", "equal"}
+_serials = itertools.count()
+
+
+class Lazy:
+    """A tensor that has not been computed. Treat it as immutable; `==` is identity, so compare with `equal`."""
+
+    __slots__ = ("array", "dtype", "known", "origin", "primitive", "serial", "shape", "size", "sources")
+
+    def __init__(self, primitive: Primitive, sources: Sequence[Lazy], dtype: DType, shape: Sequence[int]):
+        self.primitive, self.sources, self.dtype, self.shape = primitive, tuple(sources), dtype, tuple(shape)
+        self.size = math.prod(self.shape)
+        self.origin = scope.current.get().origin
+        self.serial = next(_serials)
+        # Whether it follows from constants alone, and its values once somebody has worked them out.
+        self.known: bool = not isinstance(primitive, Input | Raw) and all(s.known for s in self.sources)
+        self.array: NDArray[Any] | None = primitive.array if isinstance(primitive, Constant) else None
+
+    def __repr__(self) -> str:
+        return f"{self.dtype} {describe_shape(self.shape)}"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a lazy tensor has no truth value; compare it with None, or read its value")
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind == "f"
+
+    def axis(self, axis: int) -> int:
+        """A checked axis, counted from the front."""
+        if not -self.rank <= axis < self.rank:
+            raise OpError(f"axis {axis} is out of range for shape {describe_shape(self.shape)}")
+        return axis % self.rank
+
+    # Views
+
+    def view(self, shape: Sequence[int], mapping: Affine, *, reshapes: bool = False) -> Lazy:
+        source, shape = self, tuple(shape)
+        if isinstance(self.primitive, View):
+            source, mapping = self.sources[0], affine.compose(self.primitive.mapping, mapping)
+            reshapes = reshapes and self.primitive.reshapes
+        if shape == source.shape and mapping == affine.identity(shape):
+            return source
+        return Lazy(View(mapping, reshapes), [source], self.dtype, shape)
+
+    def reshape(self, shape: Sequence[int]) -> Lazy:
+        shape = tuple(shape)
+        if math.prod(shape) != self.size or min(shape, default=0) < 0:
+            raise OpError(f"cannot reshape {describe_shape(self.shape)} to {describe_shape(shape)}")
+        if shape == self.shape:
+            return self
+        for source in (self, self.unreshaped):
+            if self.size and (mapping := affine.splitting(source.shape, shape)) is not None:
+                return source.view(shape, mapping, reshapes=True)
+        return Lazy(Reshape(), [self.unreshaped], self.dtype, shape)
+
+    @property
+    def unreshaped(self) -> Lazy:
+        """The earliest tensor with the same elements in the same row-major order."""
+        tensor = self
+        while tensor.primitive == Reshape() or (
+            isinstance(tensor.primitive, View) and tensor.primitive.reshapes
+        ):
+            tensor = tensor.sources[0]
+        return tensor
+
+    @property
+    def base(self) -> Lazy:
+        """The tensor behind all its views and reshapes."""
+        tensor = self
+        while isinstance(tensor.primitive, View | Reshape):
+            tensor = tensor.sources[0]
+        return tensor
+
+    def contiguous(self) -> Lazy:
+        """The same tensor, stored row-major."""
+        return Lazy(Reshape(), [self.unreshaped], self.dtype, self.shape)
+
+    def permute(self, order: Iterable[int]) -> Lazy:
+        order = [self.axis(axis) for axis in order]
+        if sorted(order) != list(range(self.rank)):
+            raise OpError(f"{order} is not an order of the axes of {describe_shape(self.shape)}")
+        shape = tuple(self.shape[axis] for axis in order)
+        moved = [axis for axis in order if self.shape[axis] != 1]
+        mapping = affine.follow(shape, map(order.index, range(self.rank)))
+        return self.view(shape, mapping, reshapes=moved == sorted(moved))
+
+    def move_axis(self, source: int, target: int) -> Lazy:
+        order = [axis for axis in range(self.rank) if axis != self.axis(source)]
+        order.insert(self.axis(target), self.axis(source))
+        return self.permute(order)
+
+    def expand(self, shape: Sequence[int]) -> Lazy:
+        shape = tuple(shape)
+        if shape == self.shape:
+            return self
+        if broadcast_shapes(self.shape, shape) != shape:
+            raise OpError(f"shape {describe_shape(self.shape)} does not broadcast to {describe_shape(shape)}")
+        axes = (None if size == 1 else axis for axis, size in enumerate(self.shape, len(shape) - self.rank))
+        return self.view(shape, affine.follow(shape, axes), reshapes=math.prod(shape) == self.size)
+
+    def slice(self, axis: int, start: int | None, stop: int | None = None, step: int = 1) -> Lazy:
+        """Python's slicing along one axis."""
+        axis = self.axis(axis)
+        kept = range(self.shape[axis])[builtins.slice(start, stop, step)]
+        shape = self.resized(axis, len(kept))
+        mapping = list(affine.identity(shape))
+        mapping[axis] = affine.coordinate(shape, [(axis, step)], kept.start if kept else 0)
+        return self.view(shape, tuple(mapping))
+
+    def windows(self, axis: int, size: int, stride: int = 1, dilation: int = 1) -> Lazy:
+        """Sliding windows: `axis` counts them, and a new last axis runs inside each."""
+        count = (self.shape[axis] - dilation * (size - 1) - 1) // stride + 1
+        shape = (*self.resized(axis, count), size)
+        mapping = list(affine.identity(shape)[:-1])
+        mapping[axis] = affine.coordinate(shape, [(axis, stride), (self.rank, dilation)])
+        return self.view(shape, tuple(mapping))
+
+    def along(self, axis: int, rank: int) -> Lazy:
+        """A tensor reshaped so that its axes start at `axis` of `rank`, for broadcasting."""
+        return self.reshape((1,) * axis + self.shape + (1,) * (rank - axis - self.rank))
+
+    def resized(self, axis: int, size: int) -> Shape:
+        """Its shape with one size changed."""
+        return (*self.shape[:axis], size, *self.shape[axis + 1 :])
+
+    # Maps
+
+    def apply(self, function: str, *others: Lazy | float) -> Lazy:
+        operands = broadcast(self, *(self.like(other) for other in others))
+        return Lazy(
+            Map(function), operands, BOOL if function in _COMPARISONS else self.dtype, operands[0].shape
+        )
+
+    def like(self, value: Lazy | float) -> Lazy:
+        """A number as a constant of this tensor's dtype."""
+        if not isinstance(value, Lazy):
+            return constant(np.array(value).astype(self.dtype))
+        if value.dtype != self.dtype:
+            raise OpError(f"{self.dtype} and {value.dtype} do not mix; convert one of them with Cast")
+        return value
+
+    def cast(self, dtype: DTypeLike) -> Lazy:
+        return self if self.dtype == dtype else Lazy(Map("cast"), [self], np.dtype(dtype), self.shape)
+
+    def where(self, chosen: Lazy | float, otherwise: Lazy | float) -> Lazy:
+        """Choose by this boolean tensor. At least one choice is a tensor."""
+        typed = chosen if isinstance(chosen, Lazy) else otherwise
+        assert isinstance(typed, Lazy)
+        operands = broadcast(self, typed.like(chosen), typed.like(otherwise))
+        return Lazy(Map("where"), operands, typed.dtype, operands[0].shape)
+
+    def clip(self, low: Lazy | float, high: Lazy | float) -> Lazy:
+        return self.maximum(low).minimum(high)
+
+    def maximum(self, other: Lazy | float) -> Lazy:
+        return self.apply("maximum", other)
+
+    def minimum(self, other: Lazy | float) -> Lazy:
+        return self.apply("minimum", other)
+
+    def equal(self, other: Lazy | float) -> Lazy:
+        return self.apply("equal", other)
+
+    def __add__(self, other: Lazy | float) -> Lazy:
+        return self.apply("add", other)
+
+    def __sub__(self, other: Lazy | float) -> Lazy:
+        return self.apply("subtract", other)
+
+    def __mul__(self, other: Lazy | float) -> Lazy:
+        return self.apply("multiply", other)
+
+    def __truediv__(self, other: Lazy | float) -> Lazy:
+        """Integers divide as in C, towards zero; by zero they give zero."""
+        return self.apply("divide", other)
+
+    def __rsub__(self, other: float) -> Lazy:
+        return self.like(other) - self
+
+    def __rtruediv__(self, other: float) -> Lazy:
+        return self.like(other) / self
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __lt__(self, other: Lazy | float) -> Lazy:
+        return self.apply("less", other)
+
+    def __le__(self, other: Lazy | float) -> Lazy:
+        return self.apply("less_equal", other)
+
+    def __gt__(self, other: Lazy | float) -> Lazy:
+        return self.like(other) < self
+
+    def __ge__(self, other: Lazy | float) -> Lazy:
+        return self.like(other) <= self
+
+    def __and__(self, other: Lazy | float) -> Lazy:
+        return self.apply("bitwise_and", other)
+
+    def __or__(self, other: Lazy | float) -> Lazy:
+        return self.apply("bitwise_or", other)
+
+    def __xor__(self, other: Lazy | float) -> Lazy:
+        return self.apply("bitwise_xor", other)
+
+    def __invert__(self) -> Lazy:
+        return self ^ (True if self.dtype == BOOL else -1)
+
+    def __neg__(self) -> Lazy:
+        return self.apply("negative")
+
+    def __abs__(self) -> Lazy:
+        return self.apply("absolute")
+
+
+def constant(values: ArrayLike, dtype: DTypeLike | None = None) -> Lazy:
+    array = np.asarray(values, dtype)
+    return Lazy(Constant(array), [], array.dtype, array.shape)
+
+
+def full(shape: Sequence[int], value: float, dtype: DTypeLike) -> Lazy:
+    return constant(value, dtype).expand(shape)
+
+
+def arange(size: int) -> Lazy:
+    return Lazy(Index(), [], INT32, (size,))
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    result: list[int] = []
+    for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
+        distinct = set(sizes) - {1}
+        if len(distinct) > 1:
+            raise OpError(f"shapes {' and '.join(map(describe_shape, shapes))} do not broadcast")
+        result.append(distinct.pop() if distinct else 1)
+    return tuple(reversed(result))
+
+
+def broadcast(*tensors: Lazy) -> list[Lazy]:
+    shapes = dict.fromkeys(tensor.shape for tensor in tensors)
+    shape = broadcast_shapes(*shapes) if len(shapes) > 1 else tensors[0].shape
+    return [tensor.expand(shape) for tensor in tensors]

@@ -1,0 +1,111 @@
+"""Give an ONNX operator its ports, from onnx's schema at a given opset."""
+
+import inspect
+import re
+import typing
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+import onnx
+from onnx.defs import OpSchema
+
+from clflow.ops.errors import OpError
+from clflow.ops.ports import Arguments, Body, Op, Port
+from clflow.ops.primitives.lazy import DType, Lazy
+from clflow.ops.primitives.types import DTYPES
+
+_ATTRIBUTE_TYPES: dict[str, Any] = {
+    "INT": int,
+    "FLOAT": float,
+    "STRING": str,
+    "INTS": list[int],
+    "FLOATS": list[float],
+    "STRINGS": list[str],
+    "GRAPH": Body,
+}
+_TYPE_NAMES = {
+    f"tensor({onnx.TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(dtype)).lower()})": dtype
+    for dtype in DTYPES
+}
+
+
+@cache
+def operator_names() -> frozenset[str]:
+    return frozenset(schema.name.lower() for schema in onnx.defs.get_all_schemas() if not schema.domain)
+
+
+def dtype_numbered(number: int) -> DType:
+    """The dtype of one of ONNX's element types."""
+    types = onnx.TensorProto.DataType
+    name = types.Name(number).lower() if number in types.values() else str(number)
+    if f"tensor({name})" not in _TYPE_NAMES:
+        raise OpError(f"the element type {name} is not supported")
+    return _TYPE_NAMES[f"tensor({name})"]
+
+
+def attribute_value(attribute: onnx.AttributeProto) -> Any:
+    found = onnx.helper.get_attribute_value(attribute)
+    if isinstance(found, list):
+        return [item.decode(errors="replace") if isinstance(item, bytes) else item for item in found]
+    return found.decode(errors="replace") if isinstance(found, bytes) else found
+
+
+def describe(name: str, opset: int, function: Callable[..., Any]) -> Op:
+    """The op for a function that takes inputs by position and attributes in snake case.
+
+    It may also take `opset`, `args`, and `outputs`, the count wanted. An attribute that it does not take must
+    keep its default. Annotating an attribute with a Literal or DType narrows its type.
+    """
+    try:
+        schema = onnx.defs.get_schema(name, opset)
+    except onnx.defs.SchemaError:
+        raise OpError(f"ONNX has no operator {name} in opset {opset}") from None
+    parameters, hints = inspect.signature(function).parameters, typing.get_type_hints(function)
+    inputs = [_input_port(schema, formal) for formal in schema.inputs]
+    attributes = {
+        (keyword := re.sub("([A-Z])", r"_\1", key).lower()): _attribute_port(attribute, hints.get(keyword))
+        for key, attribute in sorted(schema.attributes.items())
+    }
+
+    def call(ports: dict[str, Any], args: Arguments, outputs: int | None) -> Any:
+        positional = [
+            item for port in inputs for item in (ports[port.name] if port.variadic else [ports[port.name]])
+        ]
+        extras = {"opset": opset, "args": args, "outputs": outputs or len(schema.outputs)}
+        named = {keyword: extra for keyword, extra in extras.items() if keyword in parameters}
+        for keyword, port in attributes.items():
+            given = ports[port.name]
+            if keyword in parameters and given is not None:
+                named[keyword] = given
+            elif given is not None and given != port.default:
+                raise OpError(f'{name} does not support "{port.name}" at this value', port.name)
+        return function(*positional, **named)
+
+    single = [
+        output.name for output in schema.outputs if output.option != OpSchema.FormalParameterOption.Variadic
+    ]
+    summary = re.split(r"(?<=[a-z)]{2}\.)\s|\n\n", (schema.doc or "").strip())[0]
+    ports = (*inputs, *attributes.values())
+    return Op(name, " ".join(summary.split()), ports, tuple(single), call, takes_args="args" in parameters)
+
+
+def _input_port(schema: OpSchema, formal: OpSchema.FormalParameter) -> Port:
+    options = OpSchema.FormalParameterOption
+    shared = any(constraint.type_param_str == formal.type_str for constraint in schema.type_constraints)
+    return Port(
+        formal.name,
+        Lazy,
+        required=formal.option != options.Optional,
+        variadic=formal.option == options.Variadic,
+        type_variable=formal.type_str if shared and formal.is_homogeneous else None,
+        dtypes=tuple(dtype for type_name, dtype in _TYPE_NAMES.items() if type_name in formal.types),
+    )
+
+
+def _attribute_port(attribute: OpSchema.Attribute, hint: Any) -> Port:
+    narrowed = hint == DType or typing.get_origin(hint) is Literal
+    annotation = hint if narrowed else _ATTRIBUTE_TYPES.get(attribute.type.name, np.ndarray)
+    default = attribute_value(attribute.default_value) if attribute.default_value.type else None
+    return Port(attribute.name, annotation, attribute.required, default)

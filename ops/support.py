@@ -1,0 +1,31 @@
+"""Whether a device can run an op, judged from the device's features."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clflow.devices import Device
+from clflow.ops.errors import OpError
+from clflow.ops.primitives.types import DTYPES
+from clflow.ops.registry import find_op
+
+
+def supports(device: Device, op: str, dtype: DTypeLike = "float32") -> bool:
+    """Whether the op exists, takes data of this dtype, and can run on the device with it."""
+    try:
+        ports = [port for port in find_op(op).ports if port.takes_tensor]
+    except OpError:
+        return False
+    kind = np.dtype(dtype)
+    data = [port for port in ports if port.dtypes is None or len(port.dtypes) > 1] or ports
+    taken = not data or data[0].dtypes is None or kind in data[0].dtypes
+    return taken and kind in DTYPES and (kind.kind != "f" or kind.name in device.precisions) and device.valid
+
+
+def can_infer(device: Device) -> bool:
+    """Whether the device runs the ops that networks are made of."""
+    return all(supports(device, op) for op in ("Conv", "MatMul", "Softmax"))
+
+
+def can_train(device: Device) -> bool:
+    """Training needs ONNX's Gradient as well."""
+    return can_infer(device) and supports(device, "Gradient")
