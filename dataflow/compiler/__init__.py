@@ -1,0 +1,1 @@
+"""Trace a graph, run passes, place buffers and derive wait lists."""

@@ -1,0 +1,89 @@
+"""The values of one graph while it is traced, and what its references mean."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from clflow.dataflow.workflow.graph import Graph, Reference, references
+from clflow.dataflow.workflow.wiring import output_position
+from clflow.ops.errors import OpError, suggest
+from clflow.ops.primitives.lazy import Lazy
+
+
+class UnknownError(Exception):
+    """A value is needed that follows from a failed node or, when only checking, from data."""
+
+
+class Outputs(dict[str, Any]):
+    """A node's results by name, as opposed to a bundle."""
+
+
+class Frame:
+    """Holds a value only until its last use, so that what is held is what a later segment needs."""
+
+    def __init__(self, graph: Graph, prefix: str, inputs: Mapping[str, Any], keep: Sequence[str]):
+        self.graph, self.prefix = graph, prefix
+        self.values: dict[str, Any] = dict(inputs)
+        wanted = {name: self._named(name.removeprefix(prefix)) for name in keep if name.startswith(prefix)}
+        self.kept = {name: value for name, value in wanted.items() if value is not None}
+        self._last_use = {need: node.name for node in graph.nodes for need in (node.name, *node.needs)}
+        for reference in references([dict(graph.outputs), self.kept]):
+            self._last_use.pop(reference.name, None)
+
+    def _named(self, name: str) -> Any:
+        """What a name given to `keep` means in this graph, if anything."""
+        graph = self.graph
+        for spelling in (name, f"/{name}"):  # torch starts its names with a slash
+            for known in (graph.outputs, graph.tensors):
+                if spelling in known:
+                    return known[spelling]
+        names = {*graph.inputs, *(node.name for node in graph.nodes)}
+        candidates = (Reference(name), Reference(f"/{name}"), Reference.parse(name))
+        return next(
+            (each for each in candidates if each.name in names and "/" not in (each.port or "")), None
+        )
+
+    def names(self) -> list[str]:
+        """All that `keep` could ask of it."""
+        own = [*self.graph.outputs, *self.graph.tensors, *(node.name for node in self.graph.nodes)]
+        return [self.prefix + name for name in own]
+
+    def finish(self, node: str, needs: Sequence[str]) -> None:
+        for name in (node, *needs):
+            if self._last_use.get(name) == node:
+                self.values.pop(name, None)
+
+    def resolve(self, value: Any) -> Any:
+        """A port's value with its references replaced."""
+        if isinstance(value, list):
+            return [self.resolve(item) for item in value]
+        if isinstance(value, dict):
+            return {key: self.resolve(item) for key, item in value.items()}
+        if not isinstance(value, Reference):
+            return value
+        if value.name not in self.values:
+            raise UnknownError
+        found = self.values[value.name]
+        if isinstance(found, Outputs):
+            first = next(iter(found.values()), None)
+            if not isinstance(first, Mapping) or value.port is None:
+                return list(found.values())[output_position(value, tuple(found))]
+            found = first
+        return found if value.port is None else _part(found, value)
+
+
+def _part(bundle: Mapping[str, Lazy], reference: Reference) -> Lazy | dict[str, Lazy]:
+    """One tensor of a bundle, or all those under a prefix."""
+    if reference.port in bundle:
+        return bundle[str(reference.port)]
+    prefix = f"{reference.port}."
+    if part := {name.removeprefix(prefix): each for name, each in bundle.items() if name.startswith(prefix)}:
+        return part
+    raise OpError(f'"{reference.name}" holds no tensor "{reference.port}"{suggest(reference.port, bundle)}')
+
+
+def tensors_in(value: Any) -> Iterator[Lazy]:
+    if isinstance(value, Lazy):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from tensors_in(item)

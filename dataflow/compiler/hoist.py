@@ -1,0 +1,65 @@
+"""Separate the steps that give the same result in every run, such as packing weights, so that they run once."""
+
+import hashlib
+import itertools
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clflow.dataflow.compiler.steps import Step, Storage
+
+_HASHED_BYTES = 4096
+_tokens: dict[int, int] = {}
+_counter = itertools.count()
+
+
+def hoist(steps: Sequence[Step], outputs: Sequence[Storage]) -> tuple[list[Step], list[Step]]:
+    """The steps to run once, and those to replay. Gives a recipe to each storage that is the same in every run."""
+    varying: set[Storage] = set()
+    for step in steps:
+        for read in step.reads:
+            if read.array is not None and read.recipe is None:
+                read.recipe = _identity(read.array)
+        if any(read in varying or (read.slot is not None and read.recipe is None) for read in step.reads):
+            varying.add(step.target)
+    # A graph with no varying input at all is the user's whole job: it is replayed, so that it can be profiled.
+    once = {read for step in steps if step.target in varying for read in step.reads} - varying - set(outputs)
+    for step in reversed(steps):
+        if step.target in once:
+            once.update(step.reads)
+    replayed = set(outputs)
+    for step in steps:
+        if step.target not in once or replayed.intersection(step.reads):
+            replayed.add(step.target)
+    for step in steps:
+        if step.target not in replayed:
+            step.target.recipe = _recipe(step)
+    return [step for step in steps if step.target not in replayed], [
+        step for step in steps if step.target in replayed
+    ]
+
+
+def _recipe(step: Step) -> str:
+    kernel, parts = (
+        step.kernel,
+        [step.target.recipe, step.target.nbytes, *(read.recipe for read in step.reads)],
+    )
+    if kernel:
+        scalars = (
+            argument.tobytes().hex() for argument in kernel.arguments if isinstance(argument, np.generic)
+        )
+        parts += [kernel.source.text, str(kernel.global_size), *scalars]
+    return hashlib.blake2b(repr(parts).encode()).hexdigest()
+
+
+def _identity(array: NDArray[Any]) -> str:
+    """Small arrays are made anew by each trace, so go by content. Large ones are weights, which outlive traces."""
+    if array.nbytes <= _HASHED_BYTES:
+        return hashlib.blake2b(array.tobytes()).hexdigest()
+    if id(array) not in _tokens:
+        _tokens[id(array)] = next(_counter)
+        weakref.finalize(array, _tokens.pop, id(array))  # before another array can take its id
+    return f"array {_tokens[id(array)]}"

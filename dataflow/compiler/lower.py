@@ -1,0 +1,263 @@
+"""Turn fused groups into steps: give stored tensors memory and strides, write kernels, and add transfers."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from clflow.dataflow.compiler.passes.choose_layouts import axis_order
+from clflow.dataflow.compiler.passes.fuse import Fusion, Group, is_scalar
+from clflow.dataflow.compiler.settings import Settings
+from clflow.dataflow.compiler.steps import Step, Storage
+from clflow.dataflow.errors import Problem, WorkflowError
+from clflow.devices import Device
+from clflow.devices.program import Source
+from clflow.ops.kernels.families import family_for
+from clflow.ops.kernels.task import (
+    Access,
+    Apply,
+    ComputedIndex,
+    Expression,
+    Fold,
+    Kernel,
+    Product,
+    Scalar,
+    Task,
+)
+from clflow.ops.kernels.writer import prelude
+from clflow.ops.primitives import affine
+from clflow.ops.primitives.affine import Affine, Shape
+from clflow.ops.primitives.kinds import (
+    Constant,
+    Contract,
+    Gather,
+    Index,
+    Input,
+    Map,
+    Raw,
+    Reduce,
+    Reshape,
+    Scatter,
+    View,
+    Write,
+)
+from clflow.ops.primitives.lazy import FLOAT32, INT32, MOST_ELEMENTS, Lazy
+from clflow.ops.primitives.scope import Origin
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a tensor's elements are in the memory of `base`."""
+
+    base: Lazy
+    strides: Shape
+    offset: int = 0
+
+
+@dataclass
+class Lowered:
+    steps: list[Step] = field(default_factory=list)
+    layouts: dict[Lazy, Layout] = field(default_factory=dict)
+    homes: dict[Lazy, Storage] = field(default_factory=dict)  # of the tensors that steps compute
+
+
+def flops(tensor: Lazy) -> int:
+    match tensor.primitive:
+        case Map(function) if function not in ("cast", "bitcast", "where") and not tensor.known:
+            return tensor.size
+        case Reduce():
+            return tensor.sources[0].size
+        case Contract():
+            return 2 * tensor.sources[0].size * tensor.shape[-1]
+        case Raw():
+            return tensor.primitive.flops
+    return 0
+
+
+def lower(order: Sequence[Lazy], outputs: Sequence[Lazy], fusion: Fusion, settings: Settings) -> Lowered:
+    lowering = _Lowering(order, outputs, fusion, settings)
+    for tensor in order:
+        lowering.add(tensor)
+    return lowering.result
+
+
+class _Lowering:
+    def __init__(self, order: Sequence[Lazy], outputs: Sequence[Lazy], fusion: Fusion, settings: Settings):
+        self.result, self.fusion, self._settings = Lowered(), fusion, settings
+        self._replicas: dict[tuple[Lazy, Device], Storage] = {}
+        self._whole = {
+            part: tensor for tensor in order if tensor.primitive == Scatter() for part in tensor.sources
+        }
+        raws = [tensor for tensor in order if isinstance(tensor.primitive, Raw)]
+        self._exact = {*outputs, *raws, *(source.unreshaped for raw in raws for source in raw.sources)}
+
+    def add(self, tensor: Lazy) -> None:
+        layouts = self.result.layouts
+        if tensor in self.fusion.groups:
+            self._add_group(self.fusion.groups[tensor])
+        elif isinstance(tensor.primitive, Input | Constant):
+            layouts[tensor] = Layout(tensor, affine.dense_strides(tensor.shape))
+        elif tensor.size == 0:
+            self._allocate(tensor, None)
+        elif isinstance(tensor.primitive, View) and (source := layouts.get(tensor.sources[0])):
+            strides, offset = affine.addresses(tensor.primitive.mapping, source.strides, tensor.rank)
+            layouts[tensor] = Layout(source.base, strides, source.offset + offset)
+        elif tensor in self.fusion.stored and tensor.primitive == Reshape():
+            layouts[tensor] = Layout(layouts[tensor.unreshaped].base, affine.dense_strides(tensor.shape))
+        elif tensor in self.fusion.stored and isinstance(tensor.primitive, Raw):
+            self._add_raw(tensor, tensor.primitive)
+
+    def storage(self, base: Lazy, device: Device) -> Storage:
+        """A stored tensor's memory on `device`, which it is copied to if it was computed on another."""
+        home = self.result.homes.get(base)
+        if home and home.device is device:
+            return home
+        if (base, device) not in self._replicas:
+            _require_addressable(base)
+            replica = Storage(home.dtype if home else base.dtype, base.size, device, base.origin)
+            if home:
+                self.result.steps.append(Step(replica, [home], {base.origin: 0}))
+            elif isinstance(base.primitive, Input):
+                replica.slot, replica.recipe = base.primitive.slot, base.primitive.identity
+            else:
+                replica.array = base.array
+            self._replicas[base, device] = replica
+        return self._replicas[base, device]
+
+    def _allocate(self, tensor: Lazy, order: Sequence[int] | None, *, exact: bool = False) -> None:
+        _require_addressable(tensor)
+        halved = tensor.dtype == FLOAT32 and tensor.origin.precision == "float16" and not exact
+        dtype = np.dtype(np.float16) if halved and tensor not in self._exact else tensor.dtype
+        self.result.homes[tensor] = Storage(dtype, tensor.size, tensor.origin.device, tensor.origin)
+        self.result.layouts[tensor] = Layout(tensor, affine.dense_strides(tensor.shape, order))
+
+    def _add_raw(self, tensor: Lazy, raw: Raw) -> None:
+        device = tensor.origin.device
+        reads = [
+            self.storage(self.result.layouts[source.unreshaped].base, device) for source in tensor.sources
+        ]
+        self._allocate(tensor, None)
+        source = Source(raw.text, prelude(family_for(device, self._settings.family).name), tensor.origin.name)
+        target = self.result.homes[tensor]
+        kernel = Kernel(source, [target, *reads, *raw.scalars], raw.global_size, raw.local_size)
+        self.result.steps.append(Step(target, reads, {tensor.origin: raw.flops}, kernel))
+
+    def _add_group(self, group: Group) -> None:
+        root, builder = group.root, _Expressions(self, group)
+        whole, places = self._whole.get(root, root), affine.identity(root.shape)
+        value = builder.compute(root, places)
+        if whole not in self.result.homes:
+            free = "choose_layouts" in self._settings.passes and whole not in self.fusion.dense
+            order = axis_order(value, root.shape) if free and whole.rank == root.rank else None
+            # Sums outgrow float16's range long before the values that they add do.
+            sums = bool(group.reduced) and not group.contracts and min(group.reduced) >= root.rank
+            self._allocate(whole, order, exact=sums)
+        target = builder.indexed(whole, root, places) if root is not whole else builder.access(root, places)
+
+        work = Counter[Origin]({root.origin: 0})
+        for member in {member for member, _ in group.members}:
+            work[member.origin] += flops(member)
+        nodes = dict(sorted(work.items(), key=lambda entry: (-entry[1], entry[0].name)))
+        task = Task(next(iter(nodes)).name, tuple(group.sizes), group.reduced, value, target)
+        reads = [
+            access for access in task.accesses if access is not target and isinstance(access.memory, Storage)
+        ]
+        memories = [
+            each for each in dict.fromkeys(read.memory for read in reads) if isinstance(each, Storage)
+        ]
+        home = self.result.homes[whole]
+        operands = (task.product.left, task.product.right) if task.product else ()
+        # In place is safe where each element is read only at the position that then writes it.
+        elsewhere = {
+            read.memory
+            for read in reads
+            if read.indices
+            or read in operands
+            or (read.strides, read.offset) != (target.strides, target.offset)
+        }
+        alike = [
+            each for each in memories if each.dtype == home.dtype and each not in elsewhere and root is whole
+        ]
+        kernel = family_for(home.device, self._settings.family).kernel(task)
+        self.result.steps.append(Step(home, memories, nodes, kernel, alike))
+
+
+class _Expressions:
+    """Builds one group's expression."""
+
+    def __init__(self, lowering: _Lowering, group: Group):
+        self._lowering, self._group = lowering, group
+        self._device = group.root.origin.device
+        self._built: dict[tuple[Lazy, Affine], Expression] = {}
+
+    def read(self, tensor: Lazy, mapping: Affine) -> Expression:
+        key = (tensor, () if is_scalar(tensor) else mapping)
+        if key not in self._built:
+            self._built[key] = self._read(tensor, mapping)
+        return self._built[key]
+
+    def _read(self, tensor: Lazy, mapping: Affine) -> Expression:
+        if (tensor, mapping) in self._group.members or tensor.primitive == Index():
+            return self.compute(tensor, mapping)
+        if isinstance(tensor.primitive, View) and tensor not in self._lowering.fusion.groups:
+            return self.read(tensor.sources[0], affine.compose(tensor.primitive.mapping, mapping))
+        if tensor.array is not None and is_scalar(tensor):
+            return Scalar(tensor.array.flat[0], tensor.dtype)
+        return self.access(tensor, mapping)
+
+    def compute(self, tensor: Lazy, mapping: Affine) -> Expression:
+        if tensor.primitive == Index():
+            return Access(None, INT32, *affine.addresses(mapping, [1], len(self._group.sizes)))
+        inner = self._group.members[tensor, mapping]
+        match tensor.primitive:
+            case Map(function):
+                return Apply(
+                    function, tuple(self.read(source, inner) for source in tensor.sources), tensor.dtype
+                )
+            case Gather():
+                return self.indexed(tensor.sources[0], tensor, mapping)
+            case Reduce(function):
+                return Fold(function, self.read(tensor.sources[0], inner), tensor.dtype)
+            case Contract(batch):
+                left, right = tensor.sources
+                first_panel = mapping[:batch] + (affine.ZERO,) * (right.rank - batch)
+                axes = [
+                    tuple(terms[0][0] for _, terms in part if terms)
+                    for part in (mapping[:batch], mapping[batch:-1])
+                ]
+                column = mapping[-1][1][0][0]
+                return Product(
+                    self.access(left, inner),
+                    self.access(right, first_panel),
+                    axes[0],
+                    axes[1],
+                    column,
+                    tensor.dtype,
+                )
+        return self.read(tensor.sources[0], inner)  # a View or a Write
+
+    def access(self, tensor: Lazy, mapping: Affine) -> Access:
+        layout = self._lowering.result.layouts[tensor]
+        strides, offset = affine.addresses(mapping, layout.strides, len(self._group.sizes))
+        return Access(
+            self._lowering.storage(layout.base, self._device), tensor.dtype, strides, layout.offset + offset
+        )
+
+    def indexed(self, stored: Lazy, user: Lazy, mapping: Affine) -> Access:
+        """The access of a Gather or a Write to the tensor `stored`."""
+        assert isinstance(user.primitive, Gather | Write)
+        strides = self._lowering.result.layouts[stored].strides
+        indices = tuple(
+            ComputedIndex(self.read(index, mapping), strides[axis], stored.shape[axis])
+            for axis, index in zip(user.primitive.axes, user.sources[1:], strict=True)
+        )
+        return replace(self.access(stored, affine.compose(user.primitive.mapping, mapping)), indices=indices)
+
+
+def _require_addressable(tensor: Lazy) -> None:
+    if tensor.size > MOST_ELEMENTS:
+        message = (
+            f"a tensor of {tensor} is over the limit of {MOST_ELEMENTS:,} elements; work on smaller parts"
+        )
+        raise WorkflowError([Problem(message, tensor.origin.file, tensor.origin.line, tensor.origin.name)])

@@ -1,0 +1,1 @@
+"""Small transformations, one a file. Switching one off changes results by rounding only."""

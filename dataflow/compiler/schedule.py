@@ -1,0 +1,115 @@
+"""Give steps their streams, then their buffers, and only then the steps that each must wait for."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from clflow.dataflow.compiler.steps import Step, Storage
+from clflow.devices import Device
+
+Lane = tuple[Device, int]  # a stream, by its device and number
+
+_MOST_STREAMS = 4  # on each device
+
+
+@dataclass(eq=False)
+class Scratch:
+    """A buffer that a plan's passing values take turns in."""
+
+    device: Device
+    nbytes: int = 0
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """For each step its lane, and the positions of the earlier steps that it waits for."""
+
+    lanes: list[Lane]
+    scratch: dict[Storage, Scratch]
+    waits: list[list[int]]
+
+
+def schedule(
+    steps: Sequence[Step], outputs: Collection[Storage], *, concurrent: bool, reuse: bool
+) -> Schedule:
+    lanes = _assign_lanes(steps, _MOST_STREAMS if concurrent else 1)
+    scratch = _place(steps, lanes, outputs, reuse)
+    return Schedule(lanes, scratch, _derive_waits(steps, lanes, scratch))
+
+
+def _assign_lanes(steps: Sequence[Step], most: int) -> list[Lane]:
+    """A step follows its producer if nothing else has; a new branch takes the lane that was used longest ago."""
+    lanes: list[Lane] = []
+    writer: dict[Storage, int] = {}
+    tail: dict[Lane, int] = {}
+    for place, step in enumerate(steps):
+        device = step.target.device
+        producers = sorted(
+            (writer[read] for read in (*step.reads, step.target) if read in writer), reverse=True
+        )
+        open_lanes = [
+            lanes[each] for each in producers if lanes[each][0] is device and tail[lanes[each]] == each
+        ]
+        own = [(device, number) for number in range(most)]
+        lanes.append(open_lanes[0] if open_lanes else min(own, key=lambda lane: tail.get(lane, -1)))
+        writer[step.target] = tail[lanes[-1]] = place
+    return lanes
+
+
+def _place(
+    steps: Sequence[Step], lanes: Sequence[Lane], outputs: Collection[Storage], reuse: bool
+) -> dict[Storage, Scratch]:
+    last_read = {read: place for place, step in enumerate(steps) for read in step.reads}
+    scratch: dict[Storage, Scratch] = {}
+    # Idle buffers stay with the lane that freed them: taking another's would make one branch wait for the other.
+    idle: dict[Lane, list[Scratch]] = defaultdict(list)
+    for place, step in enumerate(steps):
+        target, spare = step.target, idle[lanes[place]]
+        dying = [
+            read
+            for read in dict.fromkeys(step.reads)
+            if reuse and read in scratch and last_read[read] == place
+        ]
+        if target not in scratch and target not in outputs:
+            if overwritten := next((each for each in step.overwritable if each in dying), None):
+                dying.remove(overwritten)
+                scratch[target] = scratch[overwritten]
+            elif spare:
+                scratch[target] = min(
+                    spare, key=lambda each: (each.nbytes < target.nbytes, abs(each.nbytes - target.nbytes))
+                )
+                spare.remove(scratch[target])
+            else:
+                scratch[target] = Scratch(target.device)
+            scratch[target].nbytes = max(scratch[target].nbytes, target.nbytes)
+        for read in dying:
+            idle[lanes[place] if read.device is target.device else (read.device, 0)].append(scratch[read])
+    return scratch
+
+
+def _derive_waits(
+    steps: Sequence[Step], lanes: Sequence[Lane], scratch: dict[Storage, Scratch]
+) -> list[list[int]]:
+    """A read waits for the buffer's writer; a write, for its writer and all its readers."""
+    writer: dict[object, int] = {}
+    readers: dict[object, list[int]] = defaultdict(list)
+    awaited: dict[tuple[Lane, Lane], int] = {}
+    waits = []
+    for place, step in enumerate(steps):
+        lane, target = lanes[place], scratch.get(step.target, step.target)
+        reads = [scratch.get(read, read) for read in step.reads]
+        hazards = {writer[buffer] for buffer in (*reads, target) if buffer in writer} | set(readers[target])
+        latest = {
+            lanes[each]: each for each in sorted(hazards) if lanes[each] != lane
+        }  # streams run in order
+        # A copy reads on its source's device, where what this lane has already waited for does not count.
+        needed = [
+            each for other, each in latest.items() if not step.kernel or each > awaited.get((lane, other), -1)
+        ]
+        for each in needed:
+            awaited[lane, lanes[each]] = max(each, awaited.get((lane, lanes[each]), -1))
+        waits.append(needed)
+        for buffer in reads:
+            readers[buffer].append(place)
+        writer[target], readers[target] = place, []
+    return waits

@@ -1,0 +1,64 @@
+"""Errors that say where: file, line and node."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from clflow.devices import DeviceError
+from clflow.ops.errors import OpError
+
+
+@dataclass(frozen=True)
+class Problem:
+    message: str
+    file: str = ""
+    line: int | None = None
+    node: str | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return ": ".join(part for part in (place, self.node, self.message) if part)
+
+
+class WorkflowError(Exception):
+    """The workflow or its inputs are wrong, and nothing ran. `problems` lists all that were found."""
+
+    def __init__(self, problems: Iterable[Problem]):
+        self.problems = tuple(sorted(dict.fromkeys(problems), key=lambda each: (each.file, each.line or 0)))
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class RunError(Exception):
+    """Something failed while an item was being read, computed or written."""
+
+    def __init__(self, problem: Problem):
+        super().__init__(problem)
+        self.node, self.message = problem.node, problem.message
+
+
+class Problems(list[Problem]):
+    """Collects problems, so that the user sees them all at once."""
+
+    @contextmanager
+    def at(self, file: object, line: int | None = None, node: str | None = None) -> Iterator[None]:
+        """Turn an error in the block into a problem at this place, and carry on after the block."""
+        try:
+            yield
+        except (OpError, DeviceError, OSError) as error:
+            self.append(Problem(describe(error), str(file), line, node))
+        except WorkflowError as error:
+            self.extend(error.problems)
+
+    def refuse(self) -> None:
+        """Raise them, if there are any."""
+        if self:
+            raise WorkflowError(self)
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)

@@ -1,0 +1,1 @@
+"""Replay plans, stream items, write results and profile."""

@@ -1,0 +1,202 @@
+"""One run over all the items: read, compute and write each, in order, and let no failure stop the rest."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from clflow.dataflow.compiler.frame import UnknownError
+from clflow.dataflow.errors import Problem, Problems, RunError, WorkflowError, describe
+from clflow.dataflow.runtime.destinations import Collector, Destinations, placeholders, write_whole
+from clflow.dataflow.runtime.feeds import feeds_of
+from clflow.dataflow.runtime.items import Items, Label, Read, SteadyCache, host_ports
+from clflow.dataflow.runtime.segments import Computed, Engine, Write
+from clflow.dataflow.workflow.inputs import resolve_inputs
+from clflow.devices import DeviceError, Tensor
+from clflow.ops.errors import OpError
+from clflow.ops.io import tensors
+from clflow.ops.ports import Loaded
+from clflow.ops.primitives.scope import Origin
+
+T = TypeVar("T")
+
+_AHEAD = 2  # items being read, and items being written, in pipeline mode
+_TRIES = 8  # items that the workflow may fail to fit, from the start, before it is the workflow that is wrong
+
+
+@dataclass(frozen=True)
+class Result:
+    """One item's outcome: its outputs and the files written for it, or its error."""
+
+    name: str
+    outputs: Mapping[str, Tensor] = field(default_factory=dict)
+    error: RunError | None = None
+    files: Sequence[Path] = ()
+
+
+@dataclass
+class _Outcome:
+    label: Label
+    outputs: dict[str, Tensor] = field(default_factory=dict)
+    error: RunError | None = None
+    files: list[Path] = field(default_factory=list)
+    to_collect: list[tuple[Write, Path]] = field(default_factory=list)
+
+
+class Job:
+    """Making one checks all that can be checked without computing. `save` names outputs to write as .npy."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        steady: SteadyCache,
+        inputs: Mapping[str, Any],
+        out: Path,
+        save: Sequence[str] = (),
+        *,
+        partial_inputs: bool = False,
+    ):
+        graph, problems = engine.graph, Problems()
+        values = resolve_inputs(graph, inputs, partial=partial_inputs)
+        self.items = Items(graph, values, steady, problems)
+        self.values = {name: feeds_of(value, callers=True) for name, value in values.items()}
+        self.collected: list[Path] = []
+        self._engine, self._save, self._several = engine, save, len(self.items.labels) > 1
+        self._destinations = Destinations(out, self.items.files)
+        self._collecting: set[str] = set()
+        self._collectors: dict[Path, tuple[Origin, Collector]] = {}
+        for node in graph.with_role("sink"):
+            with problems.at(graph.file, node.line_of("path"), node.name), suppress(UnknownError):
+                template = host_ports(node, graph, values, "path")["path"]
+                if (
+                    not placeholders(template if isinstance(template, str) else str(template))
+                    and self._several
+                    and not node.bypass
+                ):
+                    if not node.op.collects:
+                        raise OpError(
+                            f'{len(self.items.labels)} items would all write "{template}"; put {{stem}} in the path'
+                        )
+                    self._collecting.add(node.name)
+        if (save or graph.with_role("sink")) and any(each.is_file() for each in (out, *out.parents)):
+            problems.append(Problem(f"the output folder {out} cannot be made: a file is in its way"))
+        problems.refuse()
+
+    def results(self) -> Iterator[Result]:
+        labels = self.items.labels
+        ahead = _AHEAD if self._engine.settings.mode == "pipeline" and self._several else 0
+        with ThreadPoolExecutor(2 * _AHEAD, "clflow-io") as pool:
+            start: Callable[..., Future[Any]] = pool.submit if ahead else _at_once
+            reads = deque(start(self.items.read, index) for index in range(min(ahead, len(labels))))
+            writes: deque[Future[_Outcome]] = deque()
+            misfit: WorkflowError | None = None
+            ran = False
+            try:
+                for label in labels:
+                    if label.index + ahead < len(labels):
+                        reads.append(start(self.items.read, label.index + ahead))
+                    outcome, files = _Outcome(label), []
+                    try:
+                        files = self._compute(outcome, reads.popleft().result())
+                        ran = True
+                    except WorkflowError as error:
+                        misfit, outcome.error = misfit or error, RunError(error.problems[0])
+                    except RunError as error:
+                        outcome.error = error
+                    writes.append(start(_write, outcome, files))
+                    if misfit and not ran:
+                        if label.index + 1 >= min(_TRIES, len(labels)):
+                            raise misfit
+                        continue
+                    while len(writes) > ahead:
+                        yield self._conclude(writes.popleft().result())
+                while writes:
+                    yield self._conclude(writes.popleft().result())
+            finally:
+                for origin, collector in self._collectors.values():
+                    with _blaming(origin):
+                        collector.finish()
+                    self.collected.append(collector.path)
+
+    def _compute(self, outcome: _Outcome, read: Read) -> list[tuple[Write, Path, bytes | None]]:
+        """Start the item's kernels, and take the paths of the files to write for it."""
+        with _blaming(None):
+            computed = self._engine.compute(self.values | read.values)
+        outcome.outputs, label, files = computed.outputs, outcome.label, []
+        for write in [*computed.writes, *self._saves(computed)]:
+            with _blaming(write.origin):
+                path, name = self._destinations.path(write.path, label), write.origin.name
+                if name in self._collecting and write.origin.op:
+                    self._destinations.claim(path, name)
+                    outcome.to_collect.append((write, path))
+                else:
+                    self._destinations.claim(path, f"{name} for {label.name}")
+                    files.append((write, path, read.profile))
+        return files
+
+    def _saves(self, computed: Computed) -> Iterator[Write]:
+        settings = self._engine.settings
+        for name in self._save:
+            safe = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name).replace("{", "{{").replace("}", "}}")
+            origin = Origin(name, "", settings.device, settings.precision, str(self._engine.graph.file))
+            yield Write(
+                origin,
+                f"{{stem}}.{safe}.npy" if self._several else f"{safe}.npy",
+                tensors.save,
+                computed.outputs[name],
+            )
+
+    def _conclude(self, outcome: _Outcome) -> Result:
+        try:
+            for write, path in [] if outcome.error else outcome.to_collect:
+                with _blaming(write.origin):
+                    if _wanted(write):
+                        array = write.tensor.numpy()
+                        if path not in self._collectors:
+                            self._collectors[path] = (write.origin, Collector(path, write.save))
+                        self._collectors[path][1].add(array)
+        except RunError as error:
+            outcome.error = error
+        return Result(
+            outcome.label.name, {} if outcome.error else outcome.outputs, outcome.error, tuple(outcome.files)
+        )
+
+
+def _write(outcome: _Outcome, files: Sequence[tuple[Write, Path, bytes | None]]) -> _Outcome:
+    try:
+        for write, path, profile in files:
+            with _blaming(write.origin):
+                if _wanted(write):
+                    write_whole(path, partial(write.save, Loaded(write.tensor.numpy(), profile)))
+                    outcome.files.append(path)
+    except RunError as error:
+        outcome.error = error
+    return outcome
+
+
+def _wanted(write: Write) -> bool:
+    return write.when is None or bool(write.when.numpy().any())
+
+
+@contextmanager
+def _blaming(origin: Origin | None) -> Iterator[None]:
+    try:
+        yield
+    except (OpError, DeviceError, OSError) as error:
+        place = (origin.file, origin.line, origin.name) if origin else ("", None, None)
+        raise RunError(Problem(describe(error), *place)) from error
+
+
+def _at_once(function: Callable[..., T], *arguments: Any) -> Future[T]:
+    """A pool's `submit`, for the modes that overlap nothing."""
+    future: Future[T] = Future()
+    try:
+        future.set_result(function(*arguments))
+    except RunError as error:
+        future.set_exception(error)
+    return future

@@ -1,0 +1,43 @@
+"""Turn the events of a profiled run into times, and into a trace that Perfetto opens."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from clflow.dataflow.compiler.steps import Step
+from clflow.dataflow.runtime.destinations import write_whole
+from clflow.dataflow.runtime.replay import Span
+
+
+def mean_seconds(spans: Sequence[Span]) -> dict[Step, float]:
+    durations: dict[Step, list[float]] = defaultdict(list)
+    for span in spans:
+        start, end = span.event.times
+        durations[span.step].append(end - start)
+    return {step: fmean(each) for step, each in durations.items()}
+
+
+def write_trace(spans: Sequence[Span], path: Path) -> None:
+    """Write Chrome's trace format: a process for each device, and a thread, shown as a track, for each stream."""
+    lanes = list(dict.fromkeys(span.lane for span in spans))
+    devices = list(dict.fromkeys(device for device, _ in lanes))
+    tracks = {lane: {"pid": devices.index(lane[0]) + 1, "tid": lanes.index(lane) + 1} for lane in lanes}
+    events: list[dict[str, Any]] = []
+    for (device, number), track in tracks.items():
+        events.append(
+            {"ph": "M", "name": "process_name", **track, "args": {"name": f"{device} {device.full_name}"}}
+        )
+        events.append({"ph": "M", "name": "thread_name", **track, "args": {"name": f"stream {number}"}})
+    times = [span.event.times for span in spans]
+    zero = min((start for start, _ in times), default=0)
+    for span, (start, end) in zip(spans, times, strict=True):
+        step = span.step
+        name = (step.origin.name or "input") + ("" if step.kernel else f" from {step.reads[0].device}")
+        details = {"nodes": [origin.name for origin in step.nodes], "flops": sum(step.nodes.values())}
+        timing = {"ts": (start - zero) * 1e6, "dur": (end - start) * 1e6}
+        kind = "kernel" if step.kernel else "transfer"
+        events.append({"ph": "X", "name": name, "cat": kind, **tracks[span.lane], **timing, "args": details})
+    write_whole(path, lambda draft: draft.write_text(json.dumps({"traceEvents": events})))

@@ -1,0 +1,99 @@
+"""A workflow in memory, whether it came from YAML or from an ONNX model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from clflow.ops.ports import Arguments, Op, Range
+from clflow.ops.primitives.lazy import DType
+
+MODES = ("sequential", "task", "pipeline")
+PRECISIONS = ("float32", "float16")
+MOST_NODES = 100_000
+MOST_NESTING = 32  # of bodies within bodies
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An input, or a node's output: its first, or `port`, which is a name or a position."""
+
+    name: str
+    port: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Reference:
+        name, dot, port = text.partition(".")
+        return cls(name, port if dot else None)
+
+    def __str__(self) -> str:
+        return f"${self.name}" if self.port is None else f"${self.name}.{self.port}"
+
+
+@dataclass(frozen=True)
+class Input:
+    """A size in `shape` that is a name, or None, is free."""
+
+    name: str
+    type: str = "tensor"
+    default: Any = None
+    help: str = ""
+    limits: Range | None = None
+    choices: tuple[Any, ...] = ()
+    dtype: DType | None = None
+    shape: tuple[int | str | None, ...] | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Node:
+    """A port's value is a literal, an array, a Reference, a list of those, or a Graph (a body)."""
+
+    name: str
+    op: Op
+    ports: Mapping[str, Any]
+    args: Arguments = ()
+    device: tuple[str, ...] | None = None
+    precision: str | None = None
+    after: tuple[str, ...] = ()
+    bypass: bool = False
+    outputs: int | None = None  # how many, where a model says
+    line: int | None = None
+    port_lines: Mapping[str, int] = field(default_factory=dict)
+
+    def line_of(self, port: str | None) -> int | None:
+        return self.port_lines.get(port or "", self.line)
+
+    @cached_property
+    def needs(self) -> tuple[str, ...]:
+        """The inputs and nodes that it reads or waits for."""
+        return (*(reference.name for reference in references([self.ports, self.args])), *self.after)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """`nodes` are in an order that can run. `tensors` names values the way a model does."""
+
+    file: Path
+    inputs: Mapping[str, Input]
+    nodes: tuple[Node, ...]
+    outputs: Mapping[str, Any]
+    description: str = ""
+    device: tuple[str, ...] | None = None
+    precision: str | None = None
+    mode: str = "pipeline"
+    tensors: Mapping[str, Any] = field(default_factory=dict)
+
+    def with_role(self, role: str) -> list[Node]:
+        return [node for node in self.nodes if node.op.role == role]
+
+
+def references(value: Any) -> Iterator[Reference]:
+    if isinstance(value, Reference):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from references(item)

@@ -1,0 +1,135 @@
+"""Check the values given for a workflow's inputs against what it declares."""
+
+import warnings
+from collections.abc import Mapping
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clflow.dataflow.errors import Problems
+from clflow.dataflow.workflow.graph import Graph, Input
+from clflow.devices import Tensor
+from clflow.devices.tensor import native_form
+from clflow.ops import literals
+from clflow.ops.errors import OpError, describe_shape, suggest
+from clflow.ops.io import paths, tensors
+from clflow.ops.primitives.lazy import DType
+
+INPUT_TYPES = {
+    "tensor": None,
+    "bundle": None,
+    "path": str,
+    "float": float,
+    "int": int,
+    "bool": bool,
+    "text": str,
+}
+
+
+class Typed(str):
+    """Text from whoever runs the workflow, not from its file. As a path it starts at the working directory."""
+
+
+def locate(text: Any, file: Path) -> Path:
+    """The absolute path that a port of a node in `file` names."""
+    if not isinstance(text, str | int):
+        raise OpError(f"expected a path, not {text}")
+    return paths.locate(str(text), Path.cwd() if isinstance(text, Typed) else file.parent)
+
+
+def host_input(declared: Input, given: Any) -> Any:
+    """A scalar or text, converted and checked. A tensor is left as it is."""
+    kind = INPUT_TYPES[declared.type]
+    if kind is None:
+        return given
+    value = literals.convert(given, kind, declared.limits)
+    return literals.choose(value, declared.choices) if declared.choices else value
+
+
+def require_fit(declared: Input, dtype: DType, shape: tuple[int, ...]) -> None:
+    if declared.dtype is not None and dtype != declared.dtype:
+        raise OpError(f"expected {declared.dtype}, not {dtype}; convert it with Cast")
+    wanted = declared.shape
+    if wanted is not None and (
+        len(wanted) != len(shape)
+        or any(isinstance(size, int) and size != actual for size, actual in zip(wanted, shape, strict=True))
+    ):
+        described = describe_shape(["?" if size is None else size for size in wanted])
+        raise OpError(f"expected the shape {described}, not {describe_shape(shape)}")
+
+
+def resolve_inputs(graph: Graph, given: Mapping[str, Any], *, partial: bool = False) -> dict[str, Any]:
+    """Each input's value: a scalar, text, an array, a Tensor, or a bundle of arrays.
+
+    With `partial`, an input with no value is left out instead of being an error.
+    """
+    problems, values = Problems(), {}
+    for name in given.keys() - graph.inputs.keys():
+        with problems.at(graph.file):
+            raise OpError(f'there is no input "{name}"{suggest(name, graph.inputs)}')
+    for name, declared in graph.inputs.items():
+        value = given.get(name)
+        if isinstance(value, str | PathLike):
+            value = Typed(fspath(value))
+        value = declared.default if value is None else value
+        with problems.at(graph.file, declared.line, name):
+            if value is not None:
+                values[name] = _resolve(declared, value, graph.file)
+            elif not partial:
+                raise OpError(
+                    f"this {declared.type} input needs a value"
+                    + (f" ({declared.help})" if declared.help else "")
+                )
+    problems.refuse()
+    return values
+
+
+def _resolve(declared: Input, value: Any, file: Path) -> Any:
+    if INPUT_TYPES[declared.type] is not None:
+        return host_input(declared, value)
+    if isinstance(value, str) and value.lower().endswith(tensors.SUFFIXES):
+        value = tensors.load(locate(value, file))
+    if declared.type == "bundle":
+        if not isinstance(value, Mapping):
+            raise OpError("expected a bundle: tensors by name, or an npz or safetensors file")
+        return {name: _tensor(Input(name), each) for name, each in value.items()}
+    if isinstance(value, Mapping):
+        if len(value) != 1 and declared.name not in value:
+            raise OpError(f'the file holds {len(value)} tensors, and none is named "{declared.name}"')
+        value = value[declared.name] if declared.name in value else next(iter(value.values()))
+    tensor = _tensor(declared, value)
+    require_fit(declared, tensor.dtype, tensor.shape)
+    return tensor
+
+
+def _tensor(declared: Input, value: Any) -> Tensor | NDArray[Any]:
+    if isinstance(value, Tensor):
+        return value
+    if type(value) in (list, tuple, bool, int, float) or isinstance(value, str):
+        return literals.to_array(
+            value, literals.natural_dtype([value]) if declared.dtype is None else declared.dtype
+        )
+    try:
+        array = native_form(value)
+    except TypeError as error:
+        raise OpError(str(error)) from None
+    return (
+        array
+        if declared.dtype is None or array.dtype == declared.dtype
+        else _cast(array, declared.dtype, declared.name)
+    )
+
+
+def _cast(array: NDArray[Any], dtype: DType, name: str) -> NDArray[Any]:
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype)
+    rounds = dtype.kind == array.dtype.kind == "f"
+    if not (np.array_equal(np.isinf(cast), np.isinf(array)) if rounds else np.array_equal(cast, array)):
+        raise OpError(
+            f"expected {dtype}, and some of these {array.dtype} values do not survive the conversion"
+        )
+    warnings.warn(f"{name}: cast from {array.dtype} to {dtype}", stacklevel=1)
+    return cast

@@ -1,0 +1,312 @@
+"""Turn a parsed workflow file into a Graph, checking every key and value on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from clflow.dataflow.errors import Problem, Problems, WorkflowError
+from clflow.dataflow.workflow import wiring, yaml_text
+from clflow.dataflow.workflow.graph import (
+    MODES,
+    MOST_NESTING,
+    MOST_NODES,
+    PRECISIONS,
+    Graph,
+    Input,
+    Node,
+    Reference,
+    references,
+)
+from clflow.dataflow.workflow.inputs import INPUT_TYPES, host_input
+from clflow.dataflow.workflow.yaml_text import Table
+from clflow.ops import literals
+from clflow.ops.binding import host_value
+from clflow.ops.errors import OpError, suggest
+from clflow.ops.ports import Body, Op, Port, Range
+from clflow.ops.primitives.types import dtype_named
+from clflow.ops.registry import DEFAULT_OPSET, find_op
+
+VERSION = 1
+MOST_BYTES = 32 << 20
+
+_SUBFLOW_KEYS = (
+    "name",
+    "description",
+    "inputs",
+    "nodes",
+    "outputs",
+    "device",
+    "precision",
+    "subflows",
+    "layout",
+)
+_FILE_KEYS = ("version", *_SUBFLOW_KEYS, "mode", "opset", "plugins")
+_INPUT_KEYS = ("type", "default", "help", "min", "max", "choices", "dtype", "shape")
+_NODE_KEYS = ("op", "with", "args", "device", "precision", "after", "bypass")
+
+
+def read_workflow(file: Path) -> Graph:
+    def refusal(message: str) -> WorkflowError:
+        return WorkflowError([Problem(message, str(file))])
+
+    if file.stat().st_size > MOST_BYTES:
+        raise refusal(f"the file is over the limit of {MOST_BYTES >> 20} MiB for a workflow")
+    document = yaml_text.parse(file.read_bytes(), str(file))
+    if document is None:
+        raise refusal("the file is empty")
+    if not isinstance(document, Table):
+        raise refusal('this is not a workflow, which is a YAML mapping that starts with "version: 1"')
+    return _Reader(file).read(document)
+
+
+@dataclass
+class _Subflow:
+    """Read when first used, which finds one that uses itself."""
+
+    content: Any
+    line: int
+    visible: Mapping[str, _Subflow]
+    graph: Graph | None = None
+
+
+class _Reader:
+    def __init__(self, file: Path):
+        self._file, self._problems, self._opset = file, Problems(), DEFAULT_OPSET
+        self._reading: list[_Subflow] = []
+
+    def read(self, document: Table) -> Graph:
+        keys = self._keys(document, _FILE_KEYS, 1)
+        if keys.get("version") is None:
+            self._note(f'the file must state its version; add "version: {VERSION}"', 1)
+        elif (version := self._setting(keys, "version", int, Range(1)) or VERSION) > VERSION:
+            # Alone, since a newer file's other keys may well be unknown here.
+            message = (
+                f"the file is version {version}, newer than this clflow reads ({VERSION}); upgrade clflow"
+            )
+            raise WorkflowError([Problem(message, str(self._file), keys.lines["version"])])
+        self._opset = self._setting(keys, "opset", int, Range(7, DEFAULT_OPSET)) or DEFAULT_OPSET
+        if keys.get("plugins"):
+            self._note("this version of clflow does not load plugins", keys.lines["plugins"])
+        graph = replace(self._graph(keys, {}), mode=self._choice(keys, "mode", MODES) or "pipeline")
+        self._problems.refuse()
+        return graph
+
+    def _at(self, line: int | None, node: str | None = None) -> AbstractContextManager[None]:
+        return self._problems.at(self._file, line, node)
+
+    def _note(self, message: str, line: int | None, node: str | None = None) -> None:
+        self._problems.append(Problem(message, str(self._file), line, node))
+
+    def _table(self, value: Any, line: int | None, owner: str | None) -> Table:
+        if value is not None and not isinstance(value, Table):
+            self._note(f'expected "name: value" entries here, not {value!r:.40}', line, owner)
+        return value if isinstance(value, Table) else Table()
+
+    def _keys(self, value: Any, allowed: Sequence[str], line: int | None, owner: str | None = None) -> Table:
+        """A mapping with fixed keys, in lower case."""
+        given, found = self._table(value, line, owner), Table()
+        for key in given:
+            if key.lower() not in allowed:
+                self._note(f'unknown key "{key}"{suggest(key, allowed)}', given.lines[key], owner)
+            elif key.lower() in found:
+                self._note(
+                    f'"{key}" is repeated; it is also on line {found.lines[key.lower()]}',
+                    given.lines[key],
+                    owner,
+                )
+            else:
+                found[key.lower()], found.lines[key.lower()] = given[key], given.lines[key]
+        return found
+
+    def _section(self, keys: Table, key: str) -> Table:
+        """A mapping whose keys are the user's names."""
+        section = self._table(keys.get(key), keys.lines.get(key), key)
+        for name in section:
+            if not name.isidentifier():
+                self._note(
+                    f'"{name}" cannot be a name; use letters, digits and _, and no digit first',
+                    section.lines[name],
+                )
+        return section
+
+    def _setting(
+        self, keys: Table, key: str, kind: Any, limits: Range | None = None, owner: str | None = None
+    ) -> Any:
+        if keys.get(key) is not None:
+            with self._at(keys.lines[key], f"{owner}: {key}" if owner else key):
+                return literals.convert(keys[key], kind, limits)
+        return None
+
+    def _choice(self, keys: Table, key: str, choices: Sequence[str], owner: str | None = None) -> Any:
+        if keys.get(key) is not None:
+            with self._at(keys.lines[key], f"{owner}: {key}" if owner else key):
+                return literals.choose(keys[key], choices)
+        return None
+
+    def _graph(self, keys: Table, outer: Mapping[str, _Subflow]) -> Graph:
+        inputs, nodes, outputs, subflows = (
+            self._section(keys, key) for key in ("inputs", "nodes", "outputs", "subflows")
+        )
+        if len(nodes) > MOST_NODES:
+            raise WorkflowError(
+                [Problem(f"there are more nodes than the limit of {MOST_NODES:,}", str(self._file))]
+            )
+        visible = dict(outer)
+        visible |= {name: _Subflow(subflows[name], subflows.lines[name], visible) for name in subflows}
+        for name in subflows:
+            with self._at(subflows.lines[name], name):
+                self._subflow(name, visible[name])
+        for name in nodes.keys() & inputs.keys():
+            self._note("an input has this name too", nodes.lines[name], name)
+        read = {name: self._node(name, nodes[name], nodes.lines[name], visible) for name in nodes}
+        declared = {name: self._input(name, inputs[name], inputs.lines[name]) for name in inputs}
+        results = {}
+        for name in outputs:
+            with self._at(outputs.lines[name], name):
+                results[name] = _value(outputs[name])
+                if not isinstance(results[name], Reference):
+                    raise OpError(f'an output is a reference, such as "${outputs[name]}"')
+                wiring.check_reference(results[name], declared, read)
+        if not nodes and not outputs and not self._problems:
+            self._note('there are no "nodes"', keys.lines.get("nodes"))
+        return Graph(
+            self._file,
+            declared,
+            wiring.connect(declared, read, self._file, self._problems),
+            results,
+            self._setting(keys, "description", str) or "",
+            tuple(self._setting(keys, "device", list[str]) or ()) or None,
+            self._choice(keys, "precision", PRECISIONS),
+        )
+
+    def _subflow(self, name: str, subflow: _Subflow) -> Graph:
+        if any(subflow is each for each in self._reading):
+            raise OpError(f'the subflow "{name}" uses itself')
+        if len(self._reading) >= MOST_NESTING:
+            raise OpError(f"subflows are nested deeper than the limit of {MOST_NESTING}")
+        if subflow.graph is None:
+            self._reading.append(subflow)
+            subflow.graph = self._graph(
+                self._keys(subflow.content, _SUBFLOW_KEYS, subflow.line, name), subflow.visible
+            )
+            self._reading.pop()
+        return subflow.graph
+
+    def _input(self, name: str, content: Any, line: int) -> Input:
+        keys = self._keys(content, _INPUT_KEYS, line, name)
+        if keys.get("type") is None:
+            self._note(f'an input needs a "type": {", ".join(INPUT_TYPES)}', line, name)
+        kind = self._choice(keys, "type", tuple(INPUT_TYPES), name)
+        low, high = (self._setting(keys, key, float, owner=name) for key in ("min", "max"))
+        found = Input(
+            name,
+            kind or "tensor",
+            None,
+            self._setting(keys, "help", str, owner=name) or "",
+            Range(low, high),
+            line=line,
+        )
+        with self._at(line, name):
+            if keys.get("dtype") is not None:
+                found = replace(found, dtype=dtype_named(keys["dtype"]))
+            if keys.get("shape") is not None:
+                found = replace(found, shape=tuple(map(_size, literals.convert(keys["shape"], list[str]))))
+            if keys.get("choices") is not None:
+                found = replace(
+                    found, choices=tuple(host_input(found, each) for each in _listed(keys["choices"]))
+                )
+        with self._at(keys.lines.get("default", line), name):
+            if keys.get("default") is not None and kind:
+                found = replace(found, default=host_input(found, _value(keys["default"], wired=False)))
+        return found
+
+    def _node(self, name: str, content: Any, line: int, subflows: Mapping[str, _Subflow]) -> Node | None:
+        keys = self._keys(content, _NODE_KEYS, line, name)
+        with self._at(keys.lines.get("op", line), name):
+            if keys.get("op") is None:
+                raise OpError('a node needs an "op"')
+            op = find_op(literals.convert(keys["op"], str), self._opset)
+            given = self._table(keys.get("with"), keys.lines.get("with"), name)
+            ports = self._ports(op, given, name, line, subflows)
+            args: Any = keys.get("args") or ()
+            if args and not (op.takes_args and isinstance(args, Table | list)):
+                raise OpError(
+                    '"args" is a mapping or a list' if op.takes_args else f'{op.name} takes no "args"'
+                )
+            return Node(
+                name,
+                op,
+                dict(ports),
+                {key: _value(args[key]) for key in args}
+                if isinstance(args, Table)
+                else list(map(_value, args)),
+                tuple(self._setting(keys, "device", list[str], owner=name) or ()) or None,
+                self._choice(keys, "precision", PRECISIONS, name),
+                tuple(
+                    each.removeprefix("$")
+                    for each in self._setting(keys, "after", list[str], owner=name) or ()
+                ),
+                bool(self._setting(keys, "bypass", bool, owner=name)),
+                line=line,
+                port_lines=ports.lines,
+            )
+        return None
+
+    def _ports(self, op: Op, given: Table, node: str, line: int, subflows: Mapping[str, _Subflow]) -> Table:
+        ports, misspelt = Table(), False
+        for key in given:
+            with self._at(given.lines[key], node):
+                port = op.port(key)
+                if port is None:
+                    misspelt = True
+                    raise OpError(
+                        f'{op.name} has no port "{key}"{suggest(key, (each.name for each in op.ports))}'
+                    )
+                if port.name in ports.lines:
+                    raise OpError(f'"{key}" is repeated; it is also on line {ports.lines[port.name]}')
+                if given[key] is not None and not (port.variadic and given[key] == []):
+                    ports.lines[port.name] = given.lines[key]
+                    ports[port.name] = self._port_value(port, _value(given[key]), subflows)
+        for port in op.ports:
+            if port.required and not misspelt and port.name not in ports.lines:
+                self._note(f'{op.name} needs a value for "{port.name}"', line, node)
+        return ports
+
+    def _port_value(self, port: Port, value: Any, subflows: Mapping[str, _Subflow]) -> Any:
+        if port.annotation is Body and not str(value).lower().endswith((".yaml", ".yml", ".onnx")):
+            if not isinstance(value, str) or value not in subflows:
+                raise OpError(f'there is no subflow "{value}"{suggest(value, subflows)}')
+            return self._subflow(value, subflows[value])
+        if (
+            port.takes_tensor
+            and isinstance(value, str)
+            and value.isidentifier()
+            and value not in ("inf", "nan", "true", "false")
+        ):
+            raise OpError(f'{port.name}: "{value}" is text; did you mean "${value}"?')
+        return value if port.takes_tensor or any(references(value)) else host_value(port, value)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _size(text: str) -> int | str | None:
+    return int(text) if text.isdecimal() else text if text.isidentifier() and text != "None" else None
+
+
+def _value(given: Any, *, wired: bool = True) -> Any:
+    """A port's value, with references and exact tensors recognised."""
+    if isinstance(given, list):
+        return [_value(item, wired=wired) for item in given]
+    if isinstance(given, dict):
+        return literals.exact_array({key.lower(): item for key, item in given.items()})
+    if not isinstance(given, str):
+        return given
+    if wired and given.startswith("$") and not given.startswith("$$"):
+        return Reference.parse(given[1:])
+    return given.replace("$$", "$")
