@@ -1,8 +1,10 @@
 """Errors that say where: file, line and node."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from clflow.devices import DeviceError
 from clflow.ops.errors import OpError
@@ -16,7 +18,8 @@ class Problem:
     node: str | None = None
 
     def __str__(self) -> str:
-        place = f"{self.file}:{self.line}" if self.line else self.file
+        file = self.file.removeprefix(f"{Path.cwd()}{os.sep}")
+        place = f"{file}:{self.line}" if self.line else file
         return ": ".join(part for part in (place, self.node, self.message) if part)
 
 

@@ -50,7 +50,7 @@ class KernelCache:
             new = [source for source in dict.fromkeys(sources) if source not in self._built]
             for prelude in dict.fromkeys(source.prelude for source in new):
                 batch = [source for source in new if source.prelude == prelude]
-                kernels = [source.text.replace("KERNEL", source.name, 1) for source in batch]
+                kernels = [source.text.replace("KERNEL", source.name) for source in batch]
                 with translated_errors(f"building kernels for {self._device}"):
                     program = cl.Program(self._context, "\n".join([prelude, *kernels]))
                     program.build(["-w"], devices=[self._device._native])

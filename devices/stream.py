@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from clflow.devices.driver import cl, translated_errors
 from clflow.devices.errors import DeviceError
@@ -80,7 +80,7 @@ class Stream:
         return stream
 
     def _attach(self, context: Context, queue: cl.CommandQueue | None, timed: bool) -> None:
-        properties = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
+        properties: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
         self.device: Device = context.device
         self.native = queue or cl.CommandQueue(context.native, self.device._native, properties)
         self._context = context

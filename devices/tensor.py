@@ -153,6 +153,4 @@ class Tensor:
 
     def _require_like(self, other: Tensor | NDArray[Any]) -> None:
         if (other.dtype, other.shape) != (self.dtype, self.shape):
-            raise ValueError(
-                f"expected {self.dtype} {list(self.shape)}, not {other.dtype} {list(other.shape)}"
-            )
+            raise ValueError(f"expected {self.dtype} {list(self.shape)}, not {other.dtype} {list(other.shape)}")

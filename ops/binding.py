@@ -34,9 +34,7 @@ def bind(op: Op, given: Mapping[str, Any]) -> dict[str, Any]:
             bound[port.name] = host_value(port, found)
         else:
             items = found if port.variadic and isinstance(found, list) else [found]
-            groups.setdefault(port.type_variable or f"own {port.name}", []).extend(
-                (port, item) for item in items
-            )
+            groups.setdefault(port.type_variable or f"own {port.name}", []).extend((port, item) for item in items)
             bound[port.name] = []
     for group in groups.values():
         dtype = _shared_dtype(group)

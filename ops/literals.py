@@ -114,9 +114,7 @@ def to_array(literal: Any, dtype: DType) -> NDArray[Any]:
 def exact_array(form: dict[str, Any]) -> NDArray[Any]:
     """The array of {dtype, shape, values}. A single value fills the shape."""
     if not {"dtype", "values"} <= form.keys() <= {"dtype", "shape", "values"}:
-        raise OpError(
-            f"a tensor is written as {{dtype, shape, values}}, not with {', '.join(map(str, form))}"
-        )
+        raise OpError(f"a tensor is written as {{dtype, shape, values}}, not with {', '.join(map(str, form))}")
     array = to_array(form["values"], dtype_named(form["dtype"]))
     shape = convert(form.get("shape", array.shape), list[int], Range(0))
     if array.size == math.prod(shape):

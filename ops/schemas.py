@@ -16,14 +16,14 @@ from clflow.ops.ports import Arguments, Body, Op, Port
 from clflow.ops.primitives.lazy import DType, Lazy
 from clflow.ops.primitives.types import DTYPES
 
-_ATTRIBUTE_TYPES: dict[str, Any] = {
-    "INT": int,
-    "FLOAT": float,
-    "STRING": str,
-    "INTS": list[int],
-    "FLOATS": list[float],
-    "STRINGS": list[str],
-    "GRAPH": Body,
+_ATTRIBUTE_TYPES: dict[Any, Any] = {
+    OpSchema.AttrType.INT: int,
+    OpSchema.AttrType.FLOAT: float,
+    OpSchema.AttrType.STRING: str,
+    OpSchema.AttrType.INTS: list[int],
+    OpSchema.AttrType.FLOATS: list[float],
+    OpSchema.AttrType.STRINGS: list[str],
+    OpSchema.AttrType.GRAPH: Body,
 }
 _TYPE_NAMES = {
     f"tensor({onnx.TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(dtype)).lower()})": dtype
@@ -70,9 +70,7 @@ def describe(name: str, opset: int, function: Callable[..., Any]) -> Op:
     }
 
     def call(ports: dict[str, Any], args: Arguments, outputs: int | None) -> Any:
-        positional = [
-            item for port in inputs for item in (ports[port.name] if port.variadic else [ports[port.name]])
-        ]
+        positional = [item for port in inputs for item in (ports[port.name] if port.variadic else [ports[port.name]])]
         extras = {"opset": opset, "args": args, "outputs": outputs or len(schema.outputs)}
         named = {keyword: extra for keyword, extra in extras.items() if keyword in parameters}
         for keyword, port in attributes.items():
@@ -83,9 +81,7 @@ def describe(name: str, opset: int, function: Callable[..., Any]) -> Op:
                 raise OpError(f'{name} does not support "{port.name}" at this value', port.name)
         return function(*positional, **named)
 
-    single = [
-        output.name for output in schema.outputs if output.option != OpSchema.FormalParameterOption.Variadic
-    ]
+    single = [output.name for output in schema.outputs if output.option != OpSchema.FormalParameterOption.Variadic]
     summary = re.split(r"(?<=[a-z)]{2}\.)\s|\n\n", (schema.doc or "").strip())[0]
     ports = (*inputs, *attributes.values())
     return Op(name, " ".join(summary.split()), ports, tuple(single), call, takes_args="args" in parameters)
@@ -106,6 +102,6 @@ def _input_port(schema: OpSchema, formal: OpSchema.FormalParameter) -> Port:
 
 def _attribute_port(attribute: OpSchema.Attribute, hint: Any) -> Port:
     narrowed = hint == DType or typing.get_origin(hint) is Literal
-    annotation = hint if narrowed else _ATTRIBUTE_TYPES.get(attribute.type.name, np.ndarray)
+    annotation = hint if narrowed else _ATTRIBUTE_TYPES.get(attribute.type, np.ndarray)
     default = attribute_value(attribute.default_value) if attribute.default_value.type else None
     return Port(attribute.name, annotation, attribute.required, default)

@@ -38,9 +38,7 @@ class Frame:
                     return known[spelling]
         names = {*graph.inputs, *(node.name for node in graph.nodes)}
         candidates = (Reference(name), Reference(f"/{name}"), Reference.parse(name))
-        return next(
-            (each for each in candidates if each.name in names and "/" not in (each.port or "")), None
-        )
+        return next((each for each in candidates if each.name in names and "/" not in (each.port or "")), None)
 
     def names(self) -> list[str]:
         """All that `keep` could ask of it."""

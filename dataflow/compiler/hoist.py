@@ -37,9 +37,7 @@ def hoist(steps: Sequence[Step], outputs: Sequence[Storage]) -> tuple[list[Step]
     for step in steps:
         if step.target not in replayed:
             step.target.recipe = _recipe(step)
-    return [step for step in steps if step.target not in replayed], [
-        step for step in steps if step.target in replayed
-    ]
+    return [step for step in steps if step.target not in replayed], [step for step in steps if step.target in replayed]
 
 
 def _recipe(step: Step) -> str:
@@ -48,9 +46,7 @@ def _recipe(step: Step) -> str:
         [step.target.recipe, step.target.nbytes, *(read.recipe for read in step.reads)],
     )
     if kernel:
-        scalars = (
-            argument.tobytes().hex() for argument in kernel.arguments if isinstance(argument, np.generic)
-        )
+        scalars = (argument.tobytes().hex() for argument in kernel.arguments if isinstance(argument, np.generic))
         parts += [kernel.source.text, str(kernel.global_size), *scalars]
     return hashlib.blake2b(repr(parts).encode()).hexdigest()
 

@@ -25,7 +25,7 @@ from clflow.ops.kernels.task import (
     Scalar,
     Task,
 )
-from clflow.ops.kernels.writer import prelude
+from clflow.ops.kernels.templates import prelude
 from clflow.ops.primitives import affine
 from clflow.ops.primitives.affine import Affine, Shape
 from clflow.ops.primitives.kinds import (
@@ -86,9 +86,7 @@ class _Lowering:
     def __init__(self, order: Sequence[Lazy], outputs: Sequence[Lazy], fusion: Fusion, settings: Settings):
         self.result, self.fusion, self._settings = Lowered(), fusion, settings
         self._replicas: dict[tuple[Lazy, Device], Storage] = {}
-        self._whole = {
-            part: tensor for tensor in order if tensor.primitive == Scatter() for part in tensor.sources
-        }
+        self._whole = {part: tensor for tensor in order if tensor.primitive == Scatter() for part in tensor.sources}
         raws = [tensor for tensor in order if isinstance(tensor.primitive, Raw)]
         self._exact = {*outputs, *raws, *(source.unreshaped for raw in raws for source in raw.sources)}
 
@@ -134,9 +132,7 @@ class _Lowering:
 
     def _add_raw(self, tensor: Lazy, raw: Raw) -> None:
         device = tensor.origin.device
-        reads = [
-            self.storage(self.result.layouts[source.unreshaped].base, device) for source in tensor.sources
-        ]
+        reads = [self.storage(self.result.layouts[source.unreshaped].base, device) for source in tensor.sources]
         self._allocate(tensor, None)
         source = Source(raw.text, prelude(family_for(device, self._settings.family).name), tensor.origin.name)
         target = self.result.homes[tensor]
@@ -160,25 +156,17 @@ class _Lowering:
             work[member.origin] += flops(member)
         nodes = dict(sorted(work.items(), key=lambda entry: (-entry[1], entry[0].name)))
         task = Task(next(iter(nodes)).name, tuple(group.sizes), group.reduced, value, target)
-        reads = [
-            access for access in task.accesses if access is not target and isinstance(access.memory, Storage)
-        ]
-        memories = [
-            each for each in dict.fromkeys(read.memory for read in reads) if isinstance(each, Storage)
-        ]
+        reads = [access for access in task.accesses if access is not target and isinstance(access.memory, Storage)]
+        memories = [each for each in dict.fromkeys(read.memory for read in reads) if isinstance(each, Storage)]
         home = self.result.homes[whole]
         operands = (task.product.left, task.product.right) if task.product else ()
         # In place is safe where each element is read only at the position that then writes it.
         elsewhere = {
             read.memory
             for read in reads
-            if read.indices
-            or read in operands
-            or (read.strides, read.offset) != (target.strides, target.offset)
+            if read.indices or read in operands or (read.strides, read.offset) != (target.strides, target.offset)
         }
-        alike = [
-            each for each in memories if each.dtype == home.dtype and each not in elsewhere and root is whole
-        ]
+        alike = [each for each in memories if each.dtype == home.dtype and each not in elsewhere and root is whole]
         kernel = family_for(home.device, self._settings.family).kernel(task)
         self.result.steps.append(Step(home, memories, nodes, kernel, alike))
 
@@ -212,9 +200,7 @@ class _Expressions:
         inner = self._group.members[tensor, mapping]
         match tensor.primitive:
             case Map(function):
-                return Apply(
-                    function, tuple(self.read(source, inner) for source in tensor.sources), tensor.dtype
-                )
+                return Apply(function, tuple(self.read(source, inner) for source in tensor.sources), tensor.dtype)
             case Gather():
                 return self.indexed(tensor.sources[0], tensor, mapping)
             case Reduce(function):
@@ -223,8 +209,7 @@ class _Expressions:
                 left, right = tensor.sources
                 first_panel = mapping[:batch] + (affine.ZERO,) * (right.rank - batch)
                 axes = [
-                    tuple(terms[0][0] for _, terms in part if terms)
-                    for part in (mapping[:batch], mapping[batch:-1])
+                    tuple(terms[0][0] for _, terms in part if terms) for part in (mapping[:batch], mapping[batch:-1])
                 ]
                 column = mapping[-1][1][0][0]
                 return Product(
@@ -240,9 +225,7 @@ class _Expressions:
     def access(self, tensor: Lazy, mapping: Affine) -> Access:
         layout = self._lowering.result.layouts[tensor]
         strides, offset = affine.addresses(mapping, layout.strides, len(self._group.sizes))
-        return Access(
-            self._lowering.storage(layout.base, self._device), tensor.dtype, strides, layout.offset + offset
-        )
+        return Access(self._lowering.storage(layout.base, self._device), tensor.dtype, strides, layout.offset + offset)
 
     def indexed(self, stored: Lazy, user: Lazy, mapping: Affine) -> Access:
         """The access of a Gather or a Write to the tensor `stored`."""
@@ -257,7 +240,5 @@ class _Expressions:
 
 def _require_addressable(tensor: Lazy) -> None:
     if tensor.size > MOST_ELEMENTS:
-        message = (
-            f"a tensor of {tensor} is over the limit of {MOST_ELEMENTS:,} elements; work on smaller parts"
-        )
+        message = f"a tensor of {tensor} is over the limit of {MOST_ELEMENTS:,} elements; work on smaller parts"
         raise WorkflowError([Problem(message, tensor.origin.file, tensor.origin.line, tensor.origin.name)])

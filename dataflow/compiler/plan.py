@@ -48,14 +48,10 @@ def make_plan(
     roots = [_computed(root.unreshaped) for root in pack_panels(roots, settings.family)]
     order = ancestry(roots)
     lowered = lower(order, roots, fuse(order, roots, enabled="fuse" in passes), settings)
-    outputs = [
-        Output(lowered.homes[root], each.dtype, each.shape) for root, each in zip(roots, wanted, strict=False)
-    ]
+    outputs = [Output(lowered.homes[root], each.dtype, each.shape) for root, each in zip(roots, wanted, strict=False)]
     storages = {output.storage for output in outputs}
     once, steps = hoist(lowered.steps, list(storages))
-    timetable = schedule(
-        steps, storages, concurrent=settings.mode != "sequential", reuse="reuse_buffers" in passes
-    )
+    timetable = schedule(steps, storages, concurrent=settings.mode != "sequential", reuse="reuse_buffers" in passes)
     return Plan(once, steps, timetable, outputs, lowered)
 
 

@@ -77,12 +77,7 @@ def report(
     def describe(origin: Origin) -> NodeReport:
         name, named = origin.name, tensors[origin]
         outputs = {port: _output(each, layouts.get(each.serial)) for port, each in named.items()}
-        folded = (
-            named
-            and name not in kernels
-            and all(each.known for each in named.values())
-            and not workspace[name]
-        )
+        folded = named and name not in kernels and all(each.known for each in named.values()) and not workspace[name]
         return NodeReport(
             name,
             origin.op,

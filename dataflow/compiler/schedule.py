@@ -29,9 +29,7 @@ class Schedule:
     waits: list[list[int]]
 
 
-def schedule(
-    steps: Sequence[Step], outputs: Collection[Storage], *, concurrent: bool, reuse: bool
-) -> Schedule:
+def schedule(steps: Sequence[Step], outputs: Collection[Storage], *, concurrent: bool, reuse: bool) -> Schedule:
     lanes = _assign_lanes(steps, _MOST_STREAMS if concurrent else 1)
     scratch = _place(steps, lanes, outputs, reuse)
     return Schedule(lanes, scratch, _derive_waits(steps, lanes, scratch))
@@ -44,12 +42,8 @@ def _assign_lanes(steps: Sequence[Step], most: int) -> list[Lane]:
     tail: dict[Lane, int] = {}
     for place, step in enumerate(steps):
         device = step.target.device
-        producers = sorted(
-            (writer[read] for read in (*step.reads, step.target) if read in writer), reverse=True
-        )
-        open_lanes = [
-            lanes[each] for each in producers if lanes[each][0] is device and tail[lanes[each]] == each
-        ]
+        producers = sorted((writer[read] for read in (*step.reads, step.target) if read in writer), reverse=True)
+        open_lanes = [lanes[each] for each in producers if lanes[each][0] is device and tail[lanes[each]] == each]
         own = [(device, number) for number in range(most)]
         lanes.append(open_lanes[0] if open_lanes else min(own, key=lambda lane: tail.get(lane, -1)))
         writer[step.target] = tail[lanes[-1]] = place
@@ -65,11 +59,7 @@ def _place(
     idle: dict[Lane, list[Scratch]] = defaultdict(list)
     for place, step in enumerate(steps):
         target, spare = step.target, idle[lanes[place]]
-        dying = [
-            read
-            for read in dict.fromkeys(step.reads)
-            if reuse and read in scratch and last_read[read] == place
-        ]
+        dying = [read for read in dict.fromkeys(step.reads) if reuse and read in scratch and last_read[read] == place]
         if target not in scratch and target not in outputs:
             if overwritten := next((each for each in step.overwritable if each in dying), None):
                 dying.remove(overwritten)
@@ -87,9 +77,7 @@ def _place(
     return scratch
 
 
-def _derive_waits(
-    steps: Sequence[Step], lanes: Sequence[Lane], scratch: dict[Storage, Scratch]
-) -> list[list[int]]:
+def _derive_waits(steps: Sequence[Step], lanes: Sequence[Lane], scratch: dict[Storage, Scratch]) -> list[list[int]]:
     """A read waits for the buffer's writer; a write, for its writer and all its readers."""
     writer: dict[object, int] = {}
     readers: dict[object, list[int]] = defaultdict(list)
@@ -99,13 +87,9 @@ def _derive_waits(
         lane, target = lanes[place], scratch.get(step.target, step.target)
         reads = [scratch.get(read, read) for read in step.reads]
         hazards = {writer[buffer] for buffer in (*reads, target) if buffer in writer} | set(readers[target])
-        latest = {
-            lanes[each]: each for each in sorted(hazards) if lanes[each] != lane
-        }  # streams run in order
+        latest = {lanes[each]: each for each in sorted(hazards) if lanes[each] != lane}  # streams run in order
         # A copy reads on its source's device, where what this lane has already waited for does not count.
-        needed = [
-            each for other, each in latest.items() if not step.kernel or each > awaited.get((lane, other), -1)
-        ]
+        needed = [each for other, each in latest.items() if not step.kernel or each > awaited.get((lane, other), -1)]
         for each in needed:
             awaited[lane, lanes[each]] = max(each, awaited.get((lane, lanes[each]), -1))
         waits.append(needed)

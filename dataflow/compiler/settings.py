@@ -57,9 +57,7 @@ class Settings:
         problems.refuse()
         passes = frozenset(PASSES if optimize else ()) - {choose(name, PASSES) for name in without}
         kept = (keep,) if isinstance(keep, str) else tuple(keep)
-        return cls(
-            default, bool(device), exactness, bool(precision), str(mode), passes, kept, bool(profile), family
-        )
+        return cls(default, bool(device), exactness, bool(precision), str(mode), passes, kept, bool(profile), family)
 
 
 def _with_bodies(graph: Graph, seen: set[Graph]) -> Iterator[Graph]:

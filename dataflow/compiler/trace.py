@@ -50,9 +50,7 @@ class Traced:
 
     def results(self) -> list[Lazy]:
         """Every tensor that the run must leave behind."""
-        written = [
-            tensor for _, sink in self.sinks for tensor in (sink.tensor, sink.when) if tensor is not None
-        ]
+        written = [tensor for _, sink in self.sinks for tensor in (sink.tensor, sink.when) if tensor is not None]
         return [*self.outputs.values(), *written, *(failed for _, failed in self.guards)]
 
 
@@ -129,9 +127,7 @@ class _Tracer:
         return found
 
     @contextmanager
-    def _reporting(
-        self, line_of: Callable[[str | None], int | None], graph: Graph, name: str
-    ) -> Iterator[None]:
+    def _reporting(self, line_of: Callable[[str | None], int | None], graph: Graph, name: str) -> Iterator[None]:
         try:
             yield
         except UnknownError:
@@ -154,11 +150,7 @@ class _Tracer:
         self._traced.nodes[origin] = None
         with self._reporting(node.line_of, graph, origin.name), tracing(origin, self):
             if len(self._traced.nodes) > 10 * MOST_NODES:
-                raise (
-                    UnknownError
-                    if self._problems
-                    else OpError(f"bodies expand to over {10 * MOST_NODES:,} nodes")
-                )
+                raise (UnknownError if self._problems else OpError(f"bodies expand to over {10 * MOST_NODES:,} nodes"))
             if node.op.role != "device" and frame.prefix:
                 raise OpError(f"{node.op.name} belongs in the workflow itself, not in a body")
             if node.after and node.op.role == "device":
@@ -175,9 +167,7 @@ class _Tracer:
             return _bypassed(node, frame)
         ports, args = frame.resolve(dict(node.ports)), frame.resolve(node.args)
         bodies = {
-            port.name: self._body(ports[port.name], frame)
-            for port in op.ports
-            if port.annotation in (Body, Model)
+            port.name: self._body(ports[port.name], frame) for port in op.ports if port.annotation in (Body, Model)
         }
         _check_args(args, list(bodies.values()))
         ports |= {name: partial(self._call, body, f"{origin.name}/") for name, body in bodies.items()}
@@ -189,15 +179,9 @@ class _Tracer:
             return Outputs()
         results = Outputs(result if isinstance(result, dict) else _named(result, op.outputs))
         if len(results) < (node.outputs or 0):
-            raise OpError(
-                f"{op.name} gives {len(results)} of the {node.outputs} outputs that the model asks for"
-            )
-        if "float64" not in origin.device.precisions and any(
-            each.dtype == "float64" for each in results.values()
-        ):
-            raise OpError(
-                f"{origin.device} has no float64; Cast to float32, or give this node another device"
-            )
+            raise OpError(f"{op.name} gives {len(results)} of the {node.outputs} outputs that the model asks for")
+        if "float64" not in origin.device.precisions and any(each.dtype == "float64" for each in results.values()):
+            raise OpError(f"{origin.device} has no float64; Cast to float32, or give this node another device")
         return results
 
     def _body(self, given: Any, frame: Frame) -> Graph:
@@ -212,9 +196,7 @@ class _Tracer:
         inputs = {}
         for name, declared in body.inputs.items():
             try:
-                inputs[name] = _argument(
-                    declared, declared.default if given.get(name) is None else given[name]
-                )
+                inputs[name] = _argument(declared, declared.default if given.get(name) is None else given[name])
             except OpError as error:
                 raise OpError(f"args: {name}: {error}") from None
         outputs = self._graph(body, prefix, inputs)

@@ -25,9 +25,7 @@ _FIELDS = ("stem", "name", "index")
 def placeholders(template: str) -> set[str]:
     """Check a path template, and return the fields in it."""
     try:
-        fields = {
-            (name, spec or "") for _, name, spec, _ in string.Formatter().parse(template) if name is not None
-        }
+        fields = {(name, spec or "") for _, name, spec, _ in string.Formatter().parse(template) if name is not None}
     except ValueError as error:
         raise OpError(f'"{template}" has a stray brace; write {{{{ or }}}} for a real one') from error
     for name, spec in fields:
@@ -37,10 +35,15 @@ def placeholders(template: str) -> set[str]:
             raise OpError(f'"{{{name}:{spec}}}" is not allowed; only a width is, as in {{index:04}}')
     if "\0" in template or not Path(template).name:
         raise OpError(f"{template!r} is not a file name")
-    leaves = Path(template).is_absolute() or os.path.normpath(template).split(os.sep)[0] == ".."  # noqa: PTH206
-    if leaves and not isinstance(template, Typed):
-        raise OpError(f'"{template}" leaves the output folder; choose the folder with --out')
+    _require_inside(Path(template), template)
     return {name for name, _ in fields}
+
+
+def _require_inside(path: Path, template: str) -> None:
+    """Only whoever runs the workflow may send a result outside the output folder."""
+    leaves = path.is_absolute() or Path(os.path.normpath(path)).parts[:1] == ("..",)
+    if leaves and not isinstance(template, Typed):
+        raise OpError(f'"{path}" leaves the output folder; choose the folder with --out')
 
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:
@@ -66,12 +69,8 @@ class Destinations:
     def path(self, template: str, label: Label) -> Path:
         filled = Path(template.format(stem=label.stem, name=label.file_name, index=label.index))
         below = label.folder if placeholders(template) else Path()
-        path = self._folder / filled.parent / below / filled.name
-        if not isinstance(template, Typed) and not Path(os.path.abspath(path)).is_relative_to(
-            os.path.abspath(self._folder)
-        ):
-            raise OpError(f"{path} is outside the output folder")
-        return path
+        _require_inside(filled, template)  # a file can be named so that its stem is ".."
+        return self._folder / filled.parent / below / filled.name
 
     def claim(self, path: Path, owner: str) -> None:
         real = path.resolve()
@@ -109,9 +108,5 @@ class Collector:
         with self._rows:
             self._rows.flush()
             shape, dtype = (self._count, *self._empty.shape[1:]), self._empty.dtype
-            rows = (
-                np.memmap(self._rows, dtype, "r", shape=shape)
-                if self._rows.tell()
-                else np.empty(shape, dtype)
-            )
+            rows = np.memmap(self._rows, dtype, "r", shape=shape) if self._rows.tell() else np.empty(shape, dtype)
             write_whole(self.path, lambda draft: self._save(Loaded(rows), draft))

@@ -29,9 +29,7 @@ class Executable:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(
-        self, inputs: Mapping[str, Any] | None = None, *, out: str | PathLike[str] = "out"
-    ) -> dict[str, Tensor]:
+    def run(self, inputs: Mapping[str, Any] | None = None, *, out: str | PathLike[str] = "out") -> dict[str, Tensor]:
         """Run one item. The outputs stay on their devices, and stay valid. Write nodes write under `out`."""
         job = self._job(inputs, out)
         if (count := len(job.items.labels)) > 1:
@@ -42,18 +40,14 @@ class Executable:
             raise result.error
         return dict(result.outputs)
 
-    def stream(
-        self, inputs: Mapping[str, Any] | None = None, *, out: str | PathLike[str] = "out"
-    ) -> Iterator[Result]:
+    def stream(self, inputs: Mapping[str, Any] | None = None, *, out: str | PathLike[str] = "out") -> Iterator[Result]:
         """Run every item of the sources, in order. An item that fails has an `error`, and the rest go on."""
         return self._job(inputs, out).results()
 
     def report(self) -> list[NodeReport]:
         """What each node was in the latest run; with its mean time, if compiled with `profile`."""
         engine = self._engine
-        return report(
-            engine.last_nodes, engine.last_plans, profile.mean_seconds(engine.resources.spans or ())
-        )
+        return report(engine.last_nodes, engine.last_plans, profile.mean_seconds(engine.resources.spans or ()))
 
     def write_trace(self, path: str | PathLike[str]) -> None:
         """Write every run so far as a trace that Perfetto opens."""
@@ -75,7 +69,5 @@ class Executable:
             raise ValueError("the executable is closed")
         return self._open_engine
 
-    def _job(
-        self, inputs: Mapping[str, Any] | None, out: str | PathLike[str], save: Sequence[str] = ()
-    ) -> Job:
+    def _job(self, inputs: Mapping[str, Any] | None, out: str | PathLike[str], save: Sequence[str] = ()) -> Job:
         return Job(self._engine, self._steady, inputs or {}, Path(out), save)

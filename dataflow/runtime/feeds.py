@@ -34,8 +34,7 @@ def feeds_of(value: Any, identity: str | None = None, *, callers: bool = False) 
     """An input's value, with a Feed in place of each tensor."""
     if isinstance(value, dict):
         return {
-            name: feeds_of(each, identity and f"{identity} {name}", callers=callers)
-            for name, each in value.items()
+            name: feeds_of(each, identity and f"{identity} {name}", callers=callers) for name, each in value.items()
         }
     return Feed(value, identity, callers=callers) if isinstance(value, np.ndarray | Tensor) else value
 

@@ -55,27 +55,19 @@ class Items:
         for node in graph.with_role("source"):
             with problems.at(graph.file, node.line_of("path"), node.name), suppress(UnknownError):
                 ports = host_ports(node, graph, values)
-                source = node.op.call(
-                    bind(node.op, ports | {"path": locate(ports["path"], graph.file)}), (), None
-                )
+                source = node.op.call(bind(node.op, ports | {"path": locate(ports["path"], graph.file)}), (), None)
                 self.sources[node.name] = (node, source)
                 if source.steady:
                     self._steady[node.name] = _read_steady(node.name, source.items[0], ports, steady)
-        counts = {
-            name: len(source.items) for name, (_, source) in self.sources.items() if len(source.items) > 1
-        }
+        counts = {name: len(source.items) for name, (_, source) in self.sources.items() if len(source.items) > 1}
         if len(set(counts.values())) > 1:
             listed = ", ".join(f"{name} has {count}" for name, count in counts.items())
-            problems.append(
-                Problem(f"sources need equal counts of items, or just one: {listed}", str(graph.file))
-            )
+            problems.append(Problem(f"sources need equal counts of items, or just one: {listed}", str(graph.file)))
         ranked = sorted(
             (source for _, source in self.sources.values()),
             key=lambda each: (len(each.items) == 1, each.steady),
         )
-        self.labels = (
-            _labels(ranked[0]) if ranked else [Label(graph.file.name, 0, graph.file.stem, graph.file.name)]
-        )
+        self.labels = _labels(ranked[0]) if ranked else [Label(graph.file.name, 0, graph.file.stem, graph.file.name)]
         self.skipped = sum(source.skipped for source in ranked)
         self.files = {item.path.resolve() for source in ranked for item in source.items}
 
@@ -86,9 +78,7 @@ class Items:
                 try:
                     loaded = source.items[min(index, len(source.items) - 1)].read()
                 except (OpError, OSError) as error:
-                    raise RunError(
-                        Problem(describe(error), str(self._graph.file), node.line, name)
-                    ) from error
+                    raise RunError(Problem(describe(error), str(self._graph.file), node.line, name)) from error
                 values[name], profile = feeds_of(loaded.value), profile or loaded.profile
         return Read(values, profile)
 
@@ -111,7 +101,5 @@ def _labels(source: Source) -> list[Label]:
     for index, item in enumerate(source.items):
         alone = uses[item.folder, stem(item, item.path.stem).casefold()] == 1
         own = stem(item, item.path.stem if alone else item.path.name)
-        labels.append(
-            Label(item.name, index, own, stem(item, item.path.stem) + item.path.suffix, item.folder)
-        )
+        labels.append(Label(item.name, index, own, stem(item, item.path.stem) + item.path.suffix, item.folder))
     return labels

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -41,11 +41,22 @@ class Result:
 
 @dataclass
 class _Outcome:
+    """An item on its way through the stages."""
+
     label: Label
+    read: Read | None = None
     outputs: dict[str, Tensor] = field(default_factory=dict)
-    error: RunError | None = None
-    files: list[Path] = field(default_factory=list)
+    to_write: list[tuple[Write, Path]] = field(default_factory=list)
     to_collect: list[tuple[Write, Path]] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    error: RunError | None = None
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        try:
+            yield
+        except RunError as error:
+            self.error, self.to_write, self.to_collect = error, [], []
 
 
 class Job:
@@ -87,47 +98,53 @@ class Job:
             problems.append(Problem(f"the output folder {out} cannot be made: a file is in its way"))
         problems.refuse()
 
-    def results(self) -> Iterator[Result]:
-        labels = self.items.labels
-        ahead = _AHEAD if self._engine.settings.mode == "pipeline" and self._several else 0
+    def results(self, *, fail_fast: bool = False) -> Generator[Result, None, None]:
+        """With `fail_fast` nothing is written past a failed item, so no items overlap."""
+        overlap = self._engine.settings.mode == "pipeline" and self._several and not fail_fast
         with ThreadPoolExecutor(2 * _AHEAD, "clflow-io") as pool:
-            start: Callable[..., Future[Any]] = pool.submit if ahead else _at_once
-            reads = deque(start(self.items.read, index) for index in range(min(ahead, len(labels))))
-            writes: deque[Future[_Outcome]] = deque()
-            misfit: WorkflowError | None = None
-            ran = False
+            mapped: Callable[..., Iterator[_Outcome]] = partial(_overlapped, pool) if overlap else map
             try:
-                for label in labels:
-                    if label.index + ahead < len(labels):
-                        reads.append(start(self.items.read, label.index + ahead))
-                    outcome, files = _Outcome(label), []
-                    try:
-                        files = self._compute(outcome, reads.popleft().result())
-                        ran = True
-                    except WorkflowError as error:
-                        misfit, outcome.error = misfit or error, RunError(error.problems[0])
-                    except RunError as error:
-                        outcome.error = error
-                    writes.append(start(_write, outcome, files))
-                    if misfit and not ran:
-                        if label.index + 1 >= min(_TRIES, len(labels)):
-                            raise misfit
-                        continue
-                    while len(writes) > ahead:
-                        yield self._conclude(writes.popleft().result())
-                while writes:
-                    yield self._conclude(writes.popleft().result())
+                for outcome in mapped(_write, self._computed(mapped(self._read, self.items.labels))):
+                    result = self._conclude(outcome)
+                    yield result
+                    if fail_fast and result.error:
+                        return
             finally:
                 for origin, collector in self._collectors.values():
                     with _blaming(origin):
                         collector.finish()
                     self.collected.append(collector.path)
 
-    def _compute(self, outcome: _Outcome, read: Read) -> list[tuple[Write, Path, bytes | None]]:
+    def _read(self, label: Label) -> _Outcome:
+        outcome = _Outcome(label)
+        with outcome.catching():
+            outcome.read = self.items.read(label.index)
+        return outcome
+
+    def _computed(self, outcomes: Iterable[_Outcome]) -> Iterator[_Outcome]:
+        """An item that the workflow does not fit fails alone, unless the first few all do."""
+        held: list[_Outcome] = []
+        misfit, ran = None, False
+        for outcome in outcomes:
+            held.append(outcome)
+            try:
+                with outcome.catching():
+                    if outcome.read:
+                        self._compute(outcome, outcome.read)
+                        ran = True
+            except WorkflowError as error:
+                misfit, outcome.error = misfit or error, RunError(error.problems[0])
+            if ran or not misfit:
+                yield from held
+                held = []
+            elif len(held) >= _TRIES or outcome.label is self.items.labels[-1]:
+                raise misfit
+
+    def _compute(self, outcome: _Outcome, read: Read) -> None:
         """Start the item's kernels, and take the paths of the files to write for it."""
         with _blaming(None):
             computed = self._engine.compute(self.values | read.values)
-        outcome.outputs, label, files = computed.outputs, outcome.label, []
+        outcome.outputs, label = computed.outputs, outcome.label
         for write in [*computed.writes, *self._saves(computed)]:
             with _blaming(write.origin):
                 path, name = self._destinations.path(write.path, label), write.origin.name
@@ -136,8 +153,7 @@ class Job:
                     outcome.to_collect.append((write, path))
                 else:
                     self._destinations.claim(path, f"{name} for {label.name}")
-                    files.append((write, path, read.profile))
-        return files
+                    outcome.to_write.append((write, path))
 
     def _saves(self, computed: Computed) -> Iterator[Write]:
         settings = self._engine.settings
@@ -152,30 +168,25 @@ class Job:
             )
 
     def _conclude(self, outcome: _Outcome) -> Result:
-        try:
-            for write, path in [] if outcome.error else outcome.to_collect:
+        with outcome.catching():
+            for write, path in outcome.to_collect:
                 with _blaming(write.origin):
                     if _wanted(write):
                         array = write.tensor.numpy()
                         if path not in self._collectors:
                             self._collectors[path] = (write.origin, Collector(path, write.save))
                         self._collectors[path][1].add(array)
-        except RunError as error:
-            outcome.error = error
-        return Result(
-            outcome.label.name, {} if outcome.error else outcome.outputs, outcome.error, tuple(outcome.files)
-        )
+        return Result(outcome.label.name, {} if outcome.error else outcome.outputs, outcome.error, tuple(outcome.files))
 
 
-def _write(outcome: _Outcome, files: Sequence[tuple[Write, Path, bytes | None]]) -> _Outcome:
-    try:
-        for write, path, profile in files:
+def _write(outcome: _Outcome) -> _Outcome:
+    with outcome.catching():
+        for write, path in outcome.to_write:
             with _blaming(write.origin):
                 if _wanted(write):
-                    write_whole(path, partial(write.save, Loaded(write.tensor.numpy(), profile)))
+                    loaded = Loaded(write.tensor.numpy(), outcome.read.profile if outcome.read else None)
+                    write_whole(path, partial(write.save, loaded))
                     outcome.files.append(path)
-    except RunError as error:
-        outcome.error = error
     return outcome
 
 
@@ -192,11 +203,12 @@ def _blaming(origin: Origin | None) -> Iterator[None]:
         raise RunError(Problem(describe(error), *place)) from error
 
 
-def _at_once(function: Callable[..., T], *arguments: Any) -> Future[T]:
-    """A pool's `submit`, for the modes that overlap nothing."""
-    future: Future[T] = Future()
-    try:
-        future.set_result(function(*arguments))
-    except RunError as error:
-        future.set_exception(error)
-    return future
+def _overlapped(pool: ThreadPoolExecutor, stage: Callable[[T], _Outcome], items: Iterable[T]) -> Iterator[_Outcome]:
+    """`map`, in order, with a few items under way in the pool."""
+    under_way: deque[Future[_Outcome]] = deque()
+    for item in items:
+        under_way.append(pool.submit(stage, item))
+        if len(under_way) > _AHEAD:
+            yield under_way.popleft().result()
+    while under_way:
+        yield under_way.popleft().result()

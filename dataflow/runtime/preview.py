@@ -45,18 +45,13 @@ def preview(engine: Engine, inputs: Mapping[str, Any]) -> Preview:
     for name, declared in graph.inputs.items():
         if name not in values and declared.shape is not None:
             sizes = (
-                size if isinstance(size, int) else _FREE_SIZE if axis else 1
-                for axis, size in enumerate(declared.shape)
+                size if isinstance(size, int) else _FREE_SIZE if axis else 1 for axis, size in enumerate(declared.shape)
             )
             stand_ins[name] = (FLOAT32 if declared.dtype is None else declared.dtype, tuple(sizes))
     slots = numbered(values, []) | {name: Slot(-1, *stand_in) for name, stand_in in stand_ins.items()}
     traced = trace(graph, slots, engine.settings, engine.load, None)
     # What comes before an unknown size would be stored, so it is planned too.
     complete = None not in traced.nodes.values()
-    wanted = (
-        traced.results()
-        if complete
-        else list(tensors_in([outputs or {} for outputs in traced.nodes.values()]))
-    )
+    wanted = traced.results() if complete else list(tensors_in([outputs or {} for outputs in traced.nodes.values()]))
     assumed = {name: f"{dtype} {describe_shape(shape)}" for name, (dtype, shape) in stand_ins.items()}
     return Preview(report(traced.nodes, [make_plan(wanted, engine.settings, {})]), assumed)

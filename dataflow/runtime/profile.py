@@ -27,9 +27,7 @@ def write_trace(spans: Sequence[Span], path: Path) -> None:
     tracks = {lane: {"pid": devices.index(lane[0]) + 1, "tid": lanes.index(lane) + 1} for lane in lanes}
     events: list[dict[str, Any]] = []
     for (device, number), track in tracks.items():
-        events.append(
-            {"ph": "M", "name": "process_name", **track, "args": {"name": f"{device} {device.full_name}"}}
-        )
+        events.append({"ph": "M", "name": "process_name", **track, "args": {"name": f"{device} {device.full_name}"}})
         events.append({"ph": "M", "name": "thread_name", **track, "args": {"name": f"stream {number}"}})
     times = [span.event.times for span in spans]
     zero = min((start for start, _ in times), default=0)

@@ -37,9 +37,7 @@ class Resources:
     def __init__(self, *, profile: bool):
         self.spans: list[Span] | None = [] if profile else None
         self.streams: dict[Lane, Stream] = {}
-        self.constants: weakref.WeakValueDictionary[tuple[Device, str | None], Buffer] = (
-            weakref.WeakValueDictionary()
-        )
+        self.constants: weakref.WeakValueDictionary[tuple[Device, str | None], Buffer] = weakref.WeakValueDictionary()
         self.latest: dict[Lane, Event] = {}
         self._replays: deque[list[Event]] = deque()
 
@@ -70,9 +68,7 @@ class BoundPlan:
         reads = dict.fromkeys(read for step in plan.steps for read in step.reads)
         self._fed = [read for read in reads if read.slot is not None]
         steady = [read for read in reads if read.recipe is not None and read.slot is None]
-        fixed = {
-            each: held for each in steady if (held := resources.constants.get((each.device, each.recipe)))
-        }
+        fixed = {each: held for each in steady if (held := resources.constants.get((each.device, each.recipe)))}
         missing, once = {each for each in steady if each not in fixed}, list[Step]()
         for step in reversed(plan.once):
             if step.target in missing:
@@ -86,17 +82,14 @@ class BoundPlan:
         for storage in steady:
             fixed[storage] = resources.constants[storage.device, storage.recipe] = made[storage]
         scratch = {
-            each: each.device._context().allocate(each.nbytes)
-            for each in dict.fromkeys(plan.schedule.scratch.values())
+            each: each.device._context().allocate(each.nbytes) for each in dict.fromkeys(plan.schedule.scratch.values())
         }
         fixed |= {storage: scratch[each] for storage, each in plan.schedule.scratch.items()}
         self._submits = [
             self._bind(step, lane, fixed) for step, lane in zip(plan.steps, plan.schedule.lanes, strict=True)
         ]
 
-    def _run_once(
-        self, steps: Sequence[Step], missing: set[Storage], held: Buffers, feeds: Sequence[Feed]
-    ) -> Buffers:
+    def _run_once(self, steps: Sequence[Step], missing: set[Storage], held: Buffers, feeds: Sequence[Feed]) -> Buffers:
         buffers = dict(held)
         for storage in missing:
             if storage.slot is not None:
@@ -107,9 +100,7 @@ class BoundPlan:
                 buffers[storage] = storage.device._context().allocate(storage.nbytes)
         for step in steps:
             after = [event for read in step.reads if (event := buffers[read].written)]
-            event = buffers[step.target].written = self._bind(step, (step.target.device, 0), buffers)(
-                {}, after
-            )
+            event = buffers[step.target].written = self._bind(step, (step.target.device, 0), buffers)({}, after)
             step.target.device._context().hold(event, buffers)
         for buffer in buffers.values():
             if buffer.written:
@@ -130,8 +121,7 @@ class BoundPlan:
             )
         varying = [each for each in kernel.arguments if isinstance(each, Storage) and each not in fixed]
         arguments = [
-            each if isinstance(each, np.generic) else fixed.get(cast(Storage, each))
-            for each in kernel.arguments
+            each if isinstance(each, np.generic) else fixed.get(cast(Storage, each)) for each in kernel.arguments
         ]
         launch = Launch(
             stream._context.kernels.instance(kernel.source), arguments, kernel.global_size, kernel.local_size
@@ -142,9 +132,7 @@ class BoundPlan:
         """Start a run. Returns its outputs, and the events after which the caller's arrays are free again."""
         plan, resources = self.plan, self._resources
         resources.make_room()
-        given = {
-            each: feeds[each.slot].on(each.device)._buffer for each in self._fed if each.slot is not None
-        }
+        given = {each: feeds[each.slot].on(each.device)._buffer for each in self._fed if each.slot is not None}
         arriving = {each: buffer.written for each, buffer in given.items() if buffer.written}
         borrowed = {each for each in self._fed if each.slot is not None and feeds[each.slot].borrowed}
         for storage in dict.fromkeys(output.storage for output in plan.outputs):

@@ -126,9 +126,7 @@ class Engine:
             if isinstance(feed.value, Tensor):
                 feed.value._verify()
         relevant = [
-            (name, value)
-            for name, value in slots.items()
-            if name in self._traced_names or not isinstance(value, str)
+            (name, value) for name, value in slots.items() if name in self._traced_names or not isinstance(value, str)
         ]
         run = _Run((repr(relevant),), feeds)
         given = len(feeds)
@@ -161,9 +159,7 @@ class Engine:
         results = traced.results()
         feeds = run.feeds[len(run.feeds) - len(results) :]
         found = {
-            result: feed.value
-            for result, feed in zip(results, feeds, strict=True)
-            if isinstance(feed.value, Tensor)
+            result: feed.value for result, feed in zip(results, feeds, strict=True) if isinstance(feed.value, Tensor)
         }
         checks = [partial(_raise_if, found[failed], problem) for problem, failed in traced.guards]
 
@@ -202,9 +198,7 @@ class _Cutter:
         engine = self._engine
         traced = trace(engine.graph, slots, engine.settings, engine.load, self._boundary)
         everything = tensors_in([outputs or {} for outputs in traced.nodes.values()])
-        engine.add(
-            self._run, make_plan(traced.results(), engine.settings, self._settled, everything), traced=traced
-        )
+        engine.add(self._run, make_plan(traced.results(), engine.settings, self._settled, everything), traced=traced)
 
     def _boundary(self, live: Sequence[Lazy], asked: Lazy | None) -> NDArray[Any] | None:
         whole = None if asked is None else asked.unreshaped

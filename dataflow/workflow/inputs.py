@@ -1,5 +1,6 @@
 """Check the values given for a workflow's inputs against what it declares."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from os import PathLike, fspath
@@ -9,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.dataflow.errors import Problems
+from clflow.dataflow.errors import Problems, WorkflowError
+from clflow.dataflow.workflow import yaml_text
 from clflow.dataflow.workflow.graph import Graph, Input
 from clflow.devices import Tensor
 from clflow.devices.tensor import native_form
@@ -80,8 +82,7 @@ def resolve_inputs(graph: Graph, given: Mapping[str, Any], *, partial: bool = Fa
                 values[name] = _resolve(declared, value, graph.file)
             elif not partial:
                 raise OpError(
-                    f"this {declared.type} input needs a value"
-                    + (f" ({declared.help})" if declared.help else "")
+                    f"this {declared.type} input needs a value" + (f" ({declared.help})" if declared.help else "")
                 )
     problems.refuse()
     return values
@@ -92,6 +93,8 @@ def _resolve(declared: Input, value: Any, file: Path) -> Any:
         return host_input(declared, value)
     if isinstance(value, str) and value.lower().endswith(tensors.SUFFIXES):
         value = tensors.load(locate(value, file))
+    elif isinstance(value, str):
+        value = _literal(value)
     if declared.type == "bundle":
         if not isinstance(value, Mapping):
             raise OpError("expected a bundle: tensors by name, or an npz or safetensors file")
@@ -105,13 +108,22 @@ def _resolve(declared: Input, value: Any, file: Path) -> Any:
     return tensor
 
 
+def _literal(text: str) -> Any:
+    try:
+        found = yaml_text.parse(text.encode(errors="replace"), "")
+    except WorkflowError as error:
+        raise OpError(error.problems[0].message) from None
+    if found is None or (isinstance(found, str) and not re.fullmatch(r"[-+\d,]+|-?inf|nan", found)):
+        files = ", ".join(tensors.SUFFIXES)
+        raise OpError(f'"{text}" is neither a tensor file ({files}) nor a literal such as [[1, 2], [3, 4]]')
+    return literals.exact_array(found) if isinstance(found, dict) else found
+
+
 def _tensor(declared: Input, value: Any) -> Tensor | NDArray[Any]:
     if isinstance(value, Tensor):
         return value
     if type(value) in (list, tuple, bool, int, float) or isinstance(value, str):
-        return literals.to_array(
-            value, literals.natural_dtype([value]) if declared.dtype is None else declared.dtype
-        )
+        return literals.to_array(value, literals.natural_dtype([value]) if declared.dtype is None else declared.dtype)
     try:
         array = native_form(value)
     except TypeError as error:
@@ -128,8 +140,6 @@ def _cast(array: NDArray[Any], dtype: DType, name: str) -> NDArray[Any]:
         cast = array.astype(dtype)
     rounds = dtype.kind == array.dtype.kind == "f"
     if not (np.array_equal(np.isinf(cast), np.isinf(array)) if rounds else np.array_equal(cast, array)):
-        raise OpError(
-            f"expected {dtype}, and some of these {array.dtype} values do not survive the conversion"
-        )
+        raise OpError(f"expected {dtype}, and some of these {array.dtype} values do not survive the conversion")
     warnings.warn(f"{name}: cast from {array.dtype} to {dtype}", stacklevel=1)
     return cast

@@ -27,26 +27,18 @@ def read_model(file: Path) -> Graph:
         if not model.HasField("graph"):
             raise ValueError("no graph")
     except Exception as error:  # protobuf's errors differ between its implementations
-        what = (
-            "a Git LFS pointer, not the model; run git lfs pull"
-            if pointer
-            else "not an ONNX model, or is cut short"
-        )
+        what = "a Git LFS pointer, not the model; run git lfs pull" if pointer else "not an ONNX model, or is cut short"
         raise WorkflowError([Problem(f"the file is {what}", str(file))]) from error
     return import_model(model, file)
 
 
 def import_model(model: onnx.ModelProto, file: Path) -> Graph:
     """`file` is where errors point, and where external weights are looked for."""
-    opset = next(
-        (each.version for each in model.opset_import if each.domain in _DEFAULT_DOMAINS), DEFAULT_OPSET
-    )
+    opset = next((each.version for each in model.opset_import if each.domain in _DEFAULT_DOMAINS), DEFAULT_OPSET)
     problems, unsupported = Problems(), defaultdict[str, list[str]](list)
     with problems.at(file):
         if opset > DEFAULT_OPSET:
-            raise OpError(
-                f"the model's opset, {opset}, is newer than {DEFAULT_OPSET}, the last that clflow knows"
-            )
+            raise OpError(f"the model's opset, {opset}, is newer than {DEFAULT_OPSET}, the last that clflow knows")
         graph = _Importer(file, opset, problems, unsupported, None).graph(model.graph)
     for message, nodes in unsupported.items():
         others = f" (and {len(nodes) - 1} more like it)" if len(nodes) > 1 else ""
@@ -92,9 +84,7 @@ class _Importer:
         nodes = []
         for number, node in enumerate(graph.node):
             name = self._unique(node.name or f"{node.op_type}_{number}")
-            results = {
-                output: Reference(name, str(place)) for place, output in enumerate(node.output) if output
-            }
+            results = {output: Reference(name, str(place)) for place, output in enumerate(node.output) if output}
             if node.op_type == "Constant" and [each.name for each in node.attribute] == ["value"]:
                 self._tensors[node.output[0]] = self._array(node.attribute[0].t)
                 continue
@@ -104,8 +94,7 @@ class _Importer:
             self._tensors |= results
         # A body's outputs go by position, and may repeat.
         outputs = {
-            str(place) if self._outer else each.name: self._find(each.name)
-            for place, each in enumerate(graph.output)
+            str(place) if self._outer else each.name: self._find(each.name) for place, each in enumerate(graph.output)
         }
         return Graph(self._file, self._inputs, tuple(nodes), outputs, graph.doc_string, tensors=self._tensors)
 

@@ -84,9 +84,7 @@ class _Reader:
             self._note(f'the file must state its version; add "version: {VERSION}"', 1)
         elif (version := self._setting(keys, "version", int, Range(1)) or VERSION) > VERSION:
             # Alone, since a newer file's other keys may well be unknown here.
-            message = (
-                f"the file is version {version}, newer than this clflow reads ({VERSION}); upgrade clflow"
-            )
+            message = f"the file is version {version}, newer than this clflow reads ({VERSION}); upgrade clflow"
             raise WorkflowError([Problem(message, str(self._file), keys.lines["version"])])
         self._opset = self._setting(keys, "opset", int, Range(7, DEFAULT_OPSET)) or DEFAULT_OPSET
         if keys.get("plugins"):
@@ -133,9 +131,7 @@ class _Reader:
                 )
         return section
 
-    def _setting(
-        self, keys: Table, key: str, kind: Any, limits: Range | None = None, owner: str | None = None
-    ) -> Any:
+    def _setting(self, keys: Table, key: str, kind: Any, limits: Range | None = None, owner: str | None = None) -> Any:
         if keys.get(key) is not None:
             with self._at(keys.lines[key], f"{owner}: {key}" if owner else key):
                 return literals.convert(keys[key], kind, limits)
@@ -152,9 +148,7 @@ class _Reader:
             self._section(keys, key) for key in ("inputs", "nodes", "outputs", "subflows")
         )
         if len(nodes) > MOST_NODES:
-            raise WorkflowError(
-                [Problem(f"there are more nodes than the limit of {MOST_NODES:,}", str(self._file))]
-            )
+            raise WorkflowError([Problem(f"there are more nodes than the limit of {MOST_NODES:,}", str(self._file))])
         visible = dict(outer)
         visible |= {name: _Subflow(subflows[name], subflows.lines[name], visible) for name in subflows}
         for name in subflows:
@@ -190,9 +184,7 @@ class _Reader:
             raise OpError(f"subflows are nested deeper than the limit of {MOST_NESTING}")
         if subflow.graph is None:
             self._reading.append(subflow)
-            subflow.graph = self._graph(
-                self._keys(subflow.content, _SUBFLOW_KEYS, subflow.line, name), subflow.visible
-            )
+            subflow.graph = self._graph(self._keys(subflow.content, _SUBFLOW_KEYS, subflow.line, name), subflow.visible)
             self._reading.pop()
         return subflow.graph
 
@@ -216,9 +208,7 @@ class _Reader:
             if keys.get("shape") is not None:
                 found = replace(found, shape=tuple(map(_size, literals.convert(keys["shape"], list[str]))))
             if keys.get("choices") is not None:
-                found = replace(
-                    found, choices=tuple(host_input(found, each) for each in _listed(keys["choices"]))
-                )
+                found = replace(found, choices=tuple(host_input(found, each) for each in _listed(keys["choices"])))
         with self._at(keys.lines.get("default", line), name):
             if keys.get("default") is not None and kind:
                 found = replace(found, default=host_input(found, _value(keys["default"], wired=False)))
@@ -234,22 +224,15 @@ class _Reader:
             ports = self._ports(op, given, name, line, subflows)
             args: Any = keys.get("args") or ()
             if args and not (op.takes_args and isinstance(args, Table | list)):
-                raise OpError(
-                    '"args" is a mapping or a list' if op.takes_args else f'{op.name} takes no "args"'
-                )
+                raise OpError('"args" is a mapping or a list' if op.takes_args else f'{op.name} takes no "args"')
             return Node(
                 name,
                 op,
                 dict(ports),
-                {key: _value(args[key]) for key in args}
-                if isinstance(args, Table)
-                else list(map(_value, args)),
+                {key: _value(args[key]) for key in args} if isinstance(args, Table) else list(map(_value, args)),
                 tuple(self._setting(keys, "device", list[str], owner=name) or ()) or None,
                 self._choice(keys, "precision", PRECISIONS, name),
-                tuple(
-                    each.removeprefix("$")
-                    for each in self._setting(keys, "after", list[str], owner=name) or ()
-                ),
+                tuple(each.removeprefix("$") for each in self._setting(keys, "after", list[str], owner=name) or ()),
                 bool(self._setting(keys, "bypass", bool, owner=name)),
                 line=line,
                 port_lines=ports.lines,
@@ -263,9 +246,7 @@ class _Reader:
                 port = op.port(key)
                 if port is None:
                     misspelt = True
-                    raise OpError(
-                        f'{op.name} has no port "{key}"{suggest(key, (each.name for each in op.ports))}'
-                    )
+                    raise OpError(f'{op.name} has no port "{key}"{suggest(key, (each.name for each in op.ports))}')
                 if port.name in ports.lines:
                     raise OpError(f'"{key}" is repeated; it is also on line {ports.lines[port.name]}')
                 if given[key] is not None and not (port.variadic and given[key] == []):

@@ -24,9 +24,7 @@ def connect(inputs: Mapping[str, Input], nodes: Nodes, file: Path, problems: Pro
                     if node.op.role == "source" and (
                         reference.name in nodes or inputs[reference.name].type == "tensor"
                     ):
-                        raise OpError(
-                            f"files are read before anything is computed, so {reference} cannot be used here"
-                        )
+                        raise OpError(f"files are read before anything is computed, so {reference} cannot be used here")
         for name in node.after:
             with problems.at(file, node.line, node.name):
                 _check_after(node, name, nodes)
@@ -39,9 +37,7 @@ def connect(inputs: Mapping[str, Input], nodes: Nodes, file: Path, problems: Pro
     except graphlib.CycleError as error:
         cycle = error.args[1]
         problems.append(
-            Problem(
-                f"these nodes form a cycle: {' → '.join(cycle)}", str(file), readable[cycle[0]].line, cycle[0]
-            )
+            Problem(f"these nodes form a cycle: {' → '.join(cycle)}", str(file), readable[cycle[0]].line, cycle[0])
         )
         return ()
     ready: list[tuple[int, str]] = []
@@ -84,6 +80,4 @@ def _check_after(node: Node, name: str, nodes: Nodes) -> None:
         raise OpError(f'after: there is no node "{name}"{suggest(name, nodes)}')
     stages = ("source", "device", "sink")
     if (other := nodes[name]) and stages.index(other.op.role) > stages.index(node.op.role):
-        raise OpError(
-            f'after: an item is read, then computed, then written, so this cannot wait for "{name}"'
-        )
+        raise OpError(f'after: an item is read, then computed, then written, so this cannot wait for "{name}"')

@@ -41,9 +41,7 @@ def parse(text: bytes, file: str) -> Any:
     try:
         return _Builder(yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)), file).document()
     except yaml.MarkedYAMLError as error:
-        raise WorkflowError(
-            [_explained(error, text.decode("utf-8-sig", "replace").splitlines(), file)]
-        ) from None
+        raise WorkflowError([_explained(error, text.decode("utf-8-sig", "replace").splitlines(), file)]) from None
     except yaml.reader.ReaderError as error:
         line = text[: error.position].count(b"\n") + 1
         raise WorkflowError([Problem(f"this is not UTF-8 text ({error.reason})", file, line)]) from None
@@ -102,9 +100,7 @@ class _Builder:
         if depth > MOST_DEPTH:
             self._stop(f"values are nested deeper than the limit of {MOST_DEPTH}", event)
         if self._values > MOST_VALUES:
-            self._stop(
-                f"with its aliases expanded, the file is over the limit of {MOST_VALUES:,} values", event
-            )
+            self._stop(f"with its aliases expanded, the file is over the limit of {MOST_VALUES:,} values", event)
 
     def _value(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
@@ -139,26 +135,19 @@ class _Builder:
             yield event
 
     def _table(self, depth: int) -> Table:
-        table, merged, previous = Table(), [], None
+        table, merged = Table(), list[Any]()
+        previous: Any = None
         for event in self._until(yaml.MappingEndEvent):
-            if not isinstance(event, yaml.ScalarEvent):
+            if not hasattr(event, "value"):
                 self._stop("a key must be a word", event)
             key, value_event = event.value, next(self._events)
             value = self._value(value_event, depth)
-            bare = (
-                isinstance(value_event, yaml.ScalarEvent) and not value_event.value and not value_event.style
-            )
+            bare = isinstance(value_event, yaml.ScalarEvent) and not value_event.value and not value_event.style
             if re.search(_ODD_SPACE, key):
                 self._note(_NO_BREAK, event)
             elif bare and key.isdigit() and type(previous) is int:
-                self._note(
-                    f'"{previous},{key}" has a comma; write a decimal point, as in {previous}.{key}', event
-                )
-            elif (
-                bare
-                and key in ("stem", "name", "index")
-                and value_event.start_mark.index == event.end_mark.index
-            ):
+                self._note(f'"{previous},{key}" has a comma; write a decimal point, as in {previous}.{key}', event)
+            elif bare and key in ("stem", "name", "index") and value_event.start_mark.index == event.end_mark.index:
                 self._note(_UNQUOTED, event)
             elif key == "<<":
                 merged += value if isinstance(value, list) else [value]

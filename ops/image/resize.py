@@ -42,15 +42,7 @@ def resize(
         height, width = like.shape[:2]
     elif not (width or height or short_side or scale or multiple > 1):
         raise OpError("give the new size: width and/or height, short_side, scale or like")
-    factor = (
-        width / old[1]
-        if width
-        else height / old[0]
-        if height
-        else short_side / min(old)
-        if short_side
-        else scale
-    )
+    factor = width / old[1] if width else height / old[0] if height else short_side / min(old) if short_side else scale
     wanted = (height or old[0] * (factor or 1), width or old[1] * (factor or 1))
     new = [max(1, round(size / multiple)) * multiple for size in wanted]
 

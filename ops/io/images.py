@@ -29,6 +29,7 @@ _FORMATS = {
     ".webp": (("uint8",), True),
     ".bmp": (("uint8",), False),
 }
+_OPTIONS: dict[str, dict[str, Any]] = {".jpg": {"Q": 95}, ".jpeg": {"Q": 95}, ".webp": {"lossless": True}}
 
 
 @op("io.ReadImage", output="image")
@@ -66,7 +67,7 @@ def _check_format(suffix: str, dtype: str, channels: int) -> None:
         raise OpError(f'"{suffix}" is not a picture format{suggest(suffix, _FORMATS)}', "path")
     dtypes, alpha = _FORMATS[suffix]
     if dtype not in dtypes:
-        advice = "scale it to that range and Cast it" + (", or write .tif" if dtype in _TIFF else "")
+        advice = "convert it with image.FromTensor or Cast" + (", or write .tif" if dtype in _TIFF else "")
         raise OpError(f"{suffix} holds {' or '.join(dtypes)}, not {dtype}; {advice}", "image")
     if channels in (2, 4) and not alpha:
         raise OpError(f"{suffix} cannot hold the image's alpha channel; write .png", "image")
@@ -129,7 +130,7 @@ def _with_channels(pixels: NDArray[Any], mode: Mode) -> NDArray[Any]:
         return pixels
     colour = pixels[..., :3] if channels >= 3 else pixels[..., :1]
     if mode == "gray":
-        brightness = colour @ np.array(BT601 if channels >= 3 else [1.0])[:, None]
+        brightness: NDArray[Any] = colour @ np.array(BT601 if channels >= 3 else [1.0])[:, None]
         return (brightness if pixels.dtype.kind == "f" else np.rint(brightness)).astype(pixels.dtype)
     result = np.empty((*pixels.shape[:2], len(mode)), pixels.dtype)
     result[..., :3] = colour
@@ -157,7 +158,6 @@ def _write(loaded: Loaded, file: Path) -> None:
 
             PIL.Image.fromarray(picture.numpy().reshape(pixels.shape[: 3 if colour else 2])).save(file)
         else:
-            options = {".jpg": {"Q": 95}, ".jpeg": {"Q": 95}, ".webp": {"lossless": True}}.get(suffix, {})
-            file.write_bytes(picture.write_to_buffer(suffix, keep="icc", **options))
+            file.write_bytes(picture.write_to_buffer(suffix, keep="icc", **_OPTIONS.get(suffix, {})))
     except vips.Error as error:
         raise OpError(f"cannot encode the picture as {suffix}: {error.detail.strip()}") from None

@@ -17,9 +17,7 @@ def models_extra(module: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise OpError(
-            f'this needs {module.partition(".")[0]}; install clflow with its "models" extra'
-        ) from None
+        raise OpError(f'this needs {module.partition(".")[0]}; install clflow with its "models" extra') from None
 
 
 def locate(text: str, folder: Path) -> Path:

@@ -47,9 +47,7 @@ def load(path: Path) -> Arrays:
     try:
         if suffix == ".pb":
             return native_form(onnx.numpy_helper.to_array(onnx.load_tensor(path), str(path.parent)))
-        found = (
-            models_extra("safetensors.numpy").load_file(path) if suffix == ".safetensors" else np.load(path)
-        )
+        found = models_extra("safetensors.numpy").load_file(path) if suffix == ".safetensors" else np.load(path)
         if isinstance(found, np.ndarray):
             return native_form(found)
         return {name: native_form(array) for name, array in found.items()}

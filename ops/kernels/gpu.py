@@ -1,11 +1,11 @@
 """The GPU family: many work-items, neighbours reading neighbouring memory, sharing through local memory."""
 
-import math
 from dataclasses import dataclass
 
 from clflow.ops.kernels.functions import register_type
 from clflow.ops.kernels.task import Kernel, Task
-from clflow.ops.kernels.writer import Dimension, Writer
+from clflow.ops.kernels.templates import filled
+from clflow.ops.kernels.writer import Dimension, Writer, extent
 from clflow.ops.primitives.types import c_type
 
 # Local sizes are fixed, since some runtimes compile a kernel anew for each.
@@ -25,7 +25,7 @@ class GpuFamily:
         if task.product:
             return self._contraction(writer)
         outer, reduced, along_rows = writer.outer_and_reduced()
-        outputs, length = (math.prod(dimension.size for dimension in group) for group in (outer, reduced))
+        outputs, length = extent(outer), extent(reduced)
         if length >= _ROW_GROUP // 2 and (along_rows or outputs < _ENOUGH_ITEMS):
             self._group_per_row(writer, outer, reduced)
             return writer.finish(self.name, (outputs * _ROW_GROUP,), (_ROW_GROUP,))
@@ -46,9 +46,7 @@ class GpuFamily:
 
     def _group_per_row(self, writer: Writer, outer: list[Dimension], reduced: list[Dimension]) -> None:
         """Work-items stride along the row, then combine their totals in a tree."""
-        along_row = (
-            f"for (int place = member; place < {writer.count('length', reduced)}; place += {_ROW_GROUP})"
-        )
+        along_row = f"for (int place = member; place < {writer.count('length', reduced)}; place += {_ROW_GROUP})"
         writer.line("int row = get_group_id(0), member = get_local_id(0);")
         writer.unravel("row", outer)
         for number, fold in enumerate(writer.task.folds):
@@ -70,10 +68,9 @@ class GpuFamily:
             writer.line(writer.store())
 
     def _contraction(self, writer: Writer) -> Kernel:
-        task, product = writer.task, writer.task.product
+        product = writer.task.product
         assert product and product.left.memory and product.right.memory
-        batch, rows = writer.dimensions("b", product.batch), writer.dimensions("m", product.rows)
-        depth, (column,) = writer.dimensions("k", task.reduced), writer.dimensions("n", [product.column])
+        batch, rows, depth, column = writer.contraction_dimensions(product)
         writer.line("int batch = get_group_id(2);")
         writer.unravel("batch", batch)
         length = writer.count("depth", depth)
@@ -95,8 +92,7 @@ class GpuFamily:
             writer.unravel("row", rows)
             writer.position[column], writer.results[product] = "column", "sums[r][c]"
             writer.line(writer.store())
-        writer.template("contraction_gpu.cl", text)
-        batches, row_count = (math.prod(dimension.size for dimension in group) for group in (batch, rows))
+        writer.line(filled("contraction_gpu.cl", text))
         # Rows take the first dimension, the only one that every driver lets grow past 65,535 groups.
-        sides = [-(-size // _TILE) * _TILE_SIDE for size in (row_count, column.size)]
-        return writer.finish(self.name, (*sides, batches), (_TILE_SIDE, _TILE_SIDE, 1))
+        sides = [-(-size // _TILE) * _TILE_SIDE for size in (extent(rows), column.size)]
+        return writer.finish(self.name, (*sides, extent(batch)), (_TILE_SIDE, _TILE_SIDE, 1))

@@ -1,14 +1,10 @@
 """Write a task as OpenCL C: its loops' dimensions, its arguments and its expression. A family adds the loops."""
 
 import math
-import re
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
-from string import Template
 from typing import Any
 
 import numpy as np
@@ -22,10 +18,12 @@ from clflow.ops.kernels.task import (
     Fold,
     Kernel,
     Memory,
+    Product,
     Scalar,
     Task,
     leading_read,
 )
+from clflow.ops.kernels.templates import prelude
 from clflow.ops.primitives.lazy import DType
 from clflow.ops.primitives.reduction import neutral
 from clflow.ops.primitives.types import c_type
@@ -44,14 +42,8 @@ class Dimension:
     axis: int
 
 
-@cache
-def library_text(name: str) -> str:
-    return files("clflow.ops.kernels").joinpath(name).read_text()
-
-
-@cache
-def prelude(family: str) -> str:
-    return library_text("common.cl") + library_text(f"{family}.cl")
+def extent(dimensions: Sequence[Dimension]) -> int:
+    return math.prod(dimension.size for dimension in dimensions)
 
 
 class Writer:
@@ -98,6 +90,13 @@ class Writer:
         along_rows = not outer or 0 < pace[reduced[-1].axis] < pace[outer[-1].axis]
         return outer, reduced, along_rows
 
+    def contraction_dimensions(
+        self, product: Product
+    ) -> tuple[list[Dimension], list[Dimension], list[Dimension], Dimension]:
+        """The loops over its batches, rows, depth and columns."""
+        batch, rows = self.dimensions("b", product.batch), self.dimensions("m", product.rows)
+        return batch, rows, self.dimensions("k", self.task.reduced), self.dimensions("n", [product.column])[0]
+
     def size(self, dimension: Dimension) -> str:
         return self.number(f"{dimension.name}_size", dimension.size)
 
@@ -110,7 +109,7 @@ class Writer:
             self.position[dimensions[0]] = flat
 
     def count(self, name: str, dimensions: Sequence[Dimension]) -> str:
-        return self.number(name, math.prod(dimension.size for dimension in dimensions))
+        return self.number(name, extent(dimensions))
 
     # Arguments
 
@@ -118,9 +117,7 @@ class Writer:
         return self._argument(name, "int {}", name, np.int32(value))
 
     def scalar(self, key: object, value: Any, dtype: DType) -> str:
-        passed = (
-            np.dtype(np.float32) if dtype == np.float16 else np.dtype(np.uint8) if dtype == np.bool else dtype
-        )
+        passed = np.dtype(np.float32) if dtype == np.float16 else np.dtype(np.uint8) if dtype == np.bool else dtype
         return self._argument(key, f"{c_type(passed)} {{}}", f"s{len(self._arguments)}", passed.type(value))
 
     def pointer(self, memory: Memory) -> str:
@@ -174,13 +171,6 @@ class Writer:
             position,
         )
 
-    def template(self, name: str, values: Mapping[str, object]) -> None:
-        """Write a .cl file's text with `values` filled in, those of several lines indented to their place."""
-        for line in library_text(name).splitlines():
-            filled = Template(line).substitute(values) if "$" in line else line
-            if filled.strip() and not line.startswith("//"):
-                self.line(filled.replace("\n", "\n" + re.split(r"\S", line)[0]))
-
     def assign(self, kind: str, text: str) -> str:
         """A variable holding `text`; the same one if that is in scope already."""
         key = f"{kind} {text}"
@@ -190,10 +180,9 @@ class Writer:
             self.line(f"{kind} v{self._count} = {text};")
         return self._variables[key]
 
-    def finish(self, family: str, global_size: Sequence[int], local_size: Sequence[int]) -> Kernel:
-        text = "kernel void KERNEL(\n    {}\n) {{\n{}\n}}\n".format(
-            ",\n    ".join(self._declarations), "\n".join(self._lines)
-        )
+    def finish(self, family: str, global_size: Sequence[int], local_size: Sequence[int], helpers: str = "") -> Kernel:
+        declarations, body = ",\n    ".join(self._declarations), "\n".join(self._lines)
+        text = f"{helpers}kernel void KERNEL(\n    {declarations}\n) {{\n{body}\n}}\n"
         source = Source(text, prelude(family), self.task.title)
         return Kernel(source, self._arguments, tuple(global_size), tuple(local_size))
 
@@ -204,15 +193,15 @@ class Writer:
         name = f"a{self._accesses.index(access)}"
         terms = [self.number(f"{name}_start", access.offset)] if access.offset and dimensions is None else []
         for dimension in self.position if dimensions is None else dimensions:
-            stride, position = access.strides[dimension.axis], self.position[dimension]
-            if stride == 1:
-                terms.append(position)
-            elif stride:
-                baked = abs(stride) <= SMALL and dimension in self.innermost
-                terms.append(
-                    f"{position} * {stride if baked else self.number(f'{name}_{dimension.name}', stride)}"
-                )
+            if access.strides[dimension.axis]:
+                terms.append(f"{self.position[dimension]} * {self.stride(access, dimension)}".removesuffix(" * 1"))
         return " + ".join(terms) or "0"
+
+    def stride(self, access: Access, dimension: Dimension) -> str:
+        stride = access.strides[dimension.axis]
+        if stride == 1 or (abs(stride) <= SMALL and dimension in self.innermost):
+            return str(stride)
+        return self.number(f"a{self._accesses.index(access)}_{dimension.name}", stride)
 
     def read(self, memory: Memory, address: str) -> str:
         pointer = self.pointer(memory)
@@ -258,9 +247,7 @@ class Writer:
             address += f" + (int){place} * {stride}"
         pointer = self.pointer(target.memory)
         half = target.memory.dtype == np.float16
-        statement = (
-            f"vstore_half({value}, {address}, {pointer});" if half else f"{pointer}[{address}] = {value};"
-        )
+        statement = f"vstore_half({value}, {address}, {pointer});" if half else f"{pointer}[{address}] = {value};"
         return f"if ({' && '.join(conditions)}) {statement}" if conditions else statement
 
     def start_of(self, fold: Fold) -> str:

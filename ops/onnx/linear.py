@@ -15,17 +15,13 @@ def matmul(a: Lazy, b: Lazy) -> Lazy:
     if b.rank == 2:
         return contract(a, b, batch=0, depth=1)
     batch, rows = broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2:-1]
-    return contract(
-        a.expand((*batch, *rows, a.shape[-1])), b.expand((*batch, *b.shape[-2:])), len(batch), depth=1
-    )
+    return contract(a.expand((*batch, *rows, a.shape[-1])), b.expand((*batch, *b.shape[-2:])), len(batch), depth=1)
 
 
 @onnx_op("Gemm")
 def gemm(a: Lazy, b: Lazy, c: Lazy | None, *, alpha: float, beta: float, trans_a: int, trans_b: int) -> Lazy:
     if (a.rank, b.rank) != (2, 2):
-        raise OpError(
-            f"A and B must be matrices, not {describe_shape(a.shape)} and {describe_shape(b.shape)}"
-        )
+        raise OpError(f"A and B must be matrices, not {describe_shape(a.shape)} and {describe_shape(b.shape)}")
     y = _scaled(matmul(a.permute([1, 0]) if trans_a else a, b.permute([1, 0]) if trans_b else b), alpha)
     return y if c is None or beta == 0 else y + _scaled(c, beta).expand(y.shape)
 

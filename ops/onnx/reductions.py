@@ -46,9 +46,7 @@ def _kept(result: Lazy, axes: Sequence[int], keepdims: int) -> Lazy:
 
 
 def _reducing(reduction: Reduction) -> Callable[..., Lazy]:
-    def function(
-        data: Lazy, axes: Integers | None = None, *, keepdims: int, noop_with_empty_axes: int = 0
-    ) -> Lazy:
+    def function(data: Lazy, axes: Integers | None = None, *, keepdims: int, noop_with_empty_axes: int = 0) -> Lazy:
         chosen = [] if axes is None else list(map(data.axis, integers(axes)))
         chosen = chosen if chosen or noop_with_empty_axes else list(range(data.rank))
         return _kept(reduction(data, chosen).cast(data.dtype), chosen, keepdims)
@@ -123,8 +121,7 @@ def batch_normalization(
 ) -> Lazy:
     axis = x.axis(1)
     scale, bias, average, variance = (
-        statistic.cast(_wide(x).dtype).expand([x.shape[axis]])
-        for statistic in (scale, bias, average, variance)
+        statistic.cast(_wide(x).dtype).expand([x.shape[axis]]) for statistic in (scale, bias, average, variance)
     )
     factor = scale / (variance + epsilon).apply("sqrt")
     centred = _wide(x) - average.along(axis, x.rank)

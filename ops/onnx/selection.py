@@ -11,9 +11,7 @@ from clflow.ops.registry import onnx_op
 
 
 def _take_along(data: Lazy, indices: Lazy, axis: int) -> Lazy:
-    return indexing.gather(
-        data, [indices if each == axis else each for each in range(data.rank)], indices.shape
-    )
+    return indexing.gather(data, [indices if each == axis else each for each in range(data.rank)], indices.shape)
 
 
 @onnx_op("Gather")
@@ -26,9 +24,7 @@ def gather(data: Lazy, indices: Lazy, *, axis: int) -> Lazy:
 def gather_elements(data: Lazy, indices: Lazy, *, axis: int) -> Lazy:
     axis = data.axis(axis)
     if indices.rank != data.rank or any(map(int.__gt__, indices.resized(axis, 0), data.shape)):
-        raise OpError(
-            f"indices of {describe_shape(indices.shape)} do not fit data of {describe_shape(data.shape)}"
-        )
+        raise OpError(f"indices of {describe_shape(indices.shape)} do not fit data of {describe_shape(data.shape)}")
     return _take_along(data, indexing.checked_indices(indices, data.shape[axis]), axis)
 
 
@@ -38,13 +34,8 @@ def non_zero(x: Lazy) -> Lazy:
     count = int(value(reduce(found.cast(INT32), "add", keep=False)))
     if count == 0 or x.rank == 0:
         return full((x.rank, count), 0, INT64)
-    flat = indexing.scatter(
-        arange(x.size), [found.where(cumulative_sum(found.cast(INT32), 0) - 1, -1)], [count]
-    )
-    rows = [
-        (flat / stride).apply("fmod", size)
-        for stride, size in zip(dense_strides(x.shape), x.shape, strict=True)
-    ]
+    flat = indexing.scatter(arange(x.size), [found.where(cumulative_sum(found.cast(INT32), 0) - 1, -1)], [count])
+    rows = [(flat / stride).apply("fmod", size) for stride, size in zip(dense_strides(x.shape), x.shape, strict=True)]
     return indexing.concatenate([row.cast(INT64).along(1, 2) for row in rows], 0)
 
 

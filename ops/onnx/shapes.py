@@ -63,7 +63,8 @@ def range_(start: Lazy, limit: Lazy, delta: Lazy) -> Lazy:
     first, last, step = (value(bound.reshape(())).item() for bound in (start, limit, delta))
     if step == 0 or not math.isfinite((last - first) / step):
         raise OpError(f"steps of {step} never get from {first} to {last}")
-    return arange(max(0, math.ceil((last - first) / step))).cast(start.dtype) * step + first
+    counts = arange(max(0, math.ceil((last - first) / step))).cast(start.dtype)
+    return counts * counts.like(step) + counts.like(first)
 
 
 @onnx_op("Shape")
@@ -163,9 +164,7 @@ def split_(
     each = -(-size // count)
     sizes = _sizes([each] * (count - 1) + [size - each * (count - 1)] if split is None else split)
     if sum(sizes) != size:
-        raise OpError(
-            f"parts of {describe_shape(sizes)} do not add up to axis {axis} of {describe_shape(data.shape)}"
-        )
+        raise OpError(f"parts of {describe_shape(sizes)} do not add up to axis {axis} of {describe_shape(data.shape)}")
     return [data.slice(axis, *bounds) for bounds in itertools.pairwise([0, *itertools.accumulate(sizes)])]
 
 

@@ -45,9 +45,7 @@ class _Window:
                 f"pads {pads} does not suit an input of {describe_shape(x.shape)}"
             )
         if min(*kernel, *strides, *dilations) < 1 or min(pads) < 0:
-            raise OpError(
-                "a window's sizes, strides and dilations must be positive, and its pads not negative"
-            )
+            raise OpError("a window's sizes, strides and dilations must be positive, and its pads not negative")
         windows = []
         for axis, length in enumerate(x.shape[2:]):
             stride, reach = strides[axis], dilations[axis] * (kernel[axis] - 1) + 1
@@ -61,17 +59,13 @@ class _Window:
             if slack + overhang >= before + length:  # the last window would start in the padding
                 overhang = 0
             if slack + overhang < 0:
-                raise OpError(
-                    f"a window of {describe_shape(kernel)} is larger than {describe_shape(x.shape)}"
-                )
+                raise OpError(f"a window of {describe_shape(kernel)} is larger than {describe_shape(x.shape)}")
             windows.append(cls(kernel[axis], stride, dilations[axis], before, after, overhang))
         return windows
 
 
 def _padded(x: Lazy, windows: Sequence[_Window], first_axis: int, fill: float) -> Lazy:
-    amounts = {
-        axis: (each.before, each.after + each.overhang) for axis, each in enumerate(windows, first_axis)
-    }
+    amounts = {axis: (each.before, each.after + each.overhang) for axis, each in enumerate(windows, first_axis)}
     return pad(x, amounts, fill=fill)
 
 
@@ -107,9 +101,7 @@ def conv(
     if any(each.before or each.after for each in windows):
         pixels = _padded(pixels, windows, 1, 0).contiguous()
     patches = _viewed(pixels.reshape((*pixels.shape[:-1], group, channels)), windows, 1)
-    patches = patches.move_axis(count + 2, -1).move_axis(
-        count + 1, 0
-    )  # group, batch, place..., tap..., channel
+    patches = patches.move_axis(count + 2, -1).move_axis(count + 1, 0)  # group, batch, place..., tap..., channel
     taps = weights.reshape((group, filters, channels, *kernel)).permute([*range(3, 3 + count), 2, 0, 1])
     if group > 1:  # a depthwise convolution is vectorised across its groups
         taps = taps.contiguous()

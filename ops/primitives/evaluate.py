@@ -96,9 +96,7 @@ def _scatter(tensor: Lazy) -> Array:
         for axis, index in zip(part.primitive.axes, part.sources[1:], strict=True):
             where[axis] = evaluate(index)
             inside &= (where[axis] >= 0) & (where[axis] < tensor.shape[axis])
-        result[tuple(np.broadcast_to(places, part.shape)[inside] for places in where)] = evaluate(part)[
-            inside
-        ]
+        result[tuple(np.broadcast_to(places, part.shape)[inside] for places in where)] = evaluate(part)[inside]
     return result
 
 

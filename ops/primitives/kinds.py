@@ -99,6 +99,4 @@ class Raw:
     flops: int = 0
 
 
-Primitive = (
-    Input | Constant | Index | View | Reshape | Map | Gather | Reduce | Contract | Write | Scatter | Raw
-)
+Primitive = Input | Constant | Index | View | Reshape | Map | Gather | Reduce | Contract | Write | Scatter | Raw

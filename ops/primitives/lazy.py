@@ -85,9 +85,7 @@ class Lazy:
     def unreshaped(self) -> Lazy:
         """The earliest tensor with the same elements in the same row-major order."""
         tensor = self
-        while tensor.primitive == Reshape() or (
-            isinstance(tensor.primitive, View) and tensor.primitive.reshapes
-        ):
+        while tensor.primitive == Reshape() or (isinstance(tensor.primitive, View) and tensor.primitive.reshapes):
             tensor = tensor.sources[0]
         return tensor
 
@@ -155,9 +153,7 @@ class Lazy:
 
     def apply(self, function: str, *others: Lazy | float) -> Lazy:
         operands = broadcast(self, *(self.like(other) for other in others))
-        return Lazy(
-            Map(function), operands, BOOL if function in _COMPARISONS else self.dtype, operands[0].shape
-        )
+        return Lazy(Map(function), operands, BOOL if function in _COMPARISONS else self.dtype, operands[0].shape)
 
     def like(self, value: Lazy | float) -> Lazy:
         """A number as a constant of this tensor's dtype."""

@@ -1,11 +1,10 @@
 """Scan and sort along an axis, as raw kernels that suit any device."""
 
 from collections.abc import Sequence
-from importlib.resources import files
-from string import Template
 
 import numpy as np
 
+from clflow.ops.kernels.templates import filled
 from clflow.ops.primitives.indexing import pad, take
 from clflow.ops.primitives.kinds import Raw
 from clflow.ops.primitives.lazy import FLOAT32, INT32, DType, Lazy, arange
@@ -16,9 +15,7 @@ _RUN = 256
 
 
 def _launch(name: str, dtype: DType, sources: Sequence[Lazy], items: int, *scalars: int) -> Lazy:
-    text = Template(files("clflow.ops.kernels").joinpath(name).read_text()).substitute(
-        T=c_type(sources[0].dtype)
-    )
+    text = filled(name, {"T": c_type(sources[0].dtype)})
     arguments = tuple(map(np.int32, (items, *scalars)))
     raw = Raw(text, arguments, (-(-items // _GROUP) * _GROUP,), (_GROUP,), flops=sources[0].size)
     return Lazy(raw, sources, dtype, sources[0].shape)

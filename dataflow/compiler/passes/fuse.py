@@ -126,12 +126,8 @@ class _Fuser:
             case Scatter():
                 fusion.stored.update([tensor], tensor.sources)
             case _:
-                shared = len(reads) > 1 and tensor not in self._index_cost
-                if (
-                    tensor in fusion.stored
-                    or shared
-                    or not all(self._may_join(tensor, *read) for read in reads)
-                ):
+                shared = len(reads) > 1 and tensor not in self._index_cost and not _widens(tensor)
+                if tensor in fusion.stored or shared or not all(self._may_join(tensor, *read) for read in reads):
                     fusion.stored.add(tensor)
                     fusion.groups[tensor] = Group(tensor, list(tensor.shape))
                     reads = [(fusion.groups[tensor], affine.identity(tensor.shape))]
@@ -139,11 +135,7 @@ class _Fuser:
                     self._join(tensor, group, mapping)
 
     def _may_join(self, tensor: Lazy, group: Group, mapping: Affine) -> bool:
-        if (
-            not self._enabled
-            or group.words + _words(tensor) > _MOST_WORDS
-            or len(group.members) >= _MOST_MEMBERS
-        ):
+        if not self._enabled or group.words + _words(tensor) > _MOST_WORDS or len(group.members) >= _MOST_MEMBERS:
             return False
         if tensor in self._index_cost:
             return True
@@ -193,6 +185,11 @@ class _Fuser:
             self._reads[source][group, inner] = None
 
 
+def _widens(tensor: Lazy) -> bool:
+    """Such a cast is repeated by each reader, since its source is the smaller thing to store."""
+    return tensor.primitive == Map("cast") and tensor.dtype.itemsize > tensor.sources[0].dtype.itemsize
+
+
 def _words(tensor: Lazy) -> int:
     """How many more words of arguments a kernel takes if it computes this tensor instead of loading it."""
 
@@ -201,8 +198,4 @@ def _words(tensor: Lazy) -> int:
         return 2 if scalar else 3 + sum(size != 1 for size in each.shape)
 
     indexed = 2 * len(tensor.sources) if isinstance(tensor.primitive, Gather | Write) else 0
-    return (
-        sum(map(load, set(tensor.sources)))
-        + indexed
-        - (0 if isinstance(tensor.primitive, Reduce) else load(tensor))
-    )
+    return sum(map(load, set(tensor.sources))) + indexed - (0 if isinstance(tensor.primitive, Reduce) else load(tensor))

@@ -1,0 +1,1 @@
+"""run-workflow and clflow: parse, call, print."""

@@ -1,0 +1,108 @@
+"""The commands that list things: devices, ops and examples."""
+
+import typing
+from typing import Any, Literal
+
+import typer
+
+from clflow.app.cli.terminal import FAILED, console, print_json, say, table
+from clflow.dataflow.workflow.loading import examples, read_graph
+from clflow.devices import Device, list_devices
+from clflow.devices.discovery import HOW_TO_GET_ONE
+from clflow.devices.memory import describe_size
+from clflow.ops import can_infer, can_train
+from clflow.ops.ports import Image, Model, Port
+from clflow.ops.registry import find_op, op_names
+
+_KINDS = {"Lazy": "tensor", "str": "text", "Path": "path to read", "Destination": "path to write", "ndarray": "tensor"}
+
+
+def show_devices(as_json: bool) -> None:
+    devices, screen = list_devices(), console()
+    for device in devices:
+        device._retest()
+    if as_json:
+        print_json([_facts(device) for device in devices])
+    for device in () if as_json else devices:
+        precisions = ", ".join(name + " (storage only)" * (how == "storage") for name, how in device.precisions.items())
+        abilities = f"inference {'yes' if can_infer(device) else 'no'}, training {'yes' if can_train(device) else 'no'}"
+        say(f"{device}  {device.name}", "bold", screen)
+        say(f"  Engine      {device.engine}", on=screen)
+        say(f"  Memory      {describe_size(device.memory)}", on=screen)
+        say(f"  Precisions  {precisions}; default {device.default_precision}", on=screen)
+        say(f"  Works       {f'yes: {abilities}' if device.valid else f'no: {device.reason}'}\n", on=screen)
+    if not any(device.valid for device in devices):
+        say(f"There is no working OpenCL device. {HOW_TO_GET_ONE}", "red")
+        raise typer.Exit(FAILED)
+
+
+def _facts(device: Device) -> dict[str, Any]:
+    names = (
+        "name",
+        "full_name",
+        "engine",
+        "type",
+        "index",
+        "memory",
+        "valid",
+        "reason",
+        "precisions",
+        "default_precision",
+    )
+    abilities = {"can_infer": can_infer(device), "can_train": can_train(device)}
+    return {"id": str(device)} | {name: getattr(device, name) for name in names} | abilities
+
+
+def show_ops() -> None:
+    own, screen = [find_op(name) for name in op_names() if "." in name], console()
+    screen.print(table(("Op", "What it does"), ((op.name, op.help.partition("\n")[0]) for op in own)), "")
+    screen.print("ONNX operators", style="bold")
+    screen.print(", ".join(name for name in op_names() if "." not in name), width=min(screen.width, 120))
+    screen.print("\nclflow ops NAME shows an op's ports.")
+
+
+def show_op(name: str) -> None:
+    op, screen = find_op(name), console()
+    screen.print(op.name, style="bold")
+    screen.print(f"{op.help}\n")
+    rows = [(port.name, _accepts(port), _default(port)) for port in op.ports]
+    screen.print(table(("Port", "Takes", "Default"), rows), "")
+    outputs = ", ".join(op.outputs) or ("those of its body" if op.takes_args else "a list: $node.0, $node.1 and so on")
+    screen.print(f"Outputs: {'none' if op.role == 'sink' else outputs}")
+
+
+def _accepts(port: Port) -> str:
+    kind = port.annotation
+    if typing.get_origin(kind) is Literal:
+        return ", ".join(typing.get_args(kind))
+    if typing.get_origin(kind) is list:
+        return f"list of {typing.get_args(kind)[0].__name__}"
+    name = (
+        "image" if kind == Image else "ONNX file" if kind == Model else _KINDS.get(kind.__name__, kind.__name__.lower())
+    )
+    limits = f", {port.limits.low} to {port.limits.high}" if port.limits else ""
+    return f"list of {name}s" if port.variadic else name + limits
+
+
+def _default(port: Port) -> str:
+    if port.default is None:
+        return "required" if port.required else "none"
+    return (
+        f"{port.default:g}"
+        if isinstance(port.default, float)
+        else str(port.default).lower()
+        if isinstance(port.default, bool)
+        else str(port.default)
+    )
+
+
+def show_examples() -> None:
+    screen = console()
+    for name, path in examples().items():
+        graph = read_graph(path)
+        say(name, "bold", screen)
+        say(f"  {graph.description}", on=screen)
+        for declared in graph.inputs.values():
+            say(f"  {declared.name}={declared.default}  {declared.help}".rstrip(), on=screen)
+        say(f"  File: {path}\n", on=screen)
+    say("run-workflow NAME runs one.", on=screen)

@@ -1,0 +1,110 @@
+"""The commands and their flags. Each imports its work only when called, so --help loads neither onnx nor OpenCL."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clflow.app.cli.terminal import reporting
+
+File = Annotated[str, typer.Argument(metavar="FILE", help="A workflow, an .onnx model, or the name of an example.")]
+Values = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[NAME=VALUE]...", help="Inputs. A tensor is a tensor file or a YAML literal."),
+]
+Device = Annotated[
+    str | None,
+    typer.Option(metavar="D", help="auto, cpu, gpu, gpu:1 or part of a name. Overrides every choice in the file."),
+]
+Precision = Annotated[str | None, typer.Option(metavar="P", help="float32, or float16 to store float32 data as half.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result on stdout as JSON.")]
+Debug = Annotated[bool, typer.Option("--debug", help="Show a traceback with an error.")]
+
+
+def _commands(description: str | None = None) -> typer.Typer:
+    return typer.Typer(
+        help=description,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+clflow = _commands("Run graphs of ONNX models and image ops on any OpenCL device.")
+run_workflow = _commands()
+
+
+@run_workflow.command(no_args_is_help=True)
+@clflow.command()
+def run(
+    file: File,
+    values: Values = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for results.")] = Path("out"),
+    save: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Also write an output, node.port or node/inner as .npy.")
+    ] = None,
+    device: Device = None,
+    precision: Precision = None,
+    mode: Annotated[str | None, typer.Option(metavar="M", help="sequential, task or pipeline.")] = None,
+    profile: Annotated[
+        Path | None, typer.Option(metavar="TRACE.json", help="Print each node's time, and write a trace for Perfetto.")
+    ] = None,
+    as_json: Json = False,
+    fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first item that fails.")] = False,
+    debug: Debug = False,
+) -> None:
+    """Run a workflow or a model, and write its results."""
+    with reporting(debug):
+        from clflow.app.cli import running
+
+        running.run(
+            file,
+            values or [],
+            out=out,
+            save=save or [],
+            device=device,
+            precision=precision,
+            mode=mode,
+            profile=profile,
+            as_json=as_json,
+            fail_fast=fail_fast,
+        )
+
+
+@clflow.command()
+def check(
+    file: File, values: Values = None, device: Device = None, precision: Precision = None, debug: Debug = False
+) -> None:
+    """Find a workflow's errors and show each node's shapes, without running it."""
+    with reporting(debug):
+        from clflow.app.cli import checking
+
+        checking.check(file, values or [], device, precision)
+
+
+@clflow.command()
+def devices(as_json: Json = False, debug: Debug = False) -> None:
+    """List the OpenCL devices, and what each can do."""
+    with reporting(debug):
+        from clflow.app.cli import listings
+
+        listings.show_devices(as_json)
+
+
+@clflow.command()
+def ops(name: Annotated[str | None, typer.Argument(help="An op, to see its ports.")] = None) -> None:
+    """List the ops, or describe one."""
+    with reporting(debug=False):
+        from clflow.app.cli import listings
+
+        listings.show_op(name) if name else listings.show_ops()
+
+
+@clflow.command()
+def examples() -> None:
+    """List the bundled examples."""
+    with reporting(debug=False):
+        from clflow.app.cli import listings
+
+        listings.show_examples()

@@ -1,0 +1,72 @@
+"""Print text and tables, and turn errors into messages and exit statuses."""
+
+import json
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+FAILED, WRONG, INTERRUPTED = 1, 2, 130
+
+_UNWRAPPED = 10_000
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Users' text is never markup, and a pipe gets whole lines."""
+    piped = not (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=_UNWRAPPED if piped else None)
+
+
+def say(text: object, style: str | None = None, on: Console | None = None) -> None:
+    (on or console(stderr=True)).print(str(text), style=style, soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    typer.echo(json.dumps(value, indent=2))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[str] = ()) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in headings:
+        result.add_column(heading, justify="right" if heading in numeric else "left", overflow="fold")
+    for row in rows:
+        result.add_row(*map(str, row))
+    return result
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def reporting(debug: bool) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"note: {message}", "yellow")
+            yield
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        sys.stdout.flush()
+        os._exit(INTERRUPTED)  # a normal exit would wait for the kernels in flight
+    except (typer.Exit, BrokenPipeError):
+        raise
+    except Exception as error:
+        from clflow.dataflow.errors import RunError, WorkflowError, describe
+        from clflow.devices import DeviceError
+        from clflow.ops.errors import OpError
+
+        if debug:
+            traceback.print_exc()
+        if isinstance(error, WorkflowError | OpError | RunError | DeviceError | OSError):
+            say(describe(error), "red")
+        else:
+            say(f"clflow failed unexpectedly ({type(error).__name__}: {error}); --debug shows where", "red")
+        raise typer.Exit(WRONG if isinstance(error, WorkflowError | OpError) else FAILED) from None

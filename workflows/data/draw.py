@@ -1,0 +1,37 @@
+"""Draw the examples' sample picture: python workflows/data/draw.py"""
+
+import math
+import random
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+WIDTH, HEIGHT = 960, 600
+FINE = 4  # drawn this much larger and then reduced, for smooth outlines
+
+
+def draw_parts() -> Image.Image:
+    """Washers and nuts on an unevenly lit belt."""
+    chance = random.Random(7)
+    light = Image.radial_gradient("L").resize((WIDTH * FINE, HEIGHT * FINE))
+    belt = Image.composite(
+        Image.new("RGB", light.size, (22, 26, 32)), Image.new("RGB", light.size, (58, 66, 76)), light
+    )
+    metal, shapes = belt.copy(), Image.new("L", belt.size)
+    paint, outline = ImageDraw.Draw(metal), ImageDraw.Draw(shapes)
+    for row in range(3):
+        for column in range(5):
+            x = ((column + 0.5) * WIDTH / 5 + chance.uniform(-18, 18)) * FINE
+            y = ((row + 0.5) * HEIGHT / 3 + chance.uniform(-18, 18)) * FINE
+            radius = chance.uniform(44, 70) * FINE
+            paint.circle((x, y), radius + FINE, chance.choice([(204, 196, 170), (186, 194, 204), (208, 168, 92)]))
+            if (row + column) % 3:
+                outline.circle((x, y), radius, 255)
+            else:
+                outline.regular_polygon((x, y, radius), 6, math.floor(chance.uniform(0, 60)), 255)
+            outline.circle((x, y), radius * 0.45, 0)
+    return Image.composite(metal, belt, shapes).reduce(FINE)
+
+
+if __name__ == "__main__":
+    draw_parts().save(Path(__file__).with_name("parts.png"), optimize=True)
