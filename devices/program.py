@@ -57,7 +57,8 @@ class KernelCache:
                 self._built |= {source: (program, source.name) for source in batch}
 
     def instance(self, source: Source) -> cl.Kernel:
-        return cl.Kernel(*self._built[source])
+        with translated_errors(f"loading the kernel of {source.title} on {self._device}"):
+            return cl.Kernel(*self._built[source])
 
 
 class Launch:

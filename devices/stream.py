@@ -70,6 +70,8 @@ class Event:
 class Stream:
     """An in-order queue of work on one device. No call blocks but `synchronize`."""
 
+    _failure_spreads = True
+
     def __init__(self, device: Device, *, timed: bool = True):
         self._attach(device._context(), None, timed)
 
@@ -77,6 +79,8 @@ class Stream:
     def _on(cls, context: Context, queue: cl.CommandQueue | None = None) -> Self:
         stream = cls.__new__(cls)
         stream._attach(context, queue, timed=True)
+        # A device's default stream serves unrelated transfers, each of which names what it depends on.
+        stream._failure_spreads = False
         return stream
 
     def _attach(self, context: Context, queue: cl.CommandQueue | None, timed: bool) -> None:
@@ -138,7 +142,7 @@ class Stream:
             raise DeviceError(f"{self.device} refused a command: {error}") from error
 
     def _enqueue_later(self, command: Command, after: Sequence[Event], previous: Event | None) -> cl.Event:
-        if previous is not None and not previous._enqueued:
+        if self._failure_spreads and previous is not None and not previous._enqueued:
             previous.wait()  # it failed, so this raises: what follows a failure would read stale data
         native = self._enqueue(command, after)
         self.native.flush()

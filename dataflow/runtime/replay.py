@@ -3,6 +3,7 @@
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
 
@@ -12,7 +13,7 @@ from clflow.dataflow.compiler.plan import Plan
 from clflow.dataflow.compiler.schedule import Lane
 from clflow.dataflow.compiler.steps import Step, Storage
 from clflow.dataflow.runtime.feeds import Feed
-from clflow.devices import Device, Event, Stream, Tensor, transfer
+from clflow.devices import Device, DeviceError, Event, Stream, Tensor, transfer
 from clflow.devices.memory import Buffer
 from clflow.devices.program import Launch
 
@@ -47,9 +48,20 @@ class Resources:
         return self.streams[lane]
 
     def make_room(self) -> None:
-        while len(self._replays) >= _MOST_IN_FLIGHT:
-            for event in self._replays.popleft():
-                event.wait()
+        try:
+            while len(self._replays) >= _MOST_IN_FLIGHT:
+                for event in self._replays.popleft():
+                    event.wait()
+        except DeviceError:
+            self.drain()
+
+    def drain(self) -> None:
+        """Finish every replay, and start afresh. A failure is reported to whoever reads its results."""
+        for stream in self.streams.values():
+            with suppress(DeviceError):
+                stream.synchronize()
+        self.latest.clear()
+        self._replays.clear()
 
     def submitted(self, last: Mapping[Lane, Event], needed: object) -> None:
         """Note a replay's last event on each lane, and keep what it needs alive until then."""

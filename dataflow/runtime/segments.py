@@ -110,14 +110,11 @@ class Engine:
             return self._compute(values)
 
     def close(self) -> None:
-        contexts = {stream._context for stream in self.resources.streams.values()}
         self._segments.clear()
         self.load.cache_clear()
+        self.resources.drain()
         for stream in self.resources.streams.values():
-            with suppress(DeviceError):  # reported to whoever reads a result
-                stream.synchronize()
-        for context in contexts:
-            context.trim()
+            stream._context.trim()
 
     def _compute(self, values: Mapping[str, Any]) -> Computed:
         feeds: list[Feed] = []

@@ -31,7 +31,7 @@ _INTEGER = {
     "fmod": "{1} == 0 || ({signed} && {1} == -1) ? 0 : {0} % {1}",
     "maximum": "{0} > {1} ? {0} : {1}",
     "minimum": "{0} < {1} ? {0} : {1}",
-    "absolute": "{0} < 0 ? -{0} : {0}",
+    "absolute": "abs_integer({0})",
     "power": "integer_power({0}, {1})",
     "left_shift": "(ulong){1} < {bits} ? (ulong){0} << {1} : 0",
     "right_shift": "(ulong){1} < {bits} ? {0} >> {1} : {0} < 0 ? -1 : 0",

@@ -3,6 +3,7 @@
 #define erf_float erf
 #define tanh_float tanh
 #define sqrt_float sqrt
+#define abs_integer abs
 #define fabs_float fabs
 #define floor_float floor
 #define ceil_float ceil

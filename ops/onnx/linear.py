@@ -20,9 +20,10 @@ def matmul(a: Lazy, b: Lazy) -> Lazy:
 
 @onnx_op("Gemm")
 def gemm(a: Lazy, b: Lazy, c: Lazy | None, *, alpha: float, beta: float, trans_a: int, trans_b: int) -> Lazy:
-    if (a.rank, b.rank) != (2, 2):
-        raise OpError(f"A and B must be matrices, not {describe_shape(a.shape)} and {describe_shape(b.shape)}")
-    y = _scaled(matmul(a.permute([1, 0]) if trans_a else a, b.permute([1, 0]) if trans_b else b), alpha)
+    if b.rank != 2:
+        raise OpError(f"B must be a matrix, not {describe_shape(b.shape)}", "B")
+    a = a.move_axis(-2, -1) if trans_a and a.rank > 1 else a
+    y = _scaled(matmul(a, b.permute([1, 0]) if trans_b else b), alpha)
     return y if c is None or beta == 0 else y + _scaled(c, beta).expand(y.shape)
 
 

@@ -8,7 +8,7 @@ from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.shapes import Integers, flatten
 from clflow.ops.primitives.evaluate import integers
 from clflow.ops.primitives.indexing import pad
-from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange
+from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, Lazy, arange
 from clflow.ops.primitives.ordering import cumulative_sum
 from clflow.ops.primitives.reduction import mean, reduce
 from clflow.ops.registry import onnx_op
@@ -100,7 +100,11 @@ def softmax(x: Lazy, *, axis: int, opset: int) -> Lazy:
 @onnx_op("LogSoftmax")
 def log_softmax(x: Lazy, *, axis: int, opset: int) -> Lazy:
     shifted, axis = _softmax_input(x, axis, opset)
-    return (shifted - reduce(shifted.apply("exp"), "add", [axis]).apply("log")).reshape(x.shape)
+    # The maximum's own 1 is left out of the sum and given to log1p, or it would swallow tiny probabilities.
+    peaks = shifted.equal(0)
+    rest = reduce(peaks.where(0, shifted.apply("exp")), "add", [axis])
+    ties = reduce(peaks.cast(INT32), "add", [axis]) - 1
+    return (shifted - (rest + ties.cast(x.dtype)).apply("log1p")).reshape(x.shape)
 
 
 @onnx_op("LayerNormalization")

@@ -179,8 +179,11 @@ def pad(
     value: float = 0,
 ) -> Lazy:
     chosen = list(map(data.axis, range(data.rank) if axes is None else integers(axes)))
-    amounts, added = _one_per_axis("pads", integers(pads), 2 * len(chosen)), {}
-    for axis, before, after in zip(chosen, amounts, amounts[len(chosen) :], strict=False):
-        data = data.slice(axis, max(0, -before), after if after < 0 else None)
-        added[axis] = (max(0, before), max(0, after))
+    amounts = _one_per_axis("pads", integers(pads), 2 * len(chosen))
+    added = dict(zip(chosen, zip(amounts, amounts[len(chosen) :], strict=False), strict=True))
+    _sizes([size + sum(added.get(axis, ())) for axis, size in enumerate(data.shape)])
+    if mode != "constant":  # a border is made from what is left once negative pads have cut
+        for axis, (before, after) in added.items():
+            data = data.slice(axis, max(0, -before), after if after < 0 else None)
+            added[axis] = (max(0, before), max(0, after))
     return indexing.pad(data, added, mode, value if constant_value is None else constant_value.reshape(()))

@@ -30,7 +30,7 @@ from clflow.ops.primitives.lazy import Lazy
 _MOST_REPEATS = 4  # of one element's computation: a gray value for each of four channels
 _MOST_WORDS = 200  # of arguments, estimated; OpenCL promises 1,024 bytes
 _MOST_MEMBERS = 120
-_CHEAP = 32  # primitives of index arithmetic, which are repeated rather than stored
+_CHEAP = 64  # primitives of index arithmetic, which are repeated rather than stored
 
 
 @dataclass(eq=False)

@@ -1,0 +1,78 @@
+"""The devices that the tests run on: two CPU devices of one platform, and any others, Oclgrind included."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+OCLGRIND = next(Path("/usr/lib").glob("**/oclgrind/liboclgrind-rt-icd.so"), None)
+
+if "CLFLOW_TEST_DRIVERS" not in os.environ:  # workers inherit them
+    drivers = Path(tempfile.mkdtemp(prefix="clflow-drivers-"))
+    atexit.register(shutil.rmtree, drivers)
+    for entry in Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors")).glob("*.icd"):
+        shutil.copy(entry, drivers)
+    if OCLGRIND:
+        (drivers / "oclgrind.icd").write_text(f"{OCLGRIND}\n")
+    os.environ |= {
+        "CLFLOW_TEST_DRIVERS": "1",
+        "OCL_ICD_VENDORS": str(drivers),
+        "POCL_DEVICES": "pthread pthread",
+        "OCLGRIND_DATA_RACES": "1",
+        "OCLGRIND_UNIFORM_WRITES": "1",
+    }
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def _first(wanted, what):
+    from clflow.devices import list_devices
+
+    return next((each for each in list_devices() if wanted(each) and each.valid), None) or pytest.skip(f"needs {what}")
+
+
+@pytest.fixture(scope="session")
+def device():
+    """The best device there is; a GPU if there is one."""
+    from clflow.devices.discovery import select_device
+
+    return select_device("auto")
+
+
+@pytest.fixture(scope="session")
+def cpu():
+    return _first(lambda each: each.type == "cpu", "a CPU device")
+
+
+@pytest.fixture(scope="session")
+def twin(cpu):
+    return _first(lambda each: each.engine == cpu.engine and each is not cpu, "two devices of one platform")
+
+
+@pytest.fixture(scope="session")
+def oclgrind():
+    return _first(lambda each: "Oclgrind" in each.name, "Oclgrind")
+
+
+@pytest.fixture(scope="session")
+def foreign(cpu):
+    """A device of another platform."""
+    return _first(lambda each: each.engine != cpu.engine, "two platforms")
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def family(request, cpu, device):
+    """Arguments of `compile` for each kernel family. Without a GPU, the GPU's kernels run on the CPU."""
+    return {"device": cpu if request.param == "cpu" else device, "_family": request.param}
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+from clflow.devices import DeviceError, Stream, Tensor
+from clflow.devices.memory import aligned_bytes
+
+GRID = np.arange(12, dtype=np.int32).reshape(3, 4)
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        GRID,
+        GRID.T,
+        GRID[::2, ::-1],
+        GRID.astype(">f8"),
+        GRID > 4,
+        np.float16(3),
+        np.zeros((0, 3)),
+        np.broadcast_to(GRID, (2, 3, 4)),
+    ],
+    ids=["plain", "fortran", "strided", "big-endian", "bool", "scalar", "empty", "read-only"],
+)
+def test_any_array_comes_back_with_its_values(array, fresh):
+    tensor = Tensor(array, fresh)
+    assert (tensor.shape, tensor.dtype.name, tensor.device) == (array.shape, array.dtype.name, fresh)
+    np.testing.assert_array_equal(np.asarray(tensor), array)
+
+
+def test_the_callers_memory_is_wrapped_where_it_can_be(cpu):
+    assert np.shares_memory(Tensor(GRID, cpu).numpy(), GRID)
+
+
+def test_aliases_and_earlier_reads_keep_their_values(fresh):
+    original = GRID.copy()
+    tensor = Tensor(original, fresh)
+    alias, earlier = tensor.alias(), tensor.numpy()
+    assert alias._buffer is tensor._buffer
+    tensor.upload(GRID + 1)
+    np.testing.assert_array_equal([tensor.numpy(), alias.numpy(), earlier, original], [GRID + 1, GRID, GRID, GRID])
+    with pytest.raises(ValueError, match="read-only"):
+        earlier[0] = 0
+
+
+def test_a_buffer_is_reused_only_after_its_last_view_dies(fresh):
+    def filled(value):
+        tensor = Tensor.empty("int32", [3, 4], fresh)
+        tensor.upload(GRID * 0 + value).wait()
+        return tensor
+
+    row = filled(1).numpy()[0]
+    for value in range(50):
+        filled(value).numpy()
+    assert row.tolist() == [1] * 4
+    assert fresh.memory_used <= 6 * 64
+
+
+def test_the_budget_is_kept_and_idle_buffers_make_way(fresh):
+    fresh.memory_budget = 1 << 20
+    held = Tensor.empty("uint8", [600_000], fresh)
+    with pytest.raises(DeviceError, match=r"out of memory.*budget of 1.0 MiB"):
+        Tensor.empty("uint8", [700_000], fresh)
+    del held
+    assert Tensor.empty("uint8", [700_000], fresh).nbytes == 700_000
+    assert fresh.memory_used <= 1 << 20
+
+
+def test_a_tensor_larger_than_the_device_is_refused(fresh):
+    with pytest.raises(DeviceError, match="4.0 TiB is larger than"):
+        Tensor.empty("float32", [1 << 20, 1 << 20], fresh)
+
+
+def test_pinned_memory_takes_transfers(fresh):
+    pinned = fresh.pinned(GRID.nbytes).view(np.int32).reshape(3, 4)
+    Tensor(GRID, fresh).download(pinned, Stream(fresh)).wait()
+    np.testing.assert_array_equal(pinned, GRID)
+
+
+def test_the_host_allocator_can_be_replaced(fresh):
+    given = []
+    fresh.host_allocator = lambda size: given.append(aligned_bytes(size)) or given[-1]
+    tensor = Tensor.empty("int32", [3, 4], fresh)
+    tensor.upload(GRID)
+    result = tensor.numpy()
+    assert any(np.shares_memory(result, memory) for memory in given)
+
+
+def test_what_does_not_fit_a_tensor_is_refused(cpu):
+    with pytest.raises(TypeError, match="not str"):
+        Tensor(np.array(["a"]), cpu)
+    with pytest.raises(ValueError, match=r"expected int32 \[3, 4\], not int32 \[4, 3\]"):
+        Tensor(GRID, cpu).upload(GRID.T)
