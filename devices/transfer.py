@@ -14,6 +14,7 @@ from clflow.devices.stream import Event, Stream
 
 
 def _move(stream: Stream, target: Any, source: Any, after: Sequence[Event], **options: Any) -> Event:
+    stream._context.release_finished()
     ends = [end.native if isinstance(end, Buffer) else end for end in (target, source)]
     event = stream._submit(
         lambda queue, wait_for: cl.enqueue_copy(queue, ends[0], ends[1], wait_for=wait_for, **options), after
@@ -47,6 +48,7 @@ def read(context: Context, source: Buffer, size: int) -> NDArray[np.uint8]:
         array = context.device.host_allocator(size)
         download(context.stream, source, array).wait()
         return array
+    context.release_finished()
     with translated_errors(f"reading a tensor from {context.device}"):
         array = map_bytes(context.stream.native, source.native, size, cl.map_flags.READ)
     weakref.finalize(array, _unmap, context, array.base, source).atexit = False

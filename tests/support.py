@@ -71,7 +71,8 @@ def onnxruntime_outputs(model, inputs):
 def relative_error(actual, expected):
     actual, expected = np.asarray(actual, np.float64), np.asarray(expected, np.float64)
     assert actual.shape == expected.shape
-    return np.linalg.norm(actual - expected) / max(np.linalg.norm(expected), 1e-30)
+    # Not np.linalg.norm: BLAS would leave its threads spinning on the cores that the benchmark is timing.
+    return np.sqrt(np.square(actual - expected).sum() / max(np.square(expected).sum(), 1e-60))
 
 
 def assert_same(actual, expected, tolerance=1e-5):

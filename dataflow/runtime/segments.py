@@ -7,7 +7,6 @@ the workflow is traced from its start, with the values already read as its answe
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -25,7 +24,7 @@ from clflow.dataflow.runtime.feeds import Feed, numbered
 from clflow.dataflow.runtime.replay import BoundPlan, Resources
 from clflow.dataflow.workflow.graph import Graph, references
 from clflow.dataflow.workflow.loading import read_graph
-from clflow.devices import DeviceError, Event, Tensor
+from clflow.devices import Event, Tensor
 from clflow.devices.errors import OutOfMemoryError
 from clflow.ops.ports import Loaded
 from clflow.ops.primitives.kinds import Input

@@ -48,12 +48,12 @@ def test_a_folder_with_a_bad_file_exits_1_and_lists_it(device):
     assert (summary["done"], summary["skipped"], summary["devices"]) == (2, 1, [f"{device} {device.full_name}"])
     assert summary["failed"] == [{"item": "empty [red].png", "node": "read", "error": "empty [red].png is empty"}]
     assert "empty [red].png failed" in ended.stderr and summary["seconds"] > 0
-    assert sorted(os.listdir("a/b c")) == [
+    assert sorted(path.name for path in Path("a/b c").iterdir()) == [
         "coins-edges.png",
         "coins.slope.dx.npy",
         "page-edges.png",
         "page.slope.dx.npy",
-    ]  # noqa: PTH208
+    ]
     command("run-workflow", "edges", f"photo={folder}", "--fail-fast", status=1)
     assert [path.name for path in Path("out").iterdir()] == ["coins-edges.png"]
 

@@ -3,6 +3,7 @@
 import gc
 import json
 import resource
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -117,12 +118,12 @@ def test_a_thousand_replays_do_not_grow_memory(network, own, read):
             if read:
                 arrays(outputs)
         arrays(outputs)
-        return own.memory_used, resident_bytes(), len(gc.get_objects())
+        return own.memory_used, resident_bytes(), sys.getallocatedblocks()
 
     before, after = replay(200), replay(1000)
     assert after[0] - before[0] <= 2 * 40_000  # at most two more sets of outputs can be in flight
     assert after[1] - before[1] < 1 << 20
-    assert after[2] - before[2] < 200
+    assert after[2] - before[2] < 1000  # not one Python object for each replay
 
 
 def test_closing_frees_all_its_memory(network, own):

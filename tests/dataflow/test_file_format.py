@@ -180,7 +180,9 @@ def test_what_does_not_fit_is_refused(node, message):
 def test_the_opset_decides_an_operators_ports():
     workflow = load("""
         opset: 11
-        nodes: {n: {op: Unsqueeze, with: {data: [1, 2], axes: [0]}}, s: {op: Softmax, with: {input: [[[0, 0], [0, 0]]]}}}
+        nodes:
+          n: {op: Unsqueeze, with: {data: [1, 2], axes: [0]}}
+          s: {op: Softmax, with: {input: [[[0, 0], [0, 0]]]}}
         outputs: {n: $n, s: $s}
     """)
     outputs = workflow.compile().run()

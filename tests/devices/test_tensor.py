@@ -55,6 +55,13 @@ def test_a_buffer_is_reused_only_after_its_last_view_dies(fresh):
     assert fresh.memory_used <= 6 * 64
 
 
+def test_reading_again_and_again_keeps_nothing(fresh):
+    tensor = Tensor(GRID, fresh)
+    for _ in range(500):
+        tensor.numpy()
+    assert len(fresh._context()._in_flight) < 10
+
+
 def test_the_budget_is_kept_and_idle_buffers_make_way(fresh):
     fresh.memory_budget = 1 << 20
     held = Tensor.empty("uint8", [600_000], fresh)
@@ -66,7 +73,7 @@ def test_the_budget_is_kept_and_idle_buffers_make_way(fresh):
 
 
 def test_a_tensor_larger_than_the_device_is_refused(fresh):
-    with pytest.raises(DeviceError, match="4.0 TiB is larger than"):
+    with pytest.raises(DeviceError, match=r"4\.0 TiB is larger than"):
         Tensor.empty("float32", [1 << 20, 1 << 20], fresh)
 
 
