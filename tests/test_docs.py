@@ -1,0 +1,36 @@
+"""The examples in the README and the manual run."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from clflow.dataflow import Workflow
+from tests.support import PHOTOS
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / page).read_text("utf-8"), re.DOTALL)
+
+
+def compiled(page):
+    Path("example.yaml").write_text(blocks(page, "yaml")[0])
+    return Workflow.load("example.yaml").compile(keep=["soft"] if page == "README.md" else [])
+
+
+def test_the_readmes_workflow():
+    assert compiled("README.md").run({"photo": PHOTOS / "coffee.png"})["soft"].shape == (256, 384, 1)
+    assert Path("out/coffee-soft.png").exists()
+
+
+def test_the_workflow_with_branches():
+    assert compiled("docs/workflows.md").run()["y"].numpy().tolist() == [-1, 3]
+
+
+@pytest.mark.parametrize(("place", "check"), [(0, "outputs['mask'].numpy().any()"), (1, "result[3] == 4")])
+def test_the_python_examples(place, check):
+    names = {}
+    exec(blocks("docs/python.md", "python")[place], names)
+    assert eval(check, names)
