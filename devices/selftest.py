@@ -6,6 +6,7 @@ A broken driver does not raise: PoCL without a linker builds a program and then 
 import hashlib
 import json
 import platform
+import re
 import secrets
 import shutil
 import subprocess
@@ -19,20 +20,24 @@ from clflow.devices.driver import CACHE, cl, native_devices
 
 _SECONDS = 120
 
-# The driver's own figure is the CPU's width; its compiler may target a narrower one, and that is what counts.
+# It answers the width that the compiler targets, which is less than the CPU's if the CPU is newer than it.
 _PROBE = """
 kernel void probe(global int *answer) {
-    answer[0] = %d;
+    answer[0] = TOKEN;
 #if defined(__AVX512F__)
     answer[1] = 16;
 #elif defined(__AVX__)
     answer[1] = 8;
-#elif defined(__SSE2__) || defined(__ARM_NEON)
-    answer[1] = 4;
 #else
-    answer[1] = %d;
+    answer[1] = 4;
 #endif
 }
+"""
+_WIDE_PROBE = """
+__attribute__((noinline, target("avx512f"), min_vector_width(512))) void add(global int *answer) {
+    *(global int16 *)answer += (int16)(TOKEN, 16, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1);
+}
+kernel void probe(global int *answer) { add(answer); }
 """
 
 
@@ -46,7 +51,9 @@ class Verdict:
 
 def verdict(name: str, engine: str, *, afresh: bool = False) -> Verdict:
     """The remembered verdict on a device, or a new one."""
-    circumstances = (name, engine, native_devices()[name, engine].version, sys.prefix, shutil.which("ld"))
+    native = native_devices()[name, engine]
+    machine = (platform.node(), native.version, native.native_vector_width_float, shutil.which("ld"))
+    circumstances = (name, engine, machine, sys.prefix)
     record = CACHE / f"selftest-{hashlib.sha256(repr(circumstances).encode()).hexdigest()[:16]}.json"
     if not afresh:
         with suppress(OSError, ValueError, TypeError):
@@ -63,8 +70,8 @@ def _test_in_subprocess(name: str, engine: str) -> Verdict:
         ended = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_SECONDS)
     except subprocess.TimeoutExpired:
         return Verdict(f"a test kernel did not finish in {_SECONDS} s; update the driver")
-    if ended.returncode == 0:
-        return Verdict(None, int(ended.stdout.split()[-1]))
+    if widths := re.findall(r"^width (\d+)$", ended.stdout, re.MULTILINE):
+        return Verdict(None, int(widths[-1]))
     last_words = (ended.stderr.strip().splitlines() or [f"exit status {ended.returncode}"])[-1]
     return Verdict(f"a test kernel failed ({last_words}); {_cure(name, engine)}")
 
@@ -78,16 +85,23 @@ def _cure(name: str, engine: str) -> str:
 
 
 def probe(name: str, engine: str) -> None:
-    """Run in the child: write the vector width, or die."""
+    """Run in the child: write each vector width that works. Dying at the second leaves the first."""
     native = native_devices()[name, engine]
+    if _launch(native, _PROBE) == 8 and native.native_vector_width_float == 16:
+        _launch(native, _WIDE_PROBE)
+
+
+def _launch(native: cl.Device, source: str) -> int:
     context = cl.Context([native])
     queue = cl.CommandQueue(context)
     token = secrets.randbits(31)  # keeps the driver's cache from answering
-    program = cl.Program(context, _PROBE % (token, max(4, native.native_vector_width_float))).build()
-    answer = np.zeros(2, np.int32)
-    buffer = cl.Buffer(context, cl.mem_flags.WRITE_ONLY, answer.nbytes)
+    program = cl.Program(context, source.replace("TOKEN", str(token))).build()
+    answer = np.zeros(16, np.int32)
+    buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=answer)
     cl.Kernel(program, "probe")(queue, (1,), (1,), buffer)
     cl.enqueue_copy(queue, answer, buffer)
     if answer[0] != token:
         sys.exit("it computed a wrong answer")
-    sys.stdout.write(f"\n{answer[1]}\n")
+    sys.stdout.write(f"\nwidth {answer[1]}\n")
+    sys.stdout.flush()
+    return int(answer[1])

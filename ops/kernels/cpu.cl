@@ -3,6 +3,14 @@
 // (minimax fits, good to a few units in the last place).
 #define VECTORISE _Pragma("clang loop vectorize(assume_safety)")
 
+#if defined(__F16C__) || defined(__aarch64__)
+#define load_half(place, pointer) __builtin_load_halff((pointer) + (place))
+#define store_half(value, place, pointer) __builtin_store_halff(value, (pointer) + (place))
+#else
+#define load_half vload_half
+#define store_half vstore_half
+#endif
+
 #define sqrt_float __builtin_sqrtf
 #define abs_integer(x) ((x) < 0 ? -(x) : (x))
 #define fabs_float __builtin_fabsf

@@ -13,10 +13,11 @@ from clflow.ops.kernels.writer import SMALL, Dimension, Writer, extent
 from clflow.ops.primitives.lazy import DType
 from clflow.ops.primitives.types import c_type
 
-_ITEM_ELEMENTS = 1 << 14  # enough work to hide a work-item's start, little enough to share out
+_ITEM_ELEMENTS = 1 << 12  # enough work to hide a work-item's start, little enough to share out
 _TOTALS = 256  # running totals that a work-item keeps, in the first-level cache
 _TILE_ROWS = 6  # as tile_cpu.cl is written
 _BLOCK_BYTES = 1 << 18  # of A, kept in the second-level cache while B's panels pass
+_FEWEST_BLOCK_TILES = 12  # each block reads all of B again
 
 
 @dataclass(frozen=True)
@@ -84,18 +85,18 @@ class CpuFamily:
         assert product and product.left.memory and product.right.memory
         batch, rows, depth, column = writer.contraction_dimensions(product)
         tiles, panels = -(-extent(rows) // _TILE_ROWS), -(-column.size // self.panel)
-        # Equal blocks of tiles, no larger than the cache, and with several work-items for each core.
-        blocks = max(-(-extent(rows) * extent(depth) * 4 // _BLOCK_BYTES), -(-32 // (panels * extent(batch))))
-        item_tiles = -(-tiles // blocks)
+        blocks = -(-tiles // max(_FEWEST_BLOCK_TILES, _BLOCK_BYTES // (4 * _TILE_ROWS * extent(depth))))
+        block_tiles = -(-tiles // blocks)
 
-        writer.line("int batch = get_global_id(2);")
+        writer.line(f"int batch = (int)get_global_id(2) / {writer.number('blocks', blocks)};")
+        writer.line("int block = get_global_id(2) - batch * blocks;")
         writer.unravel("batch", batch)
         text = self._operand_types(product.left.memory.dtype, product.right.memory.dtype) | {
             "packed": writer.pointer(product.right.memory),
             "right": f"{writer.offset(product.right)} + panel * {writer.count('depth', depth)} * {self.panel}",
             "rows": writer.count("rows", rows),
             "columns": writer.size(column),
-            "item_rows": writer.number("item_rows", item_tiles * _TILE_ROWS),
+            "block_tiles": writer.number("block_tiles", block_tiles),
         }
         with writer.fragment(text, "start_of_row"):
             writer.unravel("row", rows)
@@ -115,19 +116,21 @@ class CpuFamily:
                 writer.results[product] = f"tile[r * {self.panel} + lane]"
                 writer.line(writer.store())
         writer.line(filled("contraction_cpu.cl", text))
-        sizes = (panels, -(-tiles // item_tiles), extent(batch))
+        sizes = (block_tiles, panels, blocks * extent(batch))
         return writer.finish(self.name, sizes, (1, 1, 1), filled("tile_cpu.cl", text))
 
     def _operand_types(self, left: DType, right: DType) -> dict[str, str]:
         """The parts of the templates that depend on how A and B are stored."""
-        width = self.vector_width
-        vector = f"vload_half{width}({{}}, panel)" if right == np.float16 else "((global const Vector *)panel)[{}]"
+        whole = "Vector first = ((global const Vector *)panel)[0], second = ((global const Vector *)panel)[1];"
+        halves = ", ".join(
+            f"{name} = {{{', '.join(f'load_half({start + lane}, panel)' for lane in range(self.vector_width))}}}"
+            for name, start in (("first", 0), ("second", self.vector_width))
+        )
         return {
-            "WIDTH": str(width),
+            "WIDTH": str(self.vector_width),
             "PANEL": str(self.panel),
             "Left": c_type(left),
             "Right": c_type(right),
-            "value": "vload_half(place, left[r])" if left == np.float16 else "left[r][place]",
-            "first": vector.format(0),
-            "second": vector.format(1),
+            "value": "load_half(place, left[r])" if left == np.float16 else "left[r][place]",
+            "load": f"Vector {halves};" if right == np.float16 else whole,
         }

@@ -1,4 +1,6 @@
 // A GPU's built-in functions are its fastest.
+#define load_half vload_half
+#define store_half vstore_half
 #define exp_float exp
 #define erf_float erf
 #define tanh_float tanh

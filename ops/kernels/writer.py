@@ -205,7 +205,7 @@ class Writer:
 
     def read(self, memory: Memory, address: str) -> str:
         pointer = self.pointer(memory)
-        return f"vload_half({address}, {pointer})" if memory.dtype == np.float16 else f"{pointer}[{address}]"
+        return f"load_half({address}, {pointer})" if memory.dtype == np.float16 else f"{pointer}[{address}]"
 
     def value(self, root: Expression) -> str:
         """Write the lines that compute an expression at the current position; returns its variable."""
@@ -247,7 +247,7 @@ class Writer:
             address += f" + (int){place} * {stride}"
         pointer = self.pointer(target.memory)
         half = target.memory.dtype == np.float16
-        statement = f"vstore_half({value}, {address}, {pointer});" if half else f"{pointer}[{address}] = {value};"
+        statement = f"store_half({value}, {address}, {pointer});" if half else f"{pointer}[{address}] = {value};"
         return f"if ({' && '.join(conditions)}) {statement}" if conditions else statement
 
     def start_of(self, fold: Fold) -> str:

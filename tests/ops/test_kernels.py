@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+from clflow.devices.selftest import Verdict
 from tests.ops.cases import LARGE, SMALL
 from tests.support import arrays, assert_same, onnxruntime_outputs, run_op, workflow_of
 
@@ -17,6 +18,13 @@ def _check(case, options):
 @pytest.mark.parametrize("case", SMALL + LARGE, ids=str)
 def test_matches_onnxruntime(case, family):
     _check(case, family)
+
+
+@pytest.mark.parametrize("width", [4, 8])
+@pytest.mark.parametrize("case", [case for case in SMALL if case.op in ("MatMul", "Conv")], ids=str)
+def test_the_tiles_of_narrower_cpus(case, width, cpu, monkeypatch):
+    monkeypatch.setattr(cpu, "_verdict", Verdict(None, width))
+    _check(case, {"device": cpu})
 
 
 @pytest.mark.parametrize("case", SMALL, ids=str)
