@@ -23,11 +23,20 @@ def native_form(values: ArrayLike) -> NDArray[Any]:
     """The values as a device reads them: row-major, aligned, in this machine's byte order."""
     array = np.asarray(values)
     _require_numbers(array.dtype)
-    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+    return np.require(array, _native(array.dtype), ["C", "A"])
+
+
+def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    """Python's buffer protocol does not know ml_dtypes' types."""
+    return array.reshape(-1).view(np.uint8)
 
 
 def _require_numbers(dtype: np.dtype[Any]) -> None:
-    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+    if (dtype.kind not in "biuf" and dtype.type.__module__ != "ml_dtypes") or dtype.itemsize > 8:
         raise TypeError(f"a tensor holds booleans, integers or floats, not {dtype.name}")
 
 
@@ -50,14 +59,14 @@ class Tensor:
         values = native_form(array)
         self.dtype, self.shape, self._context = values.dtype, values.shape, select_device(device)._context()
         if self._context.pool.shares_host_memory and values.size:
-            self._buffer = self._context.pool.borrow(values)
+            self._buffer = self._context.pool.borrow(_bytes(values))
         else:
             self.upload(values).wait()
 
     @classmethod
     def empty(cls, dtype: DTypeLike, shape: Sequence[int], device: Device | str = "auto") -> Self:
         """A tensor whose values are yet to be given."""
-        dtype = np.dtype(dtype).newbyteorder("=")
+        dtype = _native(np.dtype(dtype))
         _require_numbers(dtype)
         if any(size < 0 for size in shape):
             raise ValueError(f"sizes cannot be negative: {list(shape)}")
@@ -102,7 +111,7 @@ class Tensor:
         """Start giving the tensor the values of `array`, which must stay unchanged until the event."""
         values = native_form(array)
         self._require_like(values)
-        return self._rewrite(lambda buffer: transfer.upload(self._stream(stream), values, buffer))
+        return self._rewrite(lambda buffer: transfer.upload(self._stream(stream), _bytes(values), buffer))
 
     def download(self, array: NDArray[Any], stream: Stream | None = None) -> Event:
         """Start copying the values into `array`, which holds them after the event."""
@@ -110,7 +119,7 @@ class Tensor:
         if not (array.flags.c_contiguous and array.flags.writeable):
             raise ValueError("the array to download into must be row-major and writable")
         self._verify()
-        return transfer.download(self._stream(stream), self._buffer, array, self._pending)
+        return transfer.download(self._stream(stream), self._buffer, _bytes(array), self._pending)
 
     def copy_from(self, source: Tensor, stream: Stream | None = None) -> Event:
         """Start giving the tensor the values of `source`, which may be on any device."""

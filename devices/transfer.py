@@ -42,6 +42,12 @@ def copy(
     return upload(stream, staging, target, [download(home.stream, source, staging, after)])
 
 
+def place(stream: Stream, source: Buffer, target: Buffer, size: int, offset: int) -> Event:
+    """Copy `source`, once it is written, into `target` at `offset`. Both are on the stream's device."""
+    after = [source.written] if source.written else []
+    return _move(stream, target, source, after, byte_count=size, dst_offset=offset) if size else stream.record()
+
+
 def read(context: Context, source: Buffer, size: int) -> NDArray[np.uint8]:
     """A finished buffer's bytes: mapped where the device shares host memory, else copied."""
     if not context.pool.shares_host_memory or size == 0:

@@ -9,9 +9,10 @@ import numpy as np
 
 from clflow.ops import literals
 from clflow.ops.errors import OpError, describe_shape
-from clflow.ops.ports import Body, Image, Model, Op, Port
+from clflow.ops.ports import Body, Empty, Image, Model, Op, Port, TensorSequence
 from clflow.ops.primitives.evaluate import value
 from clflow.ops.primitives.lazy import FLOAT32, DType, Lazy, constant
+from clflow.ops.primitives.types import TEXT, dtype_name
 
 
 @contextmanager
@@ -31,16 +32,18 @@ def bind(op: Op, given: Mapping[str, Any]) -> dict[str, Any]:
         if found is None:
             continue
         if not port.takes_tensor:
-            bound[port.name] = host_value(port, found)
+            host = host_value(port, found)
+            bound[port.name] = port.default if host is None else host
         else:
             items = found if port.variadic and isinstance(found, list) else [found]
-            groups.setdefault(port.type_variable or f"own {port.name}", []).extend((port, item) for item in items)
+            for place, item in enumerate(items):
+                groups.setdefault(port.type_variable or f"{port.name} {place}", []).append((port, item))
             bound[port.name] = []
     for group in groups.values():
-        dtype = _shared_dtype(group)
+        dtype = shared_dtype(group)
         for port, item in group:
             with _at(port):
-                tensor = _checked(op, port, as_tensor(item, dtype))
+                tensor = item if isinstance(item, port.containers) else _checked(op, port, as_tensor(item, dtype))
             bound[port.name] = [*bound[port.name], tensor] if port.variadic else tensor
     return bound
 
@@ -49,6 +52,8 @@ def host_value(port: Port, given: Any) -> Any:
     """The value of a port that takes no tensor. A tensor wired to it is read."""
     if port.annotation in (Body, Model, Path):  # resolved by whoever knows the workflow's folder
         return given
+    if port.annotation == DType and not port.required and isinstance(given, int) and given == 0:
+        return None  # ONNX's UNDEFINED
     with _at(port):
         items = given if isinstance(given, list) else [given]
         read = [value(item).tolist() if isinstance(item, Lazy) else item for item in items]
@@ -61,30 +66,40 @@ def as_tensor(given: Any, dtype: DType | None = None) -> Lazy:
         return given
     if isinstance(given, np.ndarray):
         return constant(given)
+    if isinstance(given, TensorSequence):
+        raise OpError("this is a sequence; take a tensor from it with SequenceAt or ConcatFromSequence")
+    if isinstance(given, Empty):
+        raise OpError("this optional is empty")
     if isinstance(given, Mapping):
         raise OpError(f"this is a bundle of tensors; name one of them, such as {next(iter(given), 'none')}")
     return constant(literals.to_array(given, literals.natural_dtype([given]) if dtype is None else dtype))
 
 
-def _shared_dtype(group: list[tuple[Port, Any]]) -> DType | None:
+def shared_dtype(group: list[tuple[Port, Any]]) -> DType:
+    """The dtype that literals take among these values of one type variable."""
     typed = {item.dtype: port for port, item in group if isinstance(item, Lazy | np.ndarray)}
     if len(typed) > 1:
-        clash = " and ".join(f"{port.name} is {dtype}" for dtype, port in typed.items())
+        clash = " and ".join(f"{port.name} is {dtype_name(dtype)}" for dtype, port in typed.items())
         raise OpError(f"{clash}; convert one of them with Cast", list(typed.values())[1].name)
     if typed:
         return next(iter(typed))
     port = group[0][0]
+    if port.dtypes == (TEXT,):
+        return TEXT
     with _at(port):
-        natural = literals.natural_dtype([item for _, item in group if not isinstance(item, Mapping)])
-    if port.dtypes is None or natural in port.dtypes:
+        plain = [item for _, item in group if not isinstance(item, Mapping | TensorSequence | Empty)]
+        natural = literals.natural_dtype(plain)
+    if not port.dtypes or natural in port.dtypes:
         return natural
     return FLOAT32 if FLOAT32 in port.dtypes else port.dtypes[-1]
 
 
 def _checked(op: Op, port: Port, tensor: Lazy) -> Lazy:
-    if port.dtypes is not None and tensor.dtype not in port.dtypes:
-        allowed = ", ".join(map(str, port.dtypes))
-        raise OpError(f"{op.name} takes {allowed}, not {tensor.dtype}; convert it with Cast")
+    if port.dtypes == ():
+        raise OpError(f"{op.name} takes a sequence, not a tensor; make one with SequenceConstruct")
+    if tensor.dtype not in port.dtypes if port.dtypes else tensor.dtype == TEXT and port.annotation == Image:
+        allowed = ", ".join(map(dtype_name, port.dtypes or ())) or "numbers"
+        raise OpError(f"{op.name} takes {allowed}, not {dtype_name(tensor.dtype)}; convert it with Cast")
     if port.annotation != Image:
         return tensor
     image = tensor.reshape((*tensor.shape, 1)) if tensor.rank == 2 else tensor

@@ -3,7 +3,7 @@
 import math
 import re
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -13,12 +13,12 @@ from clflow.ops import schemas
 from clflow.ops.errors import OpError, describe_shape, suggest
 from clflow.ops.ports import Range
 from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT64, DType
-from clflow.ops.primitives.types import dtype_named
+from clflow.ops.primitives.types import TEXT, computing, dtype_named, limits
 
 _WORDS = {"true": True, "false": False}
 
 
-def convert(given: Any, annotation: Any, limits: Range | None = None) -> Any:
+def convert(given: Any, annotation: Any, bounds: Range | None = None) -> Any:
     """A host value as the type `annotation`."""
     if annotation is np.ndarray:
         return given if isinstance(given, np.ndarray) else to_array(given, natural_dtype([given]))
@@ -26,7 +26,7 @@ def convert(given: Any, annotation: Any, limits: Range | None = None) -> Any:
         given = given.tolist()
     if typing.get_origin(annotation) is list:
         items = given if isinstance(given, list | tuple) else [given]
-        return [convert(item, typing.get_args(annotation)[0], limits) for item in items]
+        return [convert(item, typing.get_args(annotation)[0], bounds) for item in items]
     if isinstance(given, list) and len(given) == 1:
         given = given[0]
     if typing.get_origin(annotation) is Literal:
@@ -34,7 +34,7 @@ def convert(given: Any, annotation: Any, limits: Range | None = None) -> Any:
     if annotation == DType:
         return schemas.dtype_numbered(given) if isinstance(given, int) else dtype_named(given)
     if annotation in (int, float, bool):
-        return _within(_scalar(given, annotation), limits)
+        return _within(_scalar(given, annotation), bounds)
     if isinstance(given, list | dict):
         raise OpError(f"expected text, not {given}")
     return given if isinstance(given, str) else str(given)
@@ -76,18 +76,18 @@ def _scalar(given: Any, kind: type) -> Any:
     return kind(found)
 
 
-def _within(found: float, limits: Range | None) -> float:
-    if limits and limits.low is not None and not found >= limits.low:
-        raise OpError(f"{found} is below the minimum, {limits.low}")
-    if limits and limits.high is not None and not found <= limits.high:
-        raise OpError(f"{found} is above the maximum, {limits.high}")
+def _within(found: float, bounds: Range | None) -> float:
+    if bounds and bounds.low is not None and not found >= bounds.low:
+        raise OpError(f"{found} is below the minimum, {bounds.low}")
+    if bounds and bounds.high is not None and not found <= bounds.high:
+        raise OpError(f"{found} is above the maximum, {bounds.high}")
     return found
 
 
-def _numbers(literal: Any) -> tuple[list[bool | int | float], tuple[int, ...]]:
+def _elements(literal: Any, read: Callable[[Any], Any] = number) -> tuple[list[Any], tuple[int, ...]]:
     if not isinstance(literal, list | tuple):
-        return [number(literal)], ()
-    rows = [_numbers(row) for row in literal]
+        return [read(literal)], ()
+    rows = [_elements(row, read) for row in literal]
     if len({shape for _, shape in rows}) > 1:
         raise OpError("the rows of a tensor must have equal lengths")
     return [item for items, _ in rows for item in items], (len(rows), *(rows[0][1] if rows else ()))
@@ -95,20 +95,20 @@ def _numbers(literal: Any) -> tuple[list[bool | int | float], tuple[int, ...]]:
 
 def natural_dtype(literals: Sequence[Any]) -> DType:
     """The dtype of literals that nothing else decides."""
-    kinds = {type(item) for literal in literals for item in _numbers(literal)[0]}
+    kinds = {type(item) for literal in literals for item in _elements(literal)[0]}
     return FLOAT32 if float in kinds else BOOL if kinds == {bool} else INT64
 
 
 def to_array(literal: Any, dtype: DType) -> NDArray[Any]:
     """Floats round; a value that an integer type cannot hold is an error."""
-    items, shape = _numbers(literal)
-    if dtype.kind != "f":
-        low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    items, shape = _elements(literal, str if dtype == TEXT else number)
+    if computing(dtype).kind in "biu":
+        low, high = limits(dtype)
         for item in items:
             if not low <= item <= high or item != int(item):
                 raise OpError(f"{item} is not a {dtype} value; convert the other tensor with Cast")
     with np.errstate(over="ignore"):
-        return np.array(items, dtype).reshape(shape)
+        return np.array(items, dtype if dtype == np.float16 else computing(dtype)).astype(dtype).reshape(shape)
 
 
 def exact_array(form: dict[str, Any]) -> NDArray[Any]:

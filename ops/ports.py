@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any, Literal, NewType, Protocol
 
@@ -22,10 +23,23 @@ class Range:
     high: float | None = None
 
 
-class Body(Protocol):
-    """A graph that an op can call. It takes those `args` that it declares, and returns outputs by name."""
+class TensorSequence(tuple[Any, ...]):
+    """ONNX's sequence. The container is the host's; its tensors are ordinary ones."""
 
-    def __call__(self, args: Arguments) -> dict[str, Lazy]: ...
+
+class Empty(Enum):
+    """ONNX's optional is its content, or this."""
+
+    EMPTY = "empty"
+
+
+class Body(Protocol):
+    """A graph that an op can call. `own` binds to its first inputs; of `args` it takes those that it declares."""
+
+    @property
+    def outputs(self) -> int: ...
+
+    def __call__(self, args: Arguments, *own: Any) -> dict[str, Any]: ...
 
 
 Model = Annotated[Body, "model"]  # a body that is named by the path of an ONNX file
@@ -81,6 +95,7 @@ class Port:
     limits: Range | None = None
     type_variable: str | None = None
     dtypes: tuple[DType, ...] | None = None
+    containers: tuple[type, ...] = ()  # what a tensor port takes besides tensors
 
     @property
     def takes_tensor(self) -> bool:
@@ -102,6 +117,8 @@ class Op:
     role: Literal["device", "source", "sink"] = "device"
     takes_args: bool = False
     collects: bool = False  # a sink that joins the items that share a path, along the first axis
+    host: bool = False  # one that is neither source nor sink, and works on the host all the same
+    counts_outputs: bool = False  # its results depend on how many are wanted
 
     def port(self, name: str) -> Port | None:
         """A port by its name in any letter case."""

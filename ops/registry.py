@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
-from clflow.ops import schemas
+from clflow.ops import expansion, schemas
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.ports import Arguments, Image, Op, Port, Range, Sink, Source
 
@@ -20,6 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _SUBJECTS = ("flow", "image", "io", "onnx")
 _OWN: dict[str, Op] = {}
 _ONNX: dict[str, Callable[..., Any]] = {}
+_ON_HOST: set[str] = set()
 
 
 def op(name: str, output: str | None = None, *, collects: bool = False) -> Callable[[Function], Function]:
@@ -49,11 +50,12 @@ def op(name: str, output: str | None = None, *, collects: bool = False) -> Calla
     return declare
 
 
-def onnx_op(name: str) -> Callable[[Function], Function]:
+def onnx_op(name: str, *, host: bool = False) -> Callable[[Function], Function]:
     """Declare an ONNX operator: inputs by position, attributes by name. See `schemas.describe`."""
 
     def declare(function: Function) -> Function:
         _ONNX[name] = function
+        _ON_HOST.update([name] if host else [])
         return function
 
     return declare
@@ -75,7 +77,8 @@ def op_names() -> tuple[str, ...]:
         package = importlib.import_module(f"clflow.ops.{subject}")
         for module in pkgutil.iter_modules(package.__path__):
             importlib.import_module(f"{package.__name__}.{module.name}")
-    return (*sorted(_OWN), *sorted(_ONNX))
+    expanded = (name for name in schemas.operator_names() if expansion.has_body(name))
+    return (*sorted(_OWN), *sorted({*_ONNX, *expanded}))
 
 
 @cache
@@ -84,9 +87,11 @@ def find_op(name: str, opset: int = DEFAULT_OPSET) -> Op:
     exact = next((known for known in op_names() if known.lower() == name.lower()), None)
     if exact in _OWN:
         return _OWN[exact]
-    if exact in _ONNX:
-        return schemas.describe(exact, opset, _ONNX[exact])
-    if name.lower() in schemas.operator_names():
+    if exact:
+        schema = schemas.schema_of(exact, opset)
+        function = _ONNX.get(exact) or expansion.through_body(schema, opset)
+        return schemas.describe(schema, opset, function, host=exact in _ON_HOST)
+    if name in schemas.operator_names():
         raise OpError(f"the ONNX operator {name} is not supported")
     bare = {known.partition(".")[2].lower(): known for known in _OWN}
     raise OpError(f'there is no op "{name}"{suggest(bare.get(name.lower(), name), op_names())}')

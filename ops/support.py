@@ -5,7 +5,7 @@ from numpy.typing import DTypeLike
 
 from clflow.devices import Device
 from clflow.ops.errors import OpError
-from clflow.ops.primitives.types import DTYPES
+from clflow.ops.primitives.types import DTYPES, TEXT, dtype_named
 from clflow.ops.registry import find_op
 
 
@@ -15,10 +15,10 @@ def supports(device: Device, op: str, dtype: DTypeLike = "float32") -> bool:
         ports = [port for port in find_op(op).ports if port.takes_tensor]
     except OpError:
         return False
-    kind = np.dtype(dtype)
+    kind = dtype_named(dtype) if dtype == "string" else np.dtype(dtype)
     data = [port for port in ports if port.dtypes is None or len(port.dtypes) > 1] or ports
-    taken = not data or data[0].dtypes is None or kind in data[0].dtypes
-    return taken and kind in DTYPES and (kind.kind != "f" or kind.name in device.precisions) and device.valid
+    taken = not data or not data[0].dtypes or kind in data[0].dtypes
+    return taken and kind in (*DTYPES, TEXT) and (kind != np.float64 or "float64" in device.precisions) and device.valid
 
 
 def can_infer(device: Device) -> bool:

@@ -9,6 +9,7 @@ from clflow.dataflow.compiler.report import NodeReport, OutputReport
 from clflow.dataflow.runtime.preview import preview
 from clflow.devices.memory import describe_size
 from clflow.ops.errors import describe_shape
+from clflow.ops.primitives.types import dtype_name
 
 
 def check(file: str, words: Sequence[str], device: str | None, precision: str | None) -> None:
@@ -28,7 +29,8 @@ def _row(node: NodeReport) -> tuple[str, ...]:
         return (node.name, node.op, "?", "", "", "", device)
     several = len(node.outputs) > 1
     outputs = [
-        f"{f'{port}: ' * several}{each.dtype} {describe_shape(each.shape)}" for port, each in node.outputs.items()
+        f"{f'{port}: ' * several}{dtype_name(each.dtype)} {describe_shape(each.shape)}"
+        for port, each in node.outputs.items()
     ]
     layouts = map(_layout, node.outputs.values())
     workspace = describe_size(node.workspace) if node.workspace else ""

@@ -83,6 +83,60 @@ def check(
         checking.check(file, values or [], device, precision)
 
 
+@clflow.command("import", no_args_is_help=True)
+def import_(
+    model: Annotated[str, typer.Argument(metavar="MODEL.onnx", help="The model to read.")],
+    out: Annotated[Path, typer.Argument(metavar="OUT.yaml", help="The workflow to write.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace the workflow and its weights if they exist.")] = False,
+    debug: Debug = False,
+) -> None:
+    """Turn a model into a workflow to edit, with its weights in a file beside it."""
+    with reporting(debug):
+        from clflow.app.cli import importing
+
+        importing.import_(model, out, force)
+
+
+@clflow.command(no_args_is_help=True)
+def compare(
+    file: File,
+    values: Values = None,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WAY",
+            help="The reference: onnxruntime, unoptimized, a precision or a device. Repeat it to change several. "
+            "Default: onnxruntime for a model, where it is installed; else unoptimized.",
+        ),
+    ] = None,
+    device: Device = None,
+    precision: Precision = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(metavar="E", help="The relative L2 error allowed. Default: 0.001; with float16, 0.01."),
+    ] = None,
+    isolate: Annotated[
+        bool, typer.Option("--isolate", help="Give each node the reference's values, so that errors do not add up.")
+    ] = False,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Run the same inputs two ways, and show each node's error."""
+    with reporting(debug):
+        from clflow.app.cli import comparing
+
+        comparing.compare(
+            file,
+            values or [],
+            against=against or [],
+            device=device,
+            precision=precision,
+            tolerance=tolerance,
+            isolate=isolate,
+            as_json=as_json,
+        )
+
+
 @clflow.command()
 def devices(as_json: Json = False, debug: Debug = False) -> None:
     """List the OpenCL devices, and what each can do."""

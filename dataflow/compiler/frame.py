@@ -1,8 +1,9 @@
 """The values of one graph while it is traced, and what its references mean."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from clflow.dataflow.compiler.traced import Outputs
 from clflow.dataflow.workflow.graph import Graph, Reference, references
 from clflow.dataflow.workflow.wiring import output_position
 from clflow.ops.errors import OpError, suggest
@@ -11,10 +12,6 @@ from clflow.ops.primitives.lazy import Lazy
 
 class UnknownError(Exception):
     """A value is needed that follows from a failed node or, when only checking, from data."""
-
-
-class Outputs(dict[str, Any]):
-    """A node's results by name, as opposed to a bundle."""
 
 
 class Frame:
@@ -77,11 +74,3 @@ def _part(bundle: Mapping[str, Lazy], reference: Reference) -> Lazy | dict[str, 
     if part := {name.removeprefix(prefix): each for name, each in bundle.items() if name.startswith(prefix)}:
         return part
     raise OpError(f'"{reference.name}" holds no tensor "{reference.port}"{suggest(reference.port, bundle)}')
-
-
-def tensors_in(value: Any) -> Iterator[Lazy]:
-    if isinstance(value, Lazy):
-        yield value
-    elif isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from tensors_in(item)

@@ -41,10 +41,7 @@ def hoist(steps: Sequence[Step], outputs: Sequence[Storage]) -> tuple[list[Step]
 
 
 def _recipe(step: Step) -> str:
-    kernel, parts = (
-        step.kernel,
-        [step.target.recipe, step.target.nbytes, *(read.recipe for read in step.reads)],
-    )
+    kernel, parts = step.kernel, [step.target.recipe, step.target.nbytes, *(read.recipe for read in step.reads)]
     if kernel:
         scalars = (argument.tobytes().hex() for argument in kernel.arguments if isinstance(argument, np.generic))
         parts += [kernel.source.text, str(kernel.global_size), *scalars]

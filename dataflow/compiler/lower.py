@@ -42,7 +42,7 @@ from clflow.ops.primitives.kinds import (
     View,
     Write,
 )
-from clflow.ops.primitives.lazy import FLOAT32, INT32, MOST_ELEMENTS, Lazy
+from clflow.ops.primitives.lazy import FLOAT16, FLOAT32, INT32, MOST_ELEMENTS, Lazy
 from clflow.ops.primitives.scope import Origin
 
 
@@ -64,7 +64,7 @@ class Lowered:
 
 def flops(tensor: Lazy) -> int:
     match tensor.primitive:
-        case Map(function) if function not in ("cast", "bitcast", "where") and not tensor.known:
+        case Map(function) if function not in ("cast", "bitcast", "round", "where") and not tensor.known:
             return tensor.size
         case Reduce():
             return tensor.sources[0].size
@@ -125,13 +125,17 @@ class _Lowering:
 
     def _allocate(self, tensor: Lazy, order: Sequence[int] | None, *, exact: bool = False) -> None:
         _require_addressable(tensor)
-        halved = tensor.dtype == FLOAT32 and tensor.origin.precision == "float16" and not exact
-        dtype = np.dtype(np.float16) if halved and tensor not in self._exact else tensor.dtype
+        dtype = tensor.dtype
+        if dtype in (FLOAT16, FLOAT32) and tensor not in self._exact:
+            # On a CPU, converting float16 costs more than its size saves.
+            halved = tensor.origin.precision == "float16" or (dtype == FLOAT16 and tensor.origin.device.type != "cpu")
+            dtype = FLOAT16 if halved and not exact else FLOAT32
         self.result.homes[tensor] = Storage(dtype, tensor.size, tensor.origin.device, tensor.origin)
         self.result.layouts[tensor] = Layout(tensor, affine.dense_strides(tensor.shape, order))
 
     def _add_raw(self, tensor: Lazy, raw: Raw) -> None:
         device = tensor.origin.device
+        _require_precision([tensor], device)
         reads = [self.storage(self.result.layouts[source.unreshaped].base, device) for source in tensor.sources]
         self._allocate(tensor, None)
         source = Source(raw.text, prelude(family_for(device, self._settings.family).name), tensor.origin.name)
@@ -141,6 +145,7 @@ class _Lowering:
 
     def _add_group(self, group: Group) -> None:
         root, builder = group.root, _Expressions(self, group)
+        _require_precision([member for member, _ in group.members], root.origin.device)
         whole, places = self._whole.get(root, root), affine.identity(root.shape)
         value = builder.compute(root, places)
         if whole not in self.result.homes:
@@ -242,3 +247,10 @@ def _require_addressable(tensor: Lazy) -> None:
     if tensor.size > MOST_ELEMENTS:
         message = f"a tensor of {tensor} is over the limit of {MOST_ELEMENTS:,} elements; work on smaller parts"
         raise WorkflowError([Problem(message, tensor.origin.file, tensor.origin.line, tensor.origin.name)])
+
+
+def _require_precision(tensors: Sequence[Lazy], device: Device) -> None:
+    doubles = [x.origin for x in tensors if any(each.dtype == np.float64 for each in (x, *x.sources))]
+    if doubles and "float64" not in device.precisions:
+        message = f"{device} has no float64; use float32, or give this node another device"
+        raise WorkflowError([Problem(message, each.file, each.line, each.name) for each in doubles])

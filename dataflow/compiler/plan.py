@@ -25,7 +25,7 @@ class Output:
     shape: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     once: list[Step]
     steps: list[Step]

@@ -1,16 +1,17 @@
 """What each of the user's nodes became: its outputs, work, memory, device and time."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from clflow.dataflow.compiler.frame import Outputs
 from clflow.dataflow.compiler.lower import Layout, flops
 from clflow.dataflow.compiler.plan import Plan
 from clflow.dataflow.compiler.steps import Step
+from clflow.dataflow.compiler.traced import Outputs, Traced, tensors_in
 from clflow.ops.primitives.graph import ancestry
 from clflow.ops.primitives.lazy import DType, Lazy
 from clflow.ops.primitives.scope import Origin
+from clflow.ops.primitives.types import TEXT
 from clflow.ops.registry import find_op
 
 
@@ -42,29 +43,32 @@ class NodeReport:
     fused_into: str | None
 
 
-def report(
-    nodes: Mapping[Origin, Outputs | None], plans: Sequence[Plan], seconds: Mapping[Step, float] | None = None
-) -> list[NodeReport]:
+def report(traced: Traced, plans: Mapping[Plan, int], seconds: Mapping[Step, float] | None = None) -> list[NodeReport]:
+    """`plans` counts each one's replays in a run: more than one for a loop's."""
+    nodes = {origin.name: (origin, outputs) for origin, outputs in traced.nodes.items()}  # of an unrolled loop, one
     # Passes copy tensors, and segments trace anew, but a copy keeps its serial and a node its name.
     layouts = {tensor.serial: layout for plan in plans for tensor, layout in plan.lowered.layouts.items()}
-    tensors = {origin: _tensors(outputs) for origin, outputs in nodes.items()}
-    results = {each.base.serial for named in tensors.values() for each in named.values()}
+    results = {each.base.serial for each in tensors_in(list(traced.nodes.values()))}
     work, workspace, time = Counter[str](), Counter[str](), dict[str, float]()
-    for tensor in ancestry(each for named in tensors.values() for each in named.values()):
+    outside = [outputs for origin, outputs in traced.nodes.items() if origin not in traced.looped]
+    for tensor in ancestry(tensors_in(outside)):
         work[tensor.origin.name] += flops(tensor)
     kernels: dict[str, str] = {}
-    for plan in plans:
+    for plan, replays in plans.items():
         for tensor, storage in plan.lowered.homes.items():
             if tensor.base.serial not in results:
                 workspace[storage.origin.name] += storage.nbytes
         for step in plan.steps:
             name = step.origin.name
-            kernels = {origin.name: name for origin in step.nodes} | kernels | {name: name}
+            for origin, count in step.nodes.items():
+                kernels.setdefault(origin.name, name)
+                work[origin.name] += count * replays if replays > 1 or origin in traced.looped else 0
+            kernels[name] = name
             if seconds and step in seconds:
-                time[name] = time.get(name, 0) + seconds[step]
+                time[name] = time.get(name, 0) + seconds[step] * replays
 
     enclosing: list[str] = []
-    for origin in nodes:
+    for origin, _ in nodes.values():
         enclosing = [name for name in enclosing if origin.name.startswith(f"{name}/")]
         for name in enclosing:
             work[name] += work[origin.name]
@@ -74,27 +78,35 @@ def report(
         if find_op(origin.op).takes_args:
             enclosing.append(origin.name)
 
-    def describe(origin: Origin) -> NodeReport:
-        name, named = origin.name, tensors[origin]
+    def describe(origin: Origin, results: Outputs | None) -> NodeReport:
+        name, named, op = origin.name, _tensors(results), find_op(origin.op)
+        host = op.role != "device" or op.host or any(each.dtype == TEXT for each in named.values())
         outputs = {port: _output(each, layouts.get(each.serial)) for port, each in named.items()}
         folded = named and name not in kernels and all(each.known for each in named.values()) and not workspace[name]
         return NodeReport(
             name,
             origin.op,
-            None if nodes[origin] is None else outputs,
+            None if results is None else outputs,
             work[name],
             workspace[name],
-            "host" if find_op(origin.op).role != "device" else "constant" if folded else str(origin.device),
+            "host" if host else "constant" if folded else str(origin.device),
             origin.precision,
             time.get(name),
             None if kernels.get(name, name) == name else kernels[name],
         )
 
-    return [describe(origin) for origin in nodes]
+    return [describe(*node) for node in nodes.values()]
 
 
 def _tensors(outputs: Outputs | None) -> dict[str, Lazy]:
-    return {port: value for port, value in (outputs or {}).items() if isinstance(value, Lazy)}
+    """A sequence's tensors are listed as port[0] and so on."""
+    found: dict[str, Lazy] = {}
+    for port, value in (outputs or {}).items():
+        if isinstance(value, tuple):
+            found |= {f"{port}[{place}]": each for place, each in enumerate(value)}
+        elif isinstance(value, Lazy):
+            found[port] = value
+    return found
 
 
 def _output(tensor: Lazy, layout: Layout | None) -> OutputReport:

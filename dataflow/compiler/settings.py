@@ -26,6 +26,7 @@ class Settings:
     keep: tuple[str, ...]
     profile: bool
     family: str | None
+    expose: bool = False  # keep every node's results
 
     @classmethod
     def chosen(

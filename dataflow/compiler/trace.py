@@ -1,140 +1,209 @@
 """Call each node's op on lazy tensors. This one trace gives shapes, errors and the graph to compile."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
-from typing import Any, Protocol
+from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
 from numpy.typing import NDArray
 
-from clflow.dataflow.compiler.frame import Frame, Outputs, UnknownError, tensors_in
+from clflow.dataflow.compiler import loops
+from clflow.dataflow.compiler.arguments import body_inputs, require_declared
+from clflow.dataflow.compiler.frame import Frame, UnknownError
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.errors import Problem, Problems, describe
-from clflow.dataflow.workflow.graph import MOST_NESTING, MOST_NODES, Graph, Input, Node
-from clflow.dataflow.workflow.inputs import host_input, locate, require_fit
+from clflow.dataflow.compiler.traced import Boundary, Outputs, Repetition, Slot, Traced, lazy, replaced, tensors_in
+from clflow.dataflow.errors import Problem, Problems, WorkflowError, describe
+from clflow.dataflow.workflow.graph import MOST_NESTING, MOST_NODES, Graph, Node
+from clflow.dataflow.workflow.inputs import locate
+from clflow.dataflow.workflow.onnx_import import import_function
 from clflow.devices.discovery import select_device
 from clflow.ops.binding import as_tensor, bind
 from clflow.ops.errors import OpError, suggest
-from clflow.ops.ports import Arguments, Body, Model, Sink
-from clflow.ops.primitives import kinds
-from clflow.ops.primitives.evaluate import value as value_of
-from clflow.ops.primitives.lazy import DType, Lazy
-from clflow.ops.primitives.scope import Origin, current, tracing
+from clflow.ops.ports import Arguments, Body, Empty, Model, Sink, TensorSequence
+from clflow.ops.primitives import scope
+from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, constant
+from clflow.ops.primitives.scope import Loop, Origin, Turn, current, tracing
 
 
 @dataclass(frozen=True)
-class Slot:
-    """Stands for a tensor that is given at run time."""
+class Given:
+    """What a trace starts from, with Slots for tensors.
 
-    number: int
-    dtype: DType
-    shape: tuple[int, ...]
-    identity: str | None = None
+    `values` are the inputs and the source nodes' results. `substitutes`, by node and port, take the place of a
+    node's results for the nodes that follow.
+    """
 
-
-class Boundary(Protocol):
-    def __call__(self, live: Sequence[Lazy], asked: Lazy | None) -> NDArray[Any] | None:
-        """End a segment that leaves `live` for the next; returns the values of `asked`."""
-
-
-@dataclass
-class Traced:
-    """What a trace found. A node whose outputs are None follows a size that depends on data."""
-
-    outputs: dict[str, Lazy] = field(default_factory=dict)
-    sinks: list[tuple[Origin, Sink]] = field(default_factory=list)
-    guards: list[tuple[Problem, Lazy]] = field(default_factory=list)
-    nodes: dict[Origin, Outputs | None] = field(default_factory=dict)
-
-    def results(self) -> list[Lazy]:
-        """Every tensor that the run must leave behind."""
-        written = [tensor for _, sink in self.sinks for tensor in (sink.tensor, sink.when) if tensor is not None]
-        return [*self.outputs.values(), *written, *(failed for _, failed in self.guards)]
+    values: Mapping[str, Any]
+    run_number: Slot = field(default=Slot(-1, INT64, ()))
+    substitutes: Mapping[tuple[str, str], Any] = field(default_factory=dict)
 
 
 def trace(
-    graph: Graph,
-    values: Mapping[str, Any],
-    settings: Settings,
-    load: Callable[[Path], Graph],
-    boundary: Boundary | None,
+    graph: Graph, given: Given, settings: Settings, load: Callable[[Path], Graph], boundary: Boundary | None
 ) -> Traced:
-    """Trace with `values` for the inputs and the source nodes. With no `boundary`, nothing is run."""
-    return _Tracer(settings, load, boundary).run(graph, values)
+    """With no `boundary`, nothing is run."""
+    tracer = _Tracer(settings, load, boundary, given.substitutes)
+    traced, problems = tracer.traced, tracer.problems
+    with tracing(Origin("", "", settings.device, settings.precision, str(graph.file)), tracer):
+        tracer.times = [lazy(given.run_number)]
+        outputs = tracer.graph(graph, "", lazy(dict(given.values)))
+    traced.outputs = outputs | traced.outputs
+    if not problems and None not in traced.nodes.values():
+        for name in settings.keep:
+            if name not in traced.outputs:
+                message = f'there is no value "{name}" to keep{suggest(name, tracer.keepable)}'
+                problems.append(Problem(message, str(graph.file)))
+    problems.refuse()
+    return traced
+
+
+@dataclass(frozen=True)
+class _Body:
+    """It belongs to no tracer, since a loop's body is traced again whenever its state has new shapes."""
+
+    graph: Graph
+    prefix: str | None
+
+    @property
+    def outputs(self) -> int:
+        return len(self.graph.outputs)
+
+    def __call__(self, args: Arguments, *own: Any) -> dict[str, Any]:
+        tracer = scope.tracer()
+        assert isinstance(tracer, _Tracer)
+        if tracer.depth > MOST_NESTING:
+            raise OpError(f"bodies are nested deeper than the limit of {MOST_NESTING}; does one use itself?")
+        outputs = tracer.graph(self.graph, self.prefix, body_inputs(self.graph, args, own))
+        if len(outputs) < self.outputs:
+            raise UnknownError
+        return outputs
 
 
 class _Tracer:
-    def __init__(self, settings: Settings, load: Callable[[Path], Graph], boundary: Boundary | None):
-        self._settings, self._load, self._boundary = settings, load, boundary
-        self._traced, self._problems = Traced(), Problems()
+    def __init__(
+        self,
+        settings: Settings,
+        load: Callable[[Path], Graph],
+        boundary: Boundary | None,
+        substitutes: Mapping[tuple[str, str], Any],
+    ):
+        self._settings, self._load, self._boundary, self._substitutes = settings, load, boundary, substitutes
+        self.traced, self.problems = Traced(), Problems()
+        self.keepable: list[str] = []
+        self.times: list[Lazy] = []
+        self.depth = 0
         self._frames: list[Frame] = []
-        self._keepable: list[str] = []
-
-    def run(self, graph: Graph, values: Mapping[str, Any]) -> Traced:
-        settings, traced = self._settings, self._traced
-        with tracing(Origin("", "", settings.device, settings.precision, str(graph.file)), self):
-            outputs = self._graph(graph, "", {name: _lazy(value) for name, value in values.items()})
-        traced.outputs = outputs | traced.outputs
-        if not self._problems and None not in traced.nodes.values():
-            for name in settings.keep:
-                if name not in traced.outputs:
-                    message = f'there is no value "{name}" to keep{suggest(name, self._keepable)}'
-                    self._problems.append(Problem(message, str(graph.file)))
-        self._problems.refuse()
-        return traced
 
     # What ops may ask
 
     def read(self, tensor: Lazy) -> NDArray[Any]:
-        answer = self._end_segment(tensor)
+        answer = None if self._boundary is None or self.problems else self._boundary.read(self._live(), tensor)
         if answer is None:
             raise UnknownError
         return answer
 
     def guard(self, failed: Lazy, message: str) -> None:
         origin = current.get().origin
-        self._traced.guards.append((Problem(message, origin.file, origin.line, origin.name), failed))
+        self.traced.guards.append((Problem(message, origin.file, origin.line, origin.name), failed))
 
-    def _end_segment(self, asked: Lazy | None) -> NDArray[Any] | None:
-        if self._boundary is None or self._problems:
-            return None
-        held = [tensor for frame in self._frames for tensor in tensors_in(frame.values)]
-        return self._boundary([*held, *self._traced.results()], asked)
+    def clocks(self) -> list[Lazy]:
+        return list(self.times)
+
+    def expand(self, function: onnx.FunctionProto, call: onnx.NodeProto, inputs: Sequence[Any]) -> list[Any]:
+        body = import_function(function, call, Path(current.get().origin.file))
+        return list(_Body(body, None)([each for each in inputs if each is not None]).values())
+
+    def repeat(self, loop: Loop) -> Turn:
+        origin, traced, times, depth = current.get().origin, self.traced, self.clocks(), self.depth
+        settings, load, keepable = self._settings, self._load, self.keepable
+
+        def one_turn(number: Slot, state: Sequence[Any], boundary: Boundary | None) -> Traced:
+            inner = _Tracer(settings, load, boundary, {})
+            inner.depth, inner.keepable = depth, keepable
+            with tracing(origin, inner), inner._reporting(lambda _: origin.line, origin.file, origin.name):
+                inner.traced.turn = inner._turn(loop, times, lazy(number), lazy(state))
+            inner.problems.refuse()
+            return inner.traced
+
+        if loops.unrolls(loop):
+            return loops.unrolled(loop, lambda number, state: self._turn(loop, times, constant(number, INT64), state))
+        if loop.most_turns == 0:
+            with suppress(WorkflowError):  # a body that never runs need not fit
+                return loops.never_run(loop, one_turn(*loops.stand_ins(loop), None).turn)
+            return loops.never_run(loop, None)
+        if self._boundary is None or self.problems:
+            try:
+                inner = one_turn(*loops.stand_ins(loop), None)
+            except WorkflowError as error:
+                self.problems.extend(error.problems)
+                raise UnknownError from None
+            traced.nodes |= inner.nodes
+            return loops.foreseen(loop, inner.turn)
+        live = [*self._live(), *tensors_in(loop.uses)]
+        done = self._boundary.repeat(live, Repetition(origin, loop.state, loop.most_turns, one_turn))
+        traced.nodes |= done.last.nodes
+        traced.looped |= done.last.nodes.keys()
+        traced.outputs |= lazy(done.outputs)
+        traced.exposed |= lazy(done.exposed)
+        return Turn(lazy(done.state), lazy(done.rows))
+
+    def _turn(self, loop: Loop, times: Sequence[Lazy], number: Lazy, state: Sequence[Any]) -> Turn:
+        outer, self.times = self.times, [*times, number]
+        try:
+            return loops.checked(loop.step(number, state))
+        finally:
+            self.times = outer
+
+    def _live(self) -> list[Lazy]:
+        return [*tensors_in([frame.values for frame in self._frames]), *self.traced.results()]
 
     # Graphs and nodes
 
-    def _graph(self, graph: Graph, prefix: str, inputs: Mapping[str, Any]) -> dict[str, Lazy]:
-        """The outputs that are known."""
-        frame = Frame(graph, prefix, inputs, self._settings.keep)
-        self._keepable += frame.names() if self._settings.keep else []
+    def graph(self, graph: Graph, prefix: str | None, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """The outputs that are known. With no prefix, its nodes are the inside of an operator, and have no names."""
+        keep = () if prefix is None else self._settings.keep
+        frame = Frame(graph, prefix or "", inputs, keep)
+        self.keepable += frame.names() if keep else []
         self._frames.append(frame)
+        self.depth += 1
         try:
             for node in graph.nodes:
-                self._node(node, frame)
+                self._unnamed_node(node, frame) if prefix is None else self._node(node, frame)
                 frame.finish(node.name, node.needs)
         finally:
             self._frames.pop()
-        self._traced.outputs |= self._tensors(frame.kept, frame)
-        return self._tensors(graph.outputs, frame)
+            self.depth -= 1
+        self.traced.outputs |= self._values(frame.kept, frame)
+        return self._values(graph.outputs, frame)
 
-    def _tensors(self, wanted: Mapping[str, Any], frame: Frame) -> dict[str, Lazy]:
+    def _values(self, wanted: Mapping[str, Any], frame: Frame) -> dict[str, Any]:
         found = {}
         for name, reference in wanted.items():
-            with self._reporting(lambda _: None, frame.graph, name):
-                found[name] = as_tensor(frame.resolve(reference))
+            with self._reporting(lambda _: None, frame.graph.file, name):
+                value = frame.resolve(reference)
+                found[name] = value if isinstance(value, TensorSequence | Empty) else as_tensor(value)
         return found
 
     @contextmanager
-    def _reporting(self, line_of: Callable[[str | None], int | None], graph: Graph, name: str) -> Iterator[None]:
+    def _reporting(self, line_of: Callable[[str | None], int | None], file: object, name: str) -> Iterator[None]:
         try:
             yield
         except UnknownError:
             pass
         except (OpError, OSError) as error:
             line = line_of(error.port if isinstance(error, OpError) else None)
-            self._problems.append(Problem(describe(error), str(graph.file), line, name))
+            self.problems.append(Problem(describe(error), str(file), line, name))
+
+    def _unnamed_node(self, node: Node, frame: Frame) -> None:
+        try:
+            frame.values[node.name] = self._results(node, frame, None)
+        except OpError as error:
+            raise OpError(f"in a {node.op.name} of its definition, {error}") from None
 
     def _node(self, node: Node, frame: Frame) -> None:
         graph, settings, outer = frame.graph, self._settings, current.get().origin
@@ -147,17 +216,34 @@ class _Tracer:
             str(graph.file),
             node.line,
         )
-        self._traced.nodes[origin] = None
-        with self._reporting(node.line_of, graph, origin.name), tracing(origin, self):
-            if len(self._traced.nodes) > 10 * MOST_NODES:
-                raise (UnknownError if self._problems else OpError(f"bodies expand to over {10 * MOST_NODES:,} nodes"))
+        self.traced.nodes[origin] = None
+        with self._reporting(node.line_of, graph.file, origin.name), tracing(origin, self):
+            if len(self.traced.nodes) > 10 * MOST_NODES:
+                raise (UnknownError if self.problems else OpError(f"bodies expand to over {10 * MOST_NODES:,} nodes"))
             if node.op.role != "device" and frame.prefix:
                 raise OpError(f"{node.op.name} belongs in the workflow itself, not in a body")
-            if node.after and node.op.role == "device":
-                self._end_segment(None)
-            frame.values[node.name] = self._traced.nodes[origin] = self._results(node, frame, origin)
+            if node.after and node.op.role == "device" and self._boundary and not self.problems:
+                self._boundary.read(self._live(), None)
+            results = self.traced.nodes[origin] = self._results(node, frame, f"{origin.name}/")
+            exposes = settings.expose and node.op.role == "device"
+            frame.values[node.name] = self._exposed(origin, results, node.outputs) if exposes else results
 
-    def _results(self, node: Node, frame: Frame, origin: Origin) -> Outputs:
+    def _exposed(self, origin: Origin, results: Outputs, count: int | None) -> Outputs:
+        """Keep all of a node's results, and return what the nodes that follow are to read."""
+
+        def as_stored(tensor: Lazy) -> Lazy:  # a result that is kept would otherwise escape `precision`
+            halved = origin.precision == "float16" and tensor.dtype == FLOAT32 and not tensor.known
+            return tensor.rounded(np.float16).cast(FLOAT32) if halved else tensor
+
+        passed_on = Outputs(replaced(results, Lazy, as_stored))
+        for port, result in list(passed_on.items())[:count]:
+            self.traced.exposed[origin.name, port] = result
+            once = len(self.times) == 1  # a loop's nodes have the values of its last turn only
+            if once and (origin.name, port) in self._substitutes and not all(x.known for x in tensors_in(result)):
+                passed_on[port] = lazy(self._substitutes[origin.name, port])
+        return passed_on
+
+    def _results(self, node: Node, frame: Frame, prefix: str | None) -> Outputs:
         op = node.op
         if op.role == "source":
             if node.name not in frame.values:
@@ -169,55 +255,28 @@ class _Tracer:
         bodies = {
             port.name: self._body(ports[port.name], frame) for port in op.ports if port.annotation in (Body, Model)
         }
-        _check_args(args, list(bodies.values()))
-        ports |= {name: partial(self._call, body, f"{origin.name}/") for name, body in bodies.items()}
+        require_declared(args, list(bodies.values()))
+        ports |= {name: _Body(body, prefix) for name, body in bodies.items()}
         result = op.call(bind(op, ports), args, node.outputs)
         if isinstance(result, Sink):
             if result.when is not None and result.when.size != 1:
                 raise OpError(f"when: expected one value, not {result.when}", "when")
-            self._traced.sinks.append((origin, result))
+            self.traced.sinks.append((current.get().origin, result))
             return Outputs()
         results = Outputs(result if isinstance(result, dict) else _named(result, op.outputs))
         if len(results) < (node.outputs or 0):
-            raise OpError(f"{op.name} gives {len(results)} of the {node.outputs} outputs that the model asks for")
-        if "float64" not in origin.device.precisions and any(each.dtype == "float64" for each in results.values()):
-            raise OpError(f"{origin.device} has no float64; Cast to float32, or give this node another device")
+            raise OpError(f"{op.name} gives {len(results)} of the {node.outputs} outputs that are asked for")
         return results
 
     def _body(self, given: Any, frame: Frame) -> Graph:
-        with self._problems.at(frame.graph.file, current.get().origin.line, current.get().origin.name):
+        with self.problems.at(frame.graph.file, current.get().origin.line, current.get().origin.name):
             return given if isinstance(given, Graph) else self._load(locate(given, frame.graph.file))
         raise UnknownError
 
-    def _call(self, body: Graph, prefix: str, args: Arguments) -> dict[str, Lazy]:
-        if len(self._frames) > MOST_NESTING:
-            raise OpError(f"bodies are nested deeper than the limit of {MOST_NESTING}; does one use itself?")
-        given = args if isinstance(args, Mapping) else dict(zip(body.inputs, args, strict=False))
-        inputs = {}
-        for name, declared in body.inputs.items():
-            try:
-                inputs[name] = _argument(declared, declared.default if given.get(name) is None else given[name])
-            except OpError as error:
-                raise OpError(f"args: {name}: {error}") from None
-        outputs = self._graph(body, prefix, inputs)
-        if len(outputs) < len(body.outputs):
-            raise UnknownError
-        return outputs
 
-
-def _lazy(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _lazy(each) for name, each in value.items()}
-    return (
-        Lazy(kinds.Input(value.number, value.identity), [], value.dtype, value.shape)
-        if isinstance(value, Slot)
-        else value
-    )
-
-
-def _named(result: Lazy | Sequence[Lazy], names: Sequence[str]) -> dict[str, Lazy]:
-    tensors = [result] if isinstance(result, Lazy) else result
-    return {names[place] if place < len(names) else str(place): each for place, each in enumerate(tensors)}
+def _named(result: Any, names: Sequence[str]) -> dict[str, Any]:
+    values = [result] if isinstance(result, Lazy | TensorSequence | Empty) else result
+    return {names[place] if place < len(names) else str(place): each for place, each in enumerate(values)}
 
 
 def _bypassed(node: Node, frame: Frame) -> Outputs:
@@ -227,27 +286,3 @@ def _bypassed(node: Node, frame: Frame) -> Outputs:
     if first is None:
         raise OpError("only a node with a tensor wired in can be bypassed")
     return Outputs(dict.fromkeys(() if node.op.role == "sink" else node.op.outputs or ["0"], first))
-
-
-def _check_args(args: Arguments, bodies: Sequence[Graph]) -> None:
-    declared = [name for body in bodies for name in body.inputs]
-    if isinstance(args, Mapping):
-        for name in args:
-            if name not in declared:
-                raise OpError(f'args: there is no input "{name}"{suggest(name, declared)}')
-    elif len(args) > max((len(body.inputs) for body in bodies), default=0):
-        raise OpError(f"args: {len(args)} values are too many for the inputs {', '.join(declared)}")
-
-
-def _argument(declared: Input, given: Any) -> Any:
-    if given is None:
-        raise OpError("this input needs a value")
-    if declared.type == "bundle":
-        if not isinstance(given, Mapping):
-            raise OpError(f"expected a bundle, not {given}")
-        return given
-    if declared.type != "tensor":
-        return host_input(declared, value_of(given) if isinstance(given, Lazy) else given)
-    tensor = as_tensor(given, declared.dtype)
-    require_fit(declared, tensor.dtype, tensor.shape)
-    return tensor

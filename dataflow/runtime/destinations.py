@@ -92,6 +92,8 @@ class Collector:
 
     def add(self, array: NDArray[Any]) -> None:
         array = np.atleast_1d(array)
+        if array.dtype.hasobject:
+            raise OpError(f"text cannot be joined in {self.path.name}; put {{stem}} in the path for a file per item")
         if self._empty is None:
             self._empty = np.empty((0, *array.shape[1:]), array.dtype)
         if (array.dtype, array.shape[1:]) != (self._empty.dtype, self._empty.shape[1:]):

@@ -9,11 +9,10 @@ from clflow.dataflow.compiler.report import NodeReport, report
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.errors import Problem, WorkflowError
 from clflow.dataflow.runtime import profile
+from clflow.dataflow.runtime.engine import Engine
 from clflow.dataflow.runtime.items import SteadyCache
 from clflow.dataflow.runtime.job import Job, Result
-from clflow.dataflow.runtime.segments import Engine
 from clflow.dataflow.workflow.graph import Graph
-from clflow.devices import Tensor
 
 
 class Executable:
@@ -29,7 +28,7 @@ class Executable:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def run(self, inputs: Mapping[str, Any] | None = None, *, out: str | PathLike[str] = "out") -> dict[str, Tensor]:
+    def run(self, inputs: Mapping[str, Any] | None = None, *, out: str | PathLike[str] = "out") -> dict[str, Any]:
         """Run one item. The outputs stay on their devices, and stay valid. Write nodes write under `out`."""
         job = self._job(inputs, out)
         if (count := len(job.items.labels)) > 1:
@@ -47,7 +46,7 @@ class Executable:
     def report(self) -> list[NodeReport]:
         """What each node was in the latest run; with its mean time, if compiled with `profile`."""
         engine = self._engine
-        return report(engine.last_nodes, engine.last_plans, profile.mean_seconds(engine.resources.spans or ()))
+        return report(engine.last_trace, engine.last_plans, profile.mean_seconds(engine.resources.spans or ()))
 
     def write_trace(self, path: str | PathLike[str]) -> None:
         """Write every run so far as a trace that Perfetto opens."""

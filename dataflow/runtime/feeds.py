@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.dataflow.compiler.trace import Slot
+from clflow.dataflow.compiler.traced import Slot, Strings, replaced
 from clflow.devices import Device, Tensor
+from clflow.ops.primitives.types import TEXT
 
 
 class Feed:
@@ -31,19 +32,23 @@ class Feed:
 
 
 def feeds_of(value: Any, identity: str | None = None, *, callers: bool = False) -> Any:
-    """An input's value, with a Feed in place of each tensor."""
+    """An input's value, with a Feed in place of each tensor, or Strings."""
     if isinstance(value, dict):
         return {
             name: feeds_of(each, identity and f"{identity} {name}", callers=callers) for name, each in value.items()
         }
-    return Feed(value, identity, callers=callers) if isinstance(value, np.ndarray | Tensor) else value
+    return replaced(
+        value,
+        np.ndarray | Tensor,
+        lambda tensor: Strings.of(tensor) if tensor.dtype == TEXT else Feed(tensor, identity, callers=callers),
+    )
 
 
 def numbered(value: Any, feeds: list[Feed]) -> Any:
     """The same with a Slot in place of each Feed, which is added to `feeds`."""
-    if isinstance(value, dict):
-        return {name: numbered(each, feeds) for name, each in value.items()}
-    if not isinstance(value, Feed):
-        return value
-    feeds.append(value)
-    return value.slot(len(feeds) - 1)
+
+    def slot(feed: Feed) -> Slot:
+        feeds.append(feed)
+        return feed.slot(len(feeds) - 1)
+
+    return replaced(value, Feed, slot)

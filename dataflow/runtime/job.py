@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 from clflow.dataflow.compiler.frame import UnknownError
 from clflow.dataflow.errors import Problem, Problems, RunError, WorkflowError, describe
 from clflow.dataflow.runtime.destinations import Collector, Destinations, placeholders, write_whole
+from clflow.dataflow.runtime.engine import Computed, Engine, Write
 from clflow.dataflow.runtime.feeds import feeds_of
 from clflow.dataflow.runtime.items import Items, Label, Read, SteadyCache, host_ports
-from clflow.dataflow.runtime.segments import Computed, Engine, Write
 from clflow.dataflow.workflow.inputs import resolve_inputs
-from clflow.devices import DeviceError, Tensor
+from clflow.devices import DeviceError
 from clflow.ops.errors import OpError
 from clflow.ops.io import tensors
 from clflow.ops.ports import Loaded
@@ -34,7 +34,7 @@ class Result:
     """One item's outcome: its outputs and the files written for it, or its error."""
 
     name: str
-    outputs: Mapping[str, Tensor] = field(default_factory=dict)
+    outputs: Mapping[str, Any] = field(default_factory=dict)
     error: RunError | None = None
     files: Sequence[Path] = ()
 
@@ -45,7 +45,7 @@ class _Outcome:
 
     label: Label
     read: Read | None = None
-    outputs: dict[str, Tensor] = field(default_factory=dict)
+    outputs: dict[str, Any] = field(default_factory=dict)
     to_write: list[tuple[Write, Path]] = field(default_factory=list)
     to_collect: list[tuple[Write, Path]] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
@@ -71,6 +71,7 @@ class Job:
         save: Sequence[str] = (),
         *,
         partial_inputs: bool = False,
+        writes: bool = True,
     ):
         graph, problems = engine.graph, Problems()
         values = resolve_inputs(graph, inputs, partial=partial_inputs)
@@ -81,7 +82,8 @@ class Job:
         self._destinations = Destinations(out, self.items.files)
         self._collecting: set[str] = set()
         self._collectors: dict[Path, tuple[Origin, Collector]] = {}
-        for node in graph.with_role("sink"):
+        sinks = graph.with_role("sink") if writes else []
+        for node in sinks:
             with problems.at(graph.file, node.line_of("path"), node.name), suppress(UnknownError):
                 template = host_ports(node, graph, values, "path")["path"]
                 if (
@@ -94,7 +96,7 @@ class Job:
                             f'{len(self.items.labels)} items would all write "{template}"; put {{stem}} in the path'
                         )
                     self._collecting.add(node.name)
-        if (save or graph.with_role("sink")) and any(each.is_file() for each in (out, *out.parents)):
+        if (save or sinks) and any(each.is_file() for each in (out, *out.parents)):
             problems.append(Problem(f"the output folder {out} cannot be made: a file is in its way"))
         problems.refuse()
 
@@ -160,12 +162,11 @@ class Job:
         for name in self._save:
             safe = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name).replace("{", "{{").replace("}", "}}")
             origin = Origin(name, "", settings.device, settings.precision, str(self._engine.graph.file))
-            yield Write(
-                origin,
-                f"{{stem}}.{safe}.npy" if self._several else f"{safe}.npy",
-                tensors.save,
-                computed.outputs[name],
-            )
+            value, start = computed.outputs[name], f"{{stem}}.{safe}" if self._several else safe
+            if isinstance(value, list):
+                yield from (Write(origin, f"{start}.{n}.npy", tensors.save, each) for n, each in enumerate(value))
+            elif value is not None:
+                yield Write(origin, f"{start}.npy", tensors.save, value)
 
     def _conclude(self, outcome: _Outcome) -> Result:
         with outcome.catching():

@@ -1,219 +1,195 @@
-"""Run one item through cached plan segments, tracing only when its shapes or read-back values are new.
+"""Run through cached plan segments, tracing only when shapes or read-back values are new.
 
-A value that tracing has to read back ends a segment, and the next segment is looked up by that value. On a miss
-the workflow is traced from its start, with the values already read as its answers.
+A value that tracing has to read back ends a segment, and the next segment is looked up by that value. So does a
+loop, whose step has segments of its own; the next is looked up by the shapes that it left. On a miss the trace
+starts over, with what has been read so far as its answers.
 """
 
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from __future__ import annotations
+
+import itertools
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.dataflow.compiler.frame import Outputs, tensors_in
 from clflow.dataflow.compiler.plan import Plan, make_plan
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.compiler.trace import Traced, trace
-from clflow.dataflow.errors import Problem, RunError, WorkflowError
+from clflow.dataflow.compiler.traced import Boundary, Repeated, Repetition, Strings, Traced, replaced, tensors_in
+from clflow.dataflow.errors import Problem, RunError
 from clflow.dataflow.runtime.feeds import Feed, numbered
 from clflow.dataflow.runtime.replay import BoundPlan, Resources
-from clflow.dataflow.workflow.graph import Graph, references
-from clflow.dataflow.workflow.loading import read_graph
-from clflow.devices import Event, Tensor
-from clflow.devices.errors import OutOfMemoryError
-from clflow.ops.ports import Loaded
+from clflow.dataflow.runtime.rows import Rows
+from clflow.devices import Event
+from clflow.ops.primitives.evaluate import evaluate
 from clflow.ops.primitives.kinds import Input
 from clflow.ops.primitives.lazy import Lazy
-from clflow.ops.primitives.scope import Origin, tracing
+from clflow.ops.primitives.scope import tracing
+from clflow.ops.primitives.types import TEXT
 
-_MOST_SEGMENTS = 32
-
-
-@dataclass(frozen=True)
-class Write:
-    """A tensor that a write node is to save."""
-
-    origin: Origin
-    path: str
-    save: Callable[[Loaded, Path], None]
-    tensor: Tensor
-    when: Tensor | None = None
-
-
-@dataclass(frozen=True)
-class Computed:
-    outputs: dict[str, Tensor]
-    writes: list[Write]
+_SPARE_SEGMENTS = 32  # kept beyond those that the latest run went through
 
 
 @dataclass(frozen=True)
 class _Segment:
-    """`asks` is the slot whose value chooses the next segment. The last segment has the finished trace."""
+    """After its plan, the slot `asks` is read or `loop` is run; or it is the last, and has the finished trace.
+
+    `slots` says where its results are: the loop's first state, or the trace's.
+    """
 
     bound: BoundPlan
+    slots: Mapping[Lazy, int]
     asks: int | None = None
+    loop: tuple[Repetition, Segments] | None = None
     traced: Traced | None = None
 
 
 @dataclass
-class _Run:
-    """One item's way through the segments."""
+class Run:
+    """One way through the segments. `plans` counts the replays of each, in loops too."""
 
     key: tuple[Hashable, ...]
     feeds: list[Feed]
-    answers: list[NDArray[Any] | None] = field(default_factory=list)
-    segments: list[_Segment] = field(default_factory=list)
+    plans: Counter[Plan] = field(default_factory=Counter)
     reading: list[Event] = field(default_factory=list)
+    answers: list[Any] = field(default_factory=list)
+    last: _Segment | None = None
+
+    def found(self, value: Any) -> Any:
+        """Results of the latest segment, with a Feed or Strings for each tensor."""
+        assert self.last is not None
+        slots = self.last.slots
+        return replaced(value, Lazy, lambda x: Strings.of(evaluate(x)) if x.dtype == TEXT else self.feeds[slots[x]])
 
     def advance(self, segment: _Segment) -> None:
         tensors, reading = segment.bound.replay(self.feeds)
         self.feeds += map(Feed, tensors)
         self.reading += reading
-        self.segments.append(segment)
-        if segment.traced is None:
-            answer = None if segment.asks is None else np.array(self.feeds[segment.asks].value)
-            self.answers.append(answer)
-            self.key += (None if answer is None else answer.tobytes(),)
+        self.plans[segment.bound.plan] += 1
+        self.last = segment
+        if segment.loop:
+            self.answers.append(self._repeat(*segment.loop))
+            self.key += (repr(self.answers[-1]),)
+        elif segment.traced is None:
+            self.answers.append(None if segment.asks is None else np.array(self.feeds[segment.asks].value))
+            self.key += (None if segment.asks is None else self.answers[-1].tobytes(),)
+
+    def _repeat(self, loop: Repetition, segments: Segments) -> Repeated:
+        state, stacks = self.found(list(loop.state)), list[Rows]()
+        for number in itertools.count():
+            feeds = list(self.feeds)
+            given = numbered([Feed(np.array(number, np.int64)), state], feeds)
+            run = Run((repr(given),), feeds, self.plans, self.reading)
+            traced = segments.follow(run, partial(loop.trace, *given))
+            assert traced.turn is not None
+            for problem, failed in run.found(traced.guards):
+                raise_if(failed, problem)
+            state, again = run.found(list(traced.turn.state)), traced.turn.again
+            stacks = stacks or [Rows(loop.origin) for _ in traced.turn.rows]
+            for rows, row in zip(stacks, run.found(traced.turn.rows), strict=True):
+                rows.add(row)
+            if number + 1 == loop.most_turns or (again is not None and not np.array(run.found(again).value).any()):
+                break
+        left = [state, [rows.stacked() for rows in stacks], run.found(traced.outputs), run.found(traced.exposed)]
+        state, stacked, outputs, exposed = numbered(left, self.feeds)
+        return Repeated(state, stacked, outputs, exposed, len(self.feeds), traced)
 
 
-class Engine:
-    """An executable's cache of segments, and the device resources behind them."""
-
-    def __init__(self, graph: Graph, settings: Settings):
-        self.graph, self.settings = graph, settings
-        self.resources = Resources(profile=settings.profile)
-        self.load = cache(read_graph)
-        self.last_nodes: Mapping[Origin, Outputs | None] = {}
-        self.last_plans: list[Plan] = []
-        self._segments: OrderedDict[Hashable, _Segment] = OrderedDict()
-        self._lock = threading.Lock()
-        # An input that only says what to read is no part of a plan.
-        computing = [node for node in graph.nodes if node.op.role != "source"]
-        self._traced_names = {need for node in computing for need in node.needs}
-        self._traced_names |= {each.name for each in references(dict(graph.outputs))} | set(settings.keep)
-
-    def compute(self, values: Mapping[str, Any]) -> Computed:
-        """Start one item. `values` has the inputs and the source nodes' results, with tensors as Feeds."""
-        with self._lock:
-            try:
-                return self._compute(values)
-            except OutOfMemoryError:
-                if not self._segments:
-                    raise
-            self._segments.clear()  # other shapes' scratch buffers may be what is in the way
-            return self._compute(values)
-
-    def close(self) -> None:
-        self._segments.clear()
-        self.load.cache_clear()
-        self.resources.drain()
-        for stream in self.resources.streams.values():
-            stream._context.trim()
-
-    def _compute(self, values: Mapping[str, Any]) -> Computed:
-        feeds: list[Feed] = []
-        slots = numbered(dict(values), feeds)
-        for feed in feeds:
-            if isinstance(feed.value, Tensor):
-                feed.value._verify()
-        relevant = [
-            (name, value) for name, value in slots.items() if name in self._traced_names or not isinstance(value, str)
-        ]
-        run = _Run((repr(relevant),), feeds)
-        given = len(feeds)
-        try:
-            while not run.segments or run.segments[-1].traced is None:
-                if run.key in self._segments:
-                    self._segments.move_to_end(run.key)
-                    run.advance(self._segments[run.key])
-                else:
-                    _Cutter(self, run, given).trace(slots)
-        except WorkflowError as error:
-            if any(segment.bound.plan.steps for segment in run.segments):
-                raise RunError(error.problems[0]) from None
-            raise
-        finally:
-            for event in run.reading:  # the caller may change its arrays once this returns
-                event.wait()
-        return self._collect(run)
-
-    def add(self, run: _Run, plan: Plan, asks: int | None = None, traced: Traced | None = None) -> None:
-        segment = self._segments[run.key] = _Segment(BoundPlan(plan, self.resources, run.feeds), asks, traced)
-        if len(self._segments) > _MOST_SEGMENTS:
-            self._segments.popitem(last=False)
-        run.advance(segment)
-
-    def _collect(self, run: _Run) -> Computed:
-        traced = run.segments[-1].traced
-        assert traced is not None
-        self.last_nodes, self.last_plans = traced.nodes, [segment.bound.plan for segment in run.segments]
-        results = traced.results()
-        feeds = run.feeds[len(run.feeds) - len(results) :]
-        found = {
-            result: feed.value for result, feed in zip(results, feeds, strict=True) if isinstance(feed.value, Tensor)
-        }
-        checks = [partial(_raise_if, found[failed], problem) for problem, failed in traced.guards]
-
-        def checked(result: Lazy) -> Tensor:
-            tensor = found[result].alias()
-            tensor._checks = checks
-            return tensor
-
-        writes = [
-            Write(
-                origin,
-                sink.path,
-                sink.save,
-                checked(sink.tensor),
-                None if sink.when is None else checked(sink.when),
-            )
-            for origin, sink in traced.sinks
-        ]
-        return Computed({name: checked(result) for name, result in traced.outputs.items()}, writes)
-
-
-def _raise_if(failed: Tensor, problem: Problem) -> None:
-    if failed.numpy():
+def raise_if(failed: Feed, problem: Problem) -> None:
+    if np.array(failed.value):
         raise RunError(problem)
 
 
-class _Cutter:
-    """Traces a run's workflow, and at each new boundary compiles and runs the segment that ends there."""
+class Segments:
+    """The cached segments of a workflow, or of a loop's step, which also reads what is `settled` outside it."""
 
-    def __init__(self, engine: Engine, run: _Run, given: int):
-        self._engine, self._run, self._next_slot = engine, run, given
-        self._settled: dict[Lazy, Lazy] = {}
+    def __init__(self, settings: Settings, resources: Resources, settled: Mapping[Lazy, Lazy] | None = None):
+        self.settings, self.resources, self.settled = settings, resources, settled or {}
+        self.cached: OrderedDict[Hashable, _Segment] = OrderedDict()
+
+    def follow(self, run: Run, trace: Callable[[Boundary], Traced]) -> Traced:
+        given = len(run.feeds)
+        while run.last is None or run.last.traced is None:
+            if run.key in self.cached:
+                self.cached.move_to_end(run.key)
+                run.advance(self.cached[run.key])
+            else:
+                cutter = _Cutter(self, run, given)
+                cutter.finish(trace(cutter))
+        return run.last.traced
+
+    def add(self, run: Run, segment: _Segment) -> None:
+        self.cached[run.key] = segment
+        while len(self.cached) > _SPARE_SEGMENTS + len(run.answers):
+            self.cached.popitem(last=False)
+        run.advance(segment)
+
+
+@dataclass(frozen=True)
+class _Cut:
+    """What a segment computes, from what was `settled` before it, and the slots of the results asked of it."""
+
+    wanted: Sequence[Lazy]
+    settled: Mapping[Lazy, Lazy]
+    slots: Mapping[Lazy, int]
+
+
+class _Cutter:
+    """At each boundary of a trace that the run has not passed yet, compiles and runs the segment that ends there."""
+
+    def __init__(self, segments: Segments, run: Run, given: int):
+        self._segments, self._run, self._next_slot = segments, run, given
+        self._settled = dict(segments.settled)
         self._passed = 0
 
-    def trace(self, slots: Mapping[str, Any]) -> None:
-        engine = self._engine
-        traced = trace(engine.graph, slots, engine.settings, engine.load, self._boundary)
-        everything = tensors_in([outputs or {} for outputs in traced.nodes.values()])
-        engine.add(self._run, make_plan(traced.results(), engine.settings, self._settled, everything), traced=traced)
-
-    def _boundary(self, live: Sequence[Lazy], asked: Lazy | None) -> NDArray[Any] | None:
-        whole = None if asked is None else asked.unreshaped
-        wanted = [*(each.base for each in live), *([] if whole is None else [whole])]
-        exports = [
-            each
-            for each in dict.fromkeys(wanted)
-            if not (each.known or each in self._settled or isinstance(each.primitive, Input))
-        ]
-        earlier = dict(self._settled)
-        for export in exports:
-            with tracing(export.origin):
-                self._settled[export] = Lazy(Input(self._next_slot), [], export.dtype, export.shape)
-            self._settled[export].serial = export.serial
-            self._next_slot += 1
+    def read(self, live: Sequence[Lazy], asked: Lazy | None) -> NDArray[Any] | None:
+        whole = [] if asked is None else [asked.unreshaped]
+        cut = self._cut(live, whole)
         if self._passed == len(self._run.answers):
-            source = None if whole is None else self._settled.get(whole, whole).primitive
-            asks = source.slot if isinstance(source, Input) else None
-            self._engine.add(self._run, make_plan(exports, self._engine.settings, earlier), asks)
-        answer = self._run.answers[self._passed]
+            self._add(cut, asks=cut.slots[whole[0]] if whole else None)
+        answer = self._answer()
+        return None if asked is None else np.reshape(answer, asked.shape)
+
+    def repeat(self, live: Sequence[Lazy], repetition: Repetition) -> Repeated:
+        cut = self._cut(live, list(tensors_in(repetition.state)))
+        if self._passed == len(self._run.answers):
+            inner = Segments(self._segments.settings, self._segments.resources, dict(self._settled))
+            self._add(cut, loop=(repetition, inner))
+        repeated: Repeated = self._answer()
+        self._next_slot = repeated.next_slot
+        return repeated
+
+    def finish(self, traced: Traced) -> None:
+        results = list(dict.fromkeys(traced.results()))
+        if traced.turn:
+            cut = self._cut([], results)
+        else:  # an input that is returned as it is gets copied, since its memory may be the caller's
+            cut = _Cut(results, self._settled, dict(zip(results, itertools.count(self._next_slot))))
+        everything = tensors_in([each for origin, each in traced.nodes.items() if origin not in traced.looped])
+        self._add(cut, everything, traced=traced)
+
+    def _cut(self, live: Sequence[Lazy], whole: Sequence[Lazy]) -> _Cut:
+        """Give slots to what is behind the `live` tensors, and to the `whole` ones as they are."""
+        earlier, fresh = dict(self._settled), dict[Lazy, Lazy]()
+        for tensor in dict.fromkeys([*(each.base for each in live if not each.known), *whole]):
+            if tensor not in earlier and not isinstance(tensor.primitive, Input):
+                with tracing(tensor.origin):
+                    fresh[tensor] = Lazy(Input(self._next_slot), [], tensor.dtype, tensor.shape)
+                fresh[tensor].serial = tensor.serial
+                self._next_slot += 1
+        places = {each: fresh.get(each, earlier.get(each, each)).primitive for each in whole}
+        self._settled |= {tensor: stand_in for tensor, stand_in in fresh.items() if not tensor.known}
+        return _Cut(list(fresh), earlier, {x: place.slot for x, place in places.items() if isinstance(place, Input)})
+
+    def _add(self, cut: _Cut, results: Iterable[Lazy] = (), **end: Any) -> None:
+        segments, run = self._segments, self._run
+        plan = make_plan(cut.wanted, segments.settings, cut.settled, results)
+        segments.add(run, _Segment(BoundPlan(plan, segments.resources, run.feeds), cut.slots, **end))
+
+    def _answer(self) -> Any:
         self._passed += 1
-        return None if asked is None or answer is None else answer.reshape(asked.shape)
+        return self._run.answers[self._passed - 1]

@@ -10,6 +10,7 @@ from typing import Any
 
 from clflow.ops.ports import Arguments, Op, Range
 from clflow.ops.primitives.lazy import DType
+from clflow.ops.registry import DEFAULT_OPSET
 
 MODES = ("sequential", "task", "pipeline")
 PRECISIONS = ("float32", "float16")
@@ -46,6 +47,7 @@ class Input:
     dtype: DType | None = None
     shape: tuple[int | str | None, ...] | None = None
     line: int | None = None
+    optional: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Node:
     precision: str | None = None
     after: tuple[str, ...] = ()
     bypass: bool = False
-    outputs: int | None = None  # how many, where a model says
+    outputs: int | None = None  # how many, where a model or the file says
     line: int | None = None
     port_lines: Mapping[str, int] = field(default_factory=dict)
 
@@ -86,6 +88,8 @@ class Graph:
     precision: str | None = None
     mode: str = "pipeline"
     tensors: Mapping[str, Any] = field(default_factory=dict)
+    name: str = ""
+    opset: int = DEFAULT_OPSET
 
     def with_role(self, role: str) -> list[Node]:
         return [node for node in self.nodes if node.op.role == role]

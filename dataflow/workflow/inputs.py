@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,15 @@ from clflow.dataflow.errors import Problems, WorkflowError
 from clflow.dataflow.workflow import yaml_text
 from clflow.dataflow.workflow.graph import Graph, Input
 from clflow.devices import Tensor
-from clflow.devices.tensor import native_form
 from clflow.ops import literals
 from clflow.ops.errors import OpError, describe_shape, suggest
 from clflow.ops.io import paths, tensors
-from clflow.ops.primitives.lazy import DType
+from clflow.ops.ports import Empty, TensorSequence
+from clflow.ops.primitives.types import TEXT, DType, computing, dtype_name
 
 INPUT_TYPES = {
     "tensor": None,
+    "sequence": None,
     "bundle": None,
     "path": str,
     "float": float,
@@ -53,7 +55,7 @@ def host_input(declared: Input, given: Any) -> Any:
 
 def require_fit(declared: Input, dtype: DType, shape: tuple[int, ...]) -> None:
     if declared.dtype is not None and dtype != declared.dtype:
-        raise OpError(f"expected {declared.dtype}, not {dtype}; convert it with Cast")
+        raise OpError(f"expected {dtype_name(declared.dtype)}, not {dtype_name(dtype)}; convert it with Cast")
     wanted = declared.shape
     if wanted is not None and (
         len(wanted) != len(shape)
@@ -80,6 +82,8 @@ def resolve_inputs(graph: Graph, given: Mapping[str, Any], *, partial: bool = Fa
         with problems.at(graph.file, declared.line, name):
             if value is not None:
                 values[name] = _resolve(declared, value, graph.file)
+            elif declared.optional:
+                values[name] = Empty.EMPTY
             elif not partial:
                 raise OpError(
                     f"this {declared.type} input needs a value" + (f" ({declared.help})" if declared.help else "")
@@ -94,7 +98,12 @@ def _resolve(declared: Input, value: Any, file: Path) -> Any:
     if isinstance(value, str) and value.lower().endswith(tensors.SUFFIXES):
         value = tensors.load(locate(value, file))
     elif isinstance(value, str):
-        value = _literal(value)
+        value = _literal(value) if declared.dtype != TEXT or value.lstrip().startswith("[") else str(value)
+    if declared.type == "sequence":
+        items = list(value.values()) if isinstance(value, Mapping) else value
+        if not isinstance(items, list | tuple):
+            raise OpError("expected a sequence: a list of tensors, or an npz file of them")
+        return TensorSequence(_resolve(replace(declared, type="tensor"), each, file) for each in items)
     if declared.type == "bundle":
         if not isinstance(value, Mapping):
             raise OpError("expected a bundle: tensors by name, or an npz or safetensors file")
@@ -125,7 +134,7 @@ def _tensor(declared: Input, value: Any) -> Tensor | NDArray[Any]:
     if type(value) in (list, tuple, bool, int, float) or isinstance(value, str):
         return literals.to_array(value, literals.natural_dtype([value]) if declared.dtype is None else declared.dtype)
     try:
-        array = native_form(value)
+        array = tensors.usable(value)
     except TypeError as error:
         raise OpError(str(error)) from None
     return (
@@ -136,10 +145,14 @@ def _tensor(declared: Input, value: Any) -> Tensor | NDArray[Any]:
 
 
 def _cast(array: NDArray[Any], dtype: DType, name: str) -> NDArray[Any]:
+    if TEXT in (dtype, array.dtype):
+        raise OpError(f"expected {dtype_name(dtype)}, not {dtype_name(array.dtype)}")
     with np.errstate(all="ignore"):
-        cast = array.astype(dtype)
-    rounds = dtype.kind == array.dtype.kind == "f"
-    if not (np.array_equal(np.isinf(cast), np.isinf(array)) if rounds else np.array_equal(cast, array)):
+        wide = array.astype(computing(array.dtype), copy=False)
+        cast = wide.astype(dtype)
+        back = cast.astype(computing(dtype), copy=False)
+    rounds = back.dtype.kind == wide.dtype.kind == "f"
+    if not (np.array_equal(np.isfinite(back), np.isfinite(wide)) if rounds else np.array_equal(back, wide)):
         raise OpError(f"expected {dtype}, and some of these {array.dtype} values do not survive the conversion")
     warnings.warn(f"{name}: cast from {array.dtype} to {dtype}", stacklevel=1)
     return cast

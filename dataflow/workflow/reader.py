@@ -27,13 +27,13 @@ from clflow.ops import literals
 from clflow.ops.binding import host_value
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.ports import Body, Op, Port, Range
-from clflow.ops.primitives.types import dtype_named
+from clflow.ops.primitives.types import TEXT, dtype_named
 from clflow.ops.registry import DEFAULT_OPSET, find_op
 
 VERSION = 1
 MOST_BYTES = 32 << 20
 
-_SUBFLOW_KEYS = (
+_GRAPH_KEYS = (
     "name",
     "description",
     "inputs",
@@ -41,12 +41,13 @@ _SUBFLOW_KEYS = (
     "outputs",
     "device",
     "precision",
+    "opset",
     "subflows",
     "layout",
 )
-_FILE_KEYS = ("version", *_SUBFLOW_KEYS, "mode", "opset", "plugins")
-_INPUT_KEYS = ("type", "default", "help", "min", "max", "choices", "dtype", "shape")
-_NODE_KEYS = ("op", "with", "args", "device", "precision", "after", "bypass")
+_FILE_KEYS = ("version", *_GRAPH_KEYS, "mode", "plugins")
+_INPUT_KEYS = ("type", "default", "help", "min", "max", "choices", "dtype", "shape", "optional")
+_NODE_KEYS = ("op", "with", "args", "device", "precision", "after", "bypass", "outputs")
 
 
 def read_workflow(file: Path) -> Graph:
@@ -70,6 +71,7 @@ class _Subflow:
     content: Any
     line: int
     visible: Mapping[str, _Subflow]
+    opset: int
     graph: Graph | None = None
 
 
@@ -86,7 +88,6 @@ class _Reader:
             # Alone, since a newer file's other keys may well be unknown here.
             message = f"the file is version {version}, newer than this clflow reads ({VERSION}); upgrade clflow"
             raise WorkflowError([Problem(message, str(self._file), keys.lines["version"])])
-        self._opset = self._setting(keys, "opset", int, Range(7, DEFAULT_OPSET)) or DEFAULT_OPSET
         if keys.get("plugins"):
             self._note("this version of clflow does not load plugins", keys.lines["plugins"])
         graph = replace(self._graph(keys, {}), mode=self._choice(keys, "mode", MODES) or "pipeline")
@@ -144,13 +145,14 @@ class _Reader:
         return None
 
     def _graph(self, keys: Table, outer: Mapping[str, _Subflow]) -> Graph:
+        self._opset = self._setting(keys, "opset", int, Range(1, DEFAULT_OPSET)) or self._opset
         inputs, nodes, outputs, subflows = (
             self._section(keys, key) for key in ("inputs", "nodes", "outputs", "subflows")
         )
         if len(nodes) > MOST_NODES:
             raise WorkflowError([Problem(f"there are more nodes than the limit of {MOST_NODES:,}", str(self._file))])
         visible = dict(outer)
-        visible |= {name: _Subflow(subflows[name], subflows.lines[name], visible) for name in subflows}
+        visible |= {name: _Subflow(subflows[name], subflows.lines[name], visible, self._opset) for name in subflows}
         for name in subflows:
             with self._at(subflows.lines[name], name):
                 self._subflow(name, visible[name])
@@ -184,7 +186,9 @@ class _Reader:
             raise OpError(f"subflows are nested deeper than the limit of {MOST_NESTING}")
         if subflow.graph is None:
             self._reading.append(subflow)
-            subflow.graph = self._graph(self._keys(subflow.content, _SUBFLOW_KEYS, subflow.line, name), subflow.visible)
+            keys, opset = self._keys(subflow.content, _GRAPH_KEYS, subflow.line, name), self._opset
+            self._opset = subflow.opset
+            subflow.graph, self._opset = self._graph(keys, subflow.visible), opset
             self._reading.pop()
         return subflow.graph
 
@@ -201,7 +205,10 @@ class _Reader:
             self._setting(keys, "help", str, owner=name) or "",
             Range(low, high),
             line=line,
+            optional=bool(self._setting(keys, "optional", bool, owner=name)),
         )
+        if found.optional and found.type not in ("tensor", "sequence"):
+            self._note('only a tensor or a sequence can be optional; give this a "default"', line, name)
         with self._at(line, name):
             if keys.get("dtype") is not None:
                 found = replace(found, dtype=dtype_named(keys["dtype"]))
@@ -234,6 +241,7 @@ class _Reader:
                 self._choice(keys, "precision", PRECISIONS, name),
                 tuple(each.removeprefix("$") for each in self._setting(keys, "after", list[str], owner=name) or ()),
                 bool(self._setting(keys, "bypass", bool, owner=name)),
+                self._setting(keys, "outputs", int, Range(1, MOST_NODES), name),
                 line=line,
                 port_lines=ports.lines,
             )
@@ -264,6 +272,7 @@ class _Reader:
             return self._subflow(value, subflows[value])
         if (
             port.takes_tensor
+            and port.dtypes != (TEXT,)
             and isinstance(value, str)
             and value.isidentifier()
             and value not in ("inf", "nan", "true", "false")

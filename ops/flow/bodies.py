@@ -1,5 +1,7 @@
 """Trace a model, a subflow or a branch into the same plan as its neighbours."""
 
+from typing import Any
+
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.ports import Arguments, Body, Model
 from clflow.ops.primitives.evaluate import value
@@ -20,7 +22,7 @@ def subflow(body: Body, args: Arguments) -> dict[str, Lazy]:
 
 
 @onnx_op("If")
-def if_(condition: Lazy, *, then_branch: Body, else_branch: Body, args: Arguments) -> dict[str, Lazy]:
+def if_(condition: Lazy, *, then_branch: Body, else_branch: Body, args: Arguments) -> dict[str, Any]:
     if condition.size != 1:
         raise OpError(f"the condition must be one value, not {describe_shape(condition.shape)}", "cond")
     return (then_branch if value(condition).item() else else_branch)(args)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from clflow.ops.errors import OpError
 from clflow.ops.image.pixels import floats, saturate
+from clflow.ops.onnx.resize import cubic_weights
 from clflow.ops.ports import Image, Range
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.lazy import INT32, constant
@@ -74,10 +75,7 @@ def _filter_taps(old: int, new: int, method: Method, antialias: bool) -> tuple[A
     if method == "linear":
         weights = np.maximum(0, 1 - distance)
     else:
-        sharpness = -0.5 if antialias else -0.75
-        near = ((sharpness + 2) * distance - (sharpness + 3)) * distance**2 + 1
-        far = sharpness * (distance - 1) * (distance - 2) ** 2
-        weights = np.where(distance <= 1, near, np.where(distance < 2, far, 0))
+        weights = np.select([distance <= 1, distance < 2], cubic_weights(distance, -0.5 if antialias else -0.75))
     return places, weights * ((places >= 0) & (places < old)) if antialias else weights
 
 

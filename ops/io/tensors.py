@@ -1,5 +1,6 @@
 """Read and write tensor files: npy, npz, safetensors and ONNX's pb."""
 
+import zipfile
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from clflow.ops.errors import OpError, suggest
 from clflow.ops.io.paths import models_extra, require_file
 from clflow.ops.ports import Destination, Item, Loaded, Sink, Source
 from clflow.ops.primitives.lazy import Lazy
+from clflow.ops.primitives.types import NARROW, TEXT, dtype_named
 from clflow.ops.registry import op
 
 SUFFIXES = (".npy", ".npz", ".safetensors", ".pb")
@@ -41,16 +43,36 @@ def _suffix(path: Path) -> str:
     return path.suffix.lower()
 
 
+def usable(values: Any) -> NDArray[Any]:
+    """An array as the engine takes it: numbers in a device's form, or text as Python strings."""
+    array = np.asarray(values)
+    if array.dtype.names and len(array.dtype.names) == 1:  # see `_tagged`
+        return native_form(array.view(dtype_named(array.dtype.names[0])))
+    if array.dtype.kind not in "OSTU":
+        return native_form(array)
+    items = [each.decode() if isinstance(each, bytes) else each for each in array.ravel().tolist()]
+    if not all(isinstance(each, str) for each in items):
+        raise TypeError("a tensor holds booleans, integers, floats or text, not other Python objects")
+    return np.array(items, TEXT).reshape(array.shape)
+
+
+def _tagged(array: NDArray[Any]) -> NDArray[Any]:
+    """A form that NumPy's files keep whole: a dtype that they lack becomes the name of a record's one field."""
+    if array.dtype in NARROW:
+        return array.view([(array.dtype.name, f"<u{array.itemsize}")])
+    return array.astype(str) if array.dtype == TEXT else array
+
+
 def load(path: Path) -> Arrays:
     """A file's one tensor, or its several by name."""
     suffix = _suffix(require_file(path))
     try:
         if suffix == ".pb":
-            return native_form(onnx.numpy_helper.to_array(onnx.load_tensor(path), str(path.parent)))
+            return usable(onnx.numpy_helper.to_array(onnx.load_tensor(path), str(path.parent)))
         found = models_extra("safetensors.numpy").load_file(path) if suffix == ".safetensors" else np.load(path)
         if isinstance(found, np.ndarray):
-            return native_form(found)
-        return {name: native_form(array) for name, array in found.items()}
+            return usable(found)
+        return {name: usable(array) for name, array in found.items()}
     except OpError:
         raise
     except Exception as error:  # each format's reader has its own errors
@@ -73,8 +95,20 @@ def save(loaded: Loaded, path: Path) -> None:
     assert isinstance(array, np.ndarray)
     if suffix == ".pb":
         onnx.save_tensor(onnx.numpy_helper.from_array(array, "tensor"), path)
-    elif suffix == ".safetensors":
+        return
+    array = _tagged(array.astype(NARROW.get(array.dtype, array.dtype), copy=False))
+    if suffix == ".safetensors":
+        if array.dtype.kind == "U":
+            raise OpError("safetensors cannot hold text; write npy, npz or pb")
         models_extra("safetensors.numpy").save_file({"tensor": array}, path)
     else:
         with path.open("wb") as stream:  # given a name, NumPy would add .npy to .NPY
             np.savez(stream, tensor=array) if suffix == ".npz" else np.save(stream, array)
+
+
+def save_bundle(arrays: Mapping[str, NDArray[Any]], path: Path) -> None:
+    """An npz file that keeps every dtype. np.savez would take some names for its own arguments."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                np.save(stream, _tagged(array))

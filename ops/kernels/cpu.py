@@ -41,10 +41,7 @@ class CpuFamily:
         writer.innermost = {dimension for dimension in (channels, lane) if dimension}
         depth = extent(reduced)
         span = min(lane.size, _TOTALS if reduced else _ITEM_ELEMENTS) if lane else 1
-        rows, item_rows = (
-            extent(outer),
-            -(-_ITEM_ELEMENTS // (span * depth)),
-        )
+        rows, item_rows = extent(outer), -(-_ITEM_ELEMENTS // (span * depth))
 
         @contextmanager
         def elements(loops: list[Dimension]) -> Iterator[None]:

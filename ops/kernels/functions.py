@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from clflow.ops.primitives.lazy import DType
-from clflow.ops.primitives.types import c_type
+from clflow.ops.kernels.narrow import decoded, encoded
+from clflow.ops.primitives.types import NARROW, DType, c_type, computing
 
 _ANY = {
     "add": "{0} + {1}",
@@ -41,16 +41,18 @@ _PER_FAMILY = {"exp", "erf", "tanh", "sqrt", "fabs", "floor", "ceil", "rint"}  #
 
 
 def register_type(dtype: DType) -> str:
-    """The type of a value between load and store: float16 is computed as float."""
-    return "bool" if dtype == np.bool else "float" if dtype == np.float16 else c_type(dtype)
+    return "bool" if dtype == np.bool else c_type(computing(dtype))
 
 
 def render(function: str, operands: Sequence[str], source: DType, result: DType) -> str:
     """`source` is the dtype of the last operand."""
     if function == "cast":
         return _cast(operands[0], source, result)
+    if function == "round":
+        return decoded(encoded(operands[0], result), result)
     if function == "bitcast":
         return _bitcast(operands[0], source, result)
+    source = computing(source)
     template = _ANY.get(function) or (_FLOAT if source.kind == "f" else _INTEGER).get(function)
     if template:
         return template.format(*operands, signed=int(source.kind == "i"), bits=source.itemsize * 8)
@@ -62,15 +64,17 @@ def render(function: str, operands: Sequence[str], source: DType, result: DType)
 def _cast(operand: str, source: DType, result: DType) -> str:
     if result == np.bool:
         return f"{operand} != 0"
-    if result == np.float16:
-        return f"half_of_bits(bits_of_half({operand}))"
-    if source.kind == "f" and result.kind in "iu" and result.itemsize < 4:
+    if result in NARROW and result.itemsize == 1:
+        return decoded(encoded(operand, result), result)
+    if computing(source).kind == "f" and result.kind in "iu" and result.itemsize < 4:
         return f"(int){operand}"  # so that it wraps, as in NumPy
     return f"({register_type(result)}){operand}"
 
 
 def _bitcast(operand: str, source: DType, result: DType) -> str:
-    if result == np.float16:
-        return f"half_of_bits({operand})"
-    bits = f"bits_of_half({operand})" if source == np.float16 else f"({c_type(source)}){operand}"
-    return f"as_{c_type(result)}({bits})"
+    unsigned = c_type(np.dtype(f"uint{8 * source.itemsize}"))
+    if source == computing(source):
+        bits = f"as_{unsigned}(({c_type(source)}){operand})"
+    else:
+        bits = f"({unsigned}){encoded(operand, source)}"
+    return f"as_{c_type(result)}({bits})" if result == computing(result) else decoded(bits, result)

@@ -14,7 +14,7 @@ def _text(name: str) -> str:
 @cache
 def prelude(family: str) -> str:
     """What a family's programs start with."""
-    return _text("common.cl") + _text(f"{family}.cl")
+    return _text("common.cl") + _text("narrow.cl") + _text(f"{family}.cl")
 
 
 def filled(name: str, values: Mapping[str, str]) -> str:

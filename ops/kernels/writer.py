@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from clflow.devices.program import Source
-from clflow.ops.kernels import functions
+from clflow.ops.kernels import functions, narrow
 from clflow.ops.kernels.task import (
     Access,
     Apply,
@@ -26,7 +26,7 @@ from clflow.ops.kernels.task import (
 from clflow.ops.kernels.templates import prelude
 from clflow.ops.primitives.lazy import DType
 from clflow.ops.primitives.reduction import neutral
-from clflow.ops.primitives.types import c_type
+from clflow.ops.primitives.types import NARROW, c_type, computing
 
 # Sizes and strides are arguments, so that a new shape builds nothing. Up to this they are constants in the
 # innermost loops, where they are channel counts and vectorising depends on them.
@@ -117,7 +117,7 @@ class Writer:
         return self._argument(name, "int {}", name, np.int32(value))
 
     def scalar(self, key: object, value: Any, dtype: DType) -> str:
-        passed = np.dtype(np.float32) if dtype == np.float16 else np.dtype(np.uint8) if dtype == np.bool else dtype
+        passed = np.dtype(np.uint8) if dtype == np.bool else computing(dtype)
         return self._argument(key, f"{c_type(passed)} {{}}", f"s{len(self._arguments)}", passed.type(value))
 
     def pointer(self, memory: Memory) -> str:
@@ -164,12 +164,7 @@ class Writer:
         self._variables, position = self._variables.new_child(), dict(self.position)
         yield
         into[key] = "\n".join(self._lines)
-        self._lines, self._depth, self._variables, self.position = (
-            lines,
-            depth,
-            self._variables.parents,
-            position,
-        )
+        self._lines, self._depth, self._variables, self.position = lines, depth, self._variables.parents, position
 
     def assign(self, kind: str, text: str) -> str:
         """A variable holding `text`; the same one if that is in scope already."""
@@ -205,6 +200,8 @@ class Writer:
 
     def read(self, memory: Memory, address: str) -> str:
         pointer = self.pointer(memory)
+        if memory.dtype in NARROW:
+            return narrow.decoded(f"{pointer}[{address}]", memory.dtype)
         return f"load_half({address}, {pointer})" if memory.dtype == np.float16 else f"{pointer}[{address}]"
 
     def value(self, root: Expression) -> str:
@@ -220,10 +217,7 @@ class Writer:
             if isinstance(expression, Scalar):
                 return self.scalar(expression, expression.value, expression.dtype)
             if isinstance(expression, Apply):
-                operands, source = (
-                    [visit(part) for part in expression.operands],
-                    expression.operands[-1].dtype,
-                )
+                operands, source = [visit(part) for part in expression.operands], expression.operands[-1].dtype
                 text = functions.render(expression.function, operands, source, expression.dtype)
             else:
                 assert isinstance(expression, Access)
@@ -246,6 +240,8 @@ class Writer:
             conditions.append(f"{place} >= 0 && {place} <= {last}")
             address += f" + (int){place} * {stride}"
         pointer = self.pointer(target.memory)
+        if target.memory.dtype in NARROW:
+            value = narrow.encoded(value, target.memory.dtype)
         half = target.memory.dtype == np.float16
         statement = f"store_half({value}, {address}, {pointer});" if half else f"{pointer}[{address}] = {value};"
         return f"if ({' && '.join(conditions)}) {statement}" if conditions else statement

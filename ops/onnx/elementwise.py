@@ -1,17 +1,17 @@
-"""Arithmetic, comparison, logic and conversion."""
+"""Arithmetic, comparison, and logic."""
 
 import functools
 import math
 import operator
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
-from clflow.ops.errors import OpError
-from clflow.ops.primitives.evaluate import evaluate, value
-from clflow.ops.primitives.kinds import Map
-from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT64, DType, Lazy, full
+from clflow.ops.primitives.evaluate import evaluate
+from clflow.ops.primitives.kinds import Map, Reduce
+from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, Lazy
+from clflow.ops.primitives.reduction import reduce
 from clflow.ops.registry import onnx_op
 
 _FUNCTIONS = {
@@ -29,7 +29,6 @@ _FUNCTIONS = {
     "Exp": "exp",
     "Expm1": "expm1",
     "Floor": "floor",
-    "Log": "log",
     "Log1p": "log1p",
     "Neg": "negative",
     "Round": "rint",
@@ -76,7 +75,7 @@ for _name, _combine in _OPERATORS.items():
 
 
 @onnx_op("Identity")
-def identity(x: Lazy) -> Lazy:
+def identity(x: Any) -> Any:
     return x
 
 
@@ -89,6 +88,24 @@ def invert(x: Lazy) -> Lazy:
 @onnx_op("Reciprocal")
 def reciprocal(x: Lazy) -> Lazy:
     return 1 / x
+
+
+@onnx_op("Log")
+def log(x: Lazy) -> Lazy:
+    """Exporters spell out a log-softmax or a log-sum-exp; a sum of exponentials keeps its small terms here too."""
+    total = x.unreshaped
+    if isinstance(total.primitive, Reduce) and total.primitive.function == "add":
+        (terms,) = total.sources
+        if terms.primitive == Map("exp"):
+            return log_of_sum(terms, total.primitive.axes).reshape(x.shape)
+    return x.apply("log")
+
+
+def log_of_sum(terms: Lazy, axes: Sequence[int]) -> Lazy:
+    """Terms of exactly 1, which a maximum leaves, are counted apart and given to log1p, or they swallow tiny ones."""
+    ones = terms.equal(1)
+    rest, count = reduce(ones.where(0, terms), "add", axes), reduce(ones.cast(INT32), "add", axes)
+    return (count > 0).where((rest + (count - 1).cast(terms.dtype)).apply("log1p"), rest.apply("log"))
 
 
 @onnx_op("Erf")
@@ -152,35 +169,3 @@ def is_nan(x: Lazy) -> Lazy:
 @onnx_op("IsInf")
 def is_infinite(x: Lazy, *, detect_negative: int, detect_positive: int) -> Lazy:
     return (x.equal(math.inf) & bool(detect_positive)) | (x.equal(-math.inf) & bool(detect_negative))
-
-
-# `saturate` and `round_mode` concern 8-bit floats only.
-@onnx_op("Cast")
-def cast(x: Lazy, *, to: DType, saturate: int = 1, round_mode: str = "up") -> Lazy:
-    return x.cast(to)
-
-
-@onnx_op("CastLike")
-def cast_like(x: Lazy, like: Lazy, *, saturate: int = 1, round_mode: str = "up") -> Lazy:
-    return x.cast(like.dtype)
-
-
-@onnx_op("BitCast")
-def bit_cast(x: Lazy, *, to: DType) -> Lazy:
-    if to.itemsize != x.dtype.itemsize:
-        raise OpError(f"{x.dtype} and {to} differ in width", "to")
-    return x.cast(to) if BOOL in (to, x.dtype) or to == x.dtype else Lazy(Map("bitcast"), [x], to, x.shape)
-
-
-@onnx_op("Dropout")
-def dropout(
-    x: Lazy,
-    ratio: Lazy | float | None = None,
-    training_mode: Lazy | None = None,
-    *,
-    seed: int = 0,
-    opset: int,
-) -> tuple[Lazy, Lazy]:
-    if training_mode is not None and value(training_mode).any():
-        raise OpError("training is not supported", "training_mode")
-    return x, full(x.shape, 1, BOOL if opset >= 10 else x.dtype)

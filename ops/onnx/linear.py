@@ -1,7 +1,8 @@
-"""Matrix products."""
+"""Matrix products, and the determinant."""
 
 from clflow.ops.errors import OpError, describe_shape
-from clflow.ops.primitives.lazy import Lazy, broadcast_shapes
+from clflow.ops.primitives.lazy import Lazy, broadcast_shapes, full
+from clflow.ops.primitives.raw import launch
 from clflow.ops.primitives.reduction import contract
 from clflow.ops.registry import onnx_op
 
@@ -31,3 +32,14 @@ def _scaled(x: Lazy, factor: float) -> Lazy:
     if not x.is_float and not factor.is_integer():
         raise OpError(f"{x.dtype} cannot be scaled by {factor}; convert it with Cast")
     return x if factor == 1 else x * factor
+
+
+@onnx_op("Det")
+def determinant(x: Lazy) -> Lazy:
+    if x.rank < 2 or x.shape[-1] != x.shape[-2]:
+        raise OpError(f"expected square matrices, not {describe_shape(x.shape)}", "X")
+    size, values = x.shape[-1], x.widened()
+    if size == 0:
+        return full(x.shape[:-2], 1, x.dtype)
+    eliminated = launch("determinant.cl", [values], values.dtype, x.shape, x.size // size**2, size)
+    return eliminated.at(-1, 0).at(-1, 0).cast(x.dtype)

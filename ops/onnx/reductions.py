@@ -1,36 +1,36 @@
-"""Reductions and scans, and the normalisations made of them."""
+"""Reductions and scans."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from clflow.ops.errors import OpError, describe_shape
-from clflow.ops.onnx.shapes import Integers, flatten
-from clflow.ops.primitives.evaluate import integers
+from clflow.ops.onnx.shapes import Integers
+from clflow.ops.primitives.evaluate import integers, number
 from clflow.ops.primitives.indexing import pad
-from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, Lazy, arange
-from clflow.ops.primitives.ordering import cumulative_sum
-from clflow.ops.primitives.reduction import mean, reduce
+from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange
+from clflow.ops.primitives.ordering import cumulative
+from clflow.ops.primitives.reduction import mean, neutral, reduce
 from clflow.ops.registry import onnx_op
 
 Reduction = Callable[[Lazy, Sequence[int]], Lazy]
 
 
-def _wide(x: Lazy) -> Lazy:
+def wide(x: Lazy) -> Lazy:
     """At least float32, for sums and roots."""
     return x if x.dtype in (np.float32, np.float64) else x.cast(FLOAT32)
 
 
 def _log_sum_exp(x: Lazy, axes: Sequence[int]) -> Lazy:
-    peak = reduce(_wide(x), "maximum", axes)
+    peak = reduce(wide(x), "maximum", axes)
     peak = (abs(peak) < np.inf).where(peak, 0)
-    return reduce((_wide(x) - peak).apply("exp"), "add", axes).apply("log") + peak
+    return reduce((wide(x) - peak).apply("exp"), "add", axes).apply("log") + peak
 
 
 _REDUCTIONS: dict[str, Reduction] = {
     "ReduceL1": lambda x, axes: reduce(abs(x), "add", axes),
-    "ReduceL2": lambda x, axes: reduce(_wide(x) * _wide(x), "add", axes).apply("sqrt"),
-    "ReduceLogSum": lambda x, axes: reduce(_wide(x), "add", axes).apply("log"),
+    "ReduceL2": lambda x, axes: reduce(wide(x) * wide(x), "add", axes).apply("sqrt"),
+    "ReduceLogSum": lambda x, axes: reduce(wide(x), "add", axes).apply("log"),
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": lambda x, axes: reduce(x, "maximum", axes),
     "ReduceMean": mean,
@@ -70,63 +70,20 @@ def _locating(extreme: str) -> Callable[..., Lazy]:
 
 for _name, _reduction in _REDUCTIONS.items():
     onnx_op(_name)(_reducing(_reduction))
-onnx_op("ArgMax")(_locating("maximum"))
+arg_max = onnx_op("ArgMax")(_locating("maximum"))
 onnx_op("ArgMin")(_locating("minimum"))
 
 
-@onnx_op("CumSum")
-def cum_sum(x: Lazy, axis: Lazy, *, exclusive: int, reverse: int) -> Lazy:
-    along, step = x.axis(integers(axis.reshape([1]))[0]), -1 if reverse else 1
-    x = x.slice(along, None, None, step)
-    if exclusive:
-        x = pad(x, {along: (1, 0)}).slice(along, 0, -1)
-    return cumulative_sum(x, along).slice(along, None, None, step)
+def _running(function: str) -> Callable[..., Lazy]:
+    def running(x: Lazy, axis: Lazy, *, exclusive: int, reverse: int) -> Lazy:
+        along, step = x.axis(number(axis)), -1 if reverse else 1
+        x = x.slice(along, None, None, step)
+        if exclusive:
+            x = pad(x, {along: (1, 0)}, fill=neutral(function, x.dtype)).slice(along, 0, -1)
+        return cumulative(x, along, function).slice(along, None, None, step)
+
+    return running
 
 
-def _softmax_input(x: Lazy, axis: int, opset: int) -> tuple[Lazy, int]:
-    """Less its maximum. Before opset 13, the axis and all after it count as one."""
-    if opset < 13 and x.axis(axis) != x.rank - 1:
-        x, axis = flatten(x, axis=axis), 1
-    return x - reduce(x, "maximum", [axis]), axis
-
-
-@onnx_op("Softmax")
-def softmax(x: Lazy, *, axis: int, opset: int) -> Lazy:
-    shifted, axis = _softmax_input(x, axis, opset)
-    powers = shifted.apply("exp")
-    return (powers * (1 / reduce(powers, "add", [axis]))).reshape(x.shape)
-
-
-@onnx_op("LogSoftmax")
-def log_softmax(x: Lazy, *, axis: int, opset: int) -> Lazy:
-    shifted, axis = _softmax_input(x, axis, opset)
-    # The maximum's own 1 is left out of the sum and given to log1p, or it would swallow tiny probabilities.
-    peaks = shifted.equal(0)
-    rest = reduce(peaks.where(0, shifted.apply("exp")), "add", [axis])
-    ties = reduce(peaks.cast(INT32), "add", [axis]) - 1
-    return (shifted - (rest + ties.cast(x.dtype)).apply("log1p")).reshape(x.shape)
-
-
-@onnx_op("LayerNormalization")
-def layer_normalization(
-    x: Lazy, scale: Lazy, bias: Lazy | None, *, axis: int, epsilon: float
-) -> tuple[Lazy, Lazy, Lazy]:
-    axes, wide = range(x.axis(axis), x.rank), _wide(x)
-    average = mean(wide, axes)
-    centred = wide - average
-    inverse = 1 / (mean(centred * centred, axes) + epsilon).apply("sqrt")
-    y = (centred * inverse).cast(x.dtype) * scale.expand(x.shape)
-    return y if bias is None else y + bias.expand(x.shape), average.cast(FLOAT32), inverse.cast(FLOAT32)
-
-
-@onnx_op("BatchNormalization")
-def batch_normalization(
-    x: Lazy, scale: Lazy, bias: Lazy, average: Lazy, variance: Lazy, *, epsilon: float, momentum: float
-) -> Lazy:
-    axis = x.axis(1)
-    scale, bias, average, variance = (
-        statistic.cast(_wide(x).dtype).expand([x.shape[axis]]) for statistic in (scale, bias, average, variance)
-    )
-    factor = scale / (variance + epsilon).apply("sqrt")
-    centred = _wide(x) - average.along(axis, x.rank)
-    return (centred * factor.along(axis, x.rank) + bias.along(axis, x.rank)).cast(x.dtype)
+onnx_op("CumSum")(_running("add"))
+onnx_op("CumProd")(_running("multiply"))

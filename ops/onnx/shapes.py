@@ -3,22 +3,23 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives import indexing
-from clflow.ops.primitives.evaluate import integers, value
+from clflow.ops.primitives.evaluate import integers, number
 from clflow.ops.primitives.indexing import Border
 from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, broadcast_shapes, constant
+from clflow.ops.primitives.types import TEXT
 from clflow.ops.registry import onnx_op
 
 Integers = Lazy | Sequence[int]
 
 
-def _sizes(sizes: Integers) -> tuple[int, ...]:
+def sizes_of(sizes: Integers) -> tuple[int, ...]:
     found = tuple(integers(sizes))
     if min(found, default=0) < 0:
         raise OpError(f"sizes cannot be negative: {describe_shape(found)}")
@@ -39,6 +40,8 @@ def constant_(
     value_floats: list[float] | None = None,
     value_int: int | None = None,
     value_ints: list[int] | None = None,
+    value_string: str | None = None,
+    value_strings: list[str] | None = None,
 ) -> Lazy:
     forms = [
         (value, None),
@@ -46,6 +49,8 @@ def constant_(
         (value_floats, FLOAT32),
         (value_int, INT64),
         (value_ints, INT64),
+        (value_string, TEXT),
+        (value_strings, TEXT),
     ]
     given = [constant(values, dtype) for values, dtype in forms if values is not None]
     if len(given) != 1:
@@ -55,16 +60,17 @@ def constant_(
 
 @onnx_op("ConstantOfShape")
 def constant_of_shape(shape: Lazy, *, value: NDArray[Any] | None = None) -> Lazy:
-    return constant(np.float32(0) if value is None else value).reshape(()).expand(_sizes(shape))
+    return constant(np.float32(0) if value is None else value).reshape(()).expand(sizes_of(shape))
 
 
 @onnx_op("Range")
-def range_(start: Lazy, limit: Lazy, delta: Lazy) -> Lazy:
-    first, last, step = (value(bound.reshape(())).item() for bound in (start, limit, delta))
+def range_(start: Lazy, limit: Lazy, delta: Lazy, *, stash_type: int = 1) -> Lazy:
+    first, last, step = (number(bound.widened()) for bound in (start, limit, delta))
     if step == 0 or not math.isfinite((last - first) / step):
         raise OpError(f"steps of {step} never get from {first} to {last}")
-    counts = arange(max(0, math.ceil((last - first) / step))).cast(start.dtype)
-    return counts * counts.like(step) + counts.like(first)
+    count = math.ceil((last - first) / step) if start.is_float else len(range(first, last, step))
+    counts = arange(max(0, count)).cast(start.widened().dtype)
+    return (counts * counts.like(step) + counts.like(first)).cast(start.dtype)
 
 
 @onnx_op("Shape")
@@ -122,12 +128,12 @@ def transpose(data: Lazy, *, perm: list[int] | None = None) -> Lazy:
 
 @onnx_op("Expand")
 def expand(data: Lazy, shape: Lazy) -> Lazy:
-    return data.expand(broadcast_shapes(data.shape, _sizes(shape)))
+    return data.expand(broadcast_shapes(data.shape, sizes_of(shape)))
 
 
 @onnx_op("Tile")
 def tile(data: Lazy, repeats: Lazy) -> Lazy:
-    pairs = list(zip(_one_per_axis("repeats", _sizes(repeats), data.rank), data.shape, strict=True))
+    pairs = list(zip(_one_per_axis("repeats", sizes_of(repeats), data.rank), data.shape, strict=True))
     spread = data.reshape([part for size in data.shape for part in (1, size)])
     return spread.expand(list(itertools.chain(*pairs))).reshape([count * size for count, size in pairs])
 
@@ -152,7 +158,7 @@ def slice_(
 
 
 @onnx_op("Concat")
-def concat(*inputs: Lazy, axis: int) -> Lazy:
+def concat(*inputs: Lazy, axis: int = 1) -> Lazy:
     return indexing.concatenate(inputs, axis)
 
 
@@ -162,7 +168,7 @@ def split_(
 ) -> list[Lazy]:
     size, count = data.shape[data.axis(axis)], max(1, num_outputs or outputs)
     each = -(-size // count)
-    sizes = _sizes([each] * (count - 1) + [size - each * (count - 1)] if split is None else split)
+    sizes = sizes_of([each] * (count - 1) + [size - each * (count - 1)] if split is None else split)
     if sum(sizes) != size:
         raise OpError(f"parts of {describe_shape(sizes)} do not add up to axis {axis} of {describe_shape(data.shape)}")
     return [data.slice(axis, *bounds) for bounds in itertools.pairwise([0, *itertools.accumulate(sizes)])]
@@ -181,9 +187,36 @@ def pad(
     chosen = list(map(data.axis, range(data.rank) if axes is None else integers(axes)))
     amounts = _one_per_axis("pads", integers(pads), 2 * len(chosen))
     added = dict(zip(chosen, zip(amounts, amounts[len(chosen) :], strict=False), strict=True))
-    _sizes([size + sum(added.get(axis, ())) for axis, size in enumerate(data.shape)])
+    sizes_of([size + sum(added.get(axis, ())) for axis, size in enumerate(data.shape)])
     if mode != "constant":  # a border is made from what is left once negative pads have cut
         for axis, (before, after) in added.items():
             data = data.slice(axis, max(0, -before), after if after < 0 else None)
             added[axis] = (max(0, before), max(0, after))
-    return indexing.pad(data, added, mode, value if constant_value is None else constant_value.reshape(()))
+    fill = constant("", TEXT) if data.dtype == TEXT else value
+    return indexing.pad(data, added, mode, fill if constant_value is None else constant_value.reshape(()))
+
+
+def _blocks(x: Lazy, size: int, divided: Sequence[int], times: int) -> tuple[int, ...]:
+    if x.rank != 4 or size < 1 or any(x.shape[axis] % size**times for axis in divided):
+        raise OpError(f"{describe_shape(x.shape)} does not divide into blocks of {size} × {size}")
+    return x.shape
+
+
+@onnx_op("DepthToSpace")
+def depth_to_space(x: Lazy, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Lazy:
+    batch, depth, height, width = _blocks(x, blocksize, [1], 2)
+    channels = depth // blocksize**2
+    if mode == "DCR":
+        blocks = x.split(1, blocksize, blocksize, channels).move_axis(3, 1)
+    else:
+        blocks = x.split(1, channels, blocksize, blocksize)
+    return blocks.permute([0, 1, 4, 2, 5, 3]).reshape((batch, channels, height * blocksize, width * blocksize))
+
+
+@onnx_op("SpaceToDepth")
+def space_to_depth(x: Lazy, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Lazy:
+    batch, channels, height, width = _blocks(x, blocksize, [2, 3], 1)
+    rows, columns = height // blocksize, width // blocksize
+    blocks = x.reshape((batch, channels, rows, blocksize, columns, blocksize))
+    order = [0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4]
+    return blocks.permute(order).reshape((batch, channels * blocksize**2, rows, columns))

@@ -1,11 +1,12 @@
 """Convolution and pooling: a padded tensor, a window view of it, and a contraction or a reduction."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.onnx.elementwise import power
 from clflow.ops.primitives.indexing import pad
 from clflow.ops.primitives.lazy import INT64, Lazy, arange, full
 from clflow.ops.primitives.reduction import contract, mean, neutral, reduce
@@ -16,7 +17,7 @@ Sizes = list[int] | None
 
 
 @dataclass(frozen=True)
-class _Window:
+class Window:
     """A window along one axis. `overhang` is what ceil_mode adds past the padding."""
 
     size: int
@@ -25,6 +26,27 @@ class _Window:
     before: int
     after: int
     overhang: int
+
+    def count(self, length: int) -> int:
+        """How many fit along an axis."""
+        reach = self.dilation * (self.size - 1) + 1
+        return (self.before + length + self.after + self.overhang - reach) // self.stride + 1
+
+    @staticmethod
+    def checked(
+        x: Lazy, kernel: Sequence[int], strides: Sizes, dilations: Sizes, pads: Sizes
+    ) -> tuple[list[int], list[int], list[int]]:
+        """The strides, dilations and pads, with their defaults."""
+        count = len(kernel)
+        strides, dilations, pads = strides or [1] * count, dilations or [1] * count, pads or [0] * 2 * count
+        if not 0 < count == x.rank - 2 == len(strides) == len(dilations) or len(pads) != 2 * count:
+            raise OpError(
+                f"a window of {describe_shape(kernel)} with strides {strides}, dilations {dilations} and "
+                f"pads {pads} does not suit an input of {describe_shape(x.shape)}"
+            )
+        if min(*kernel, *strides, *dilations) < 1 or min(pads) < 0:
+            raise OpError("a window's sizes, strides and dilations must be positive, and its pads not negative")
+        return strides, dilations, pads
 
     @classmethod
     def along_each_axis(
@@ -37,15 +59,7 @@ class _Window:
         auto_pad: AutoPad,
         ceil: int = 0,
     ) -> list[Self]:
-        count = len(kernel)
-        strides, dilations, pads = strides or [1] * count, dilations or [1] * count, pads or [0] * 2 * count
-        if not 0 < count == x.rank - 2 == len(strides) == len(dilations) or len(pads) != 2 * count:
-            raise OpError(
-                f"a window of {describe_shape(kernel)} with strides {strides}, dilations {dilations} and "
-                f"pads {pads} does not suit an input of {describe_shape(x.shape)}"
-            )
-        if min(*kernel, *strides, *dilations) < 1 or min(pads) < 0:
-            raise OpError("a window's sizes, strides and dilations must be positive, and its pads not negative")
+        count, (strides, dilations, pads) = len(kernel), cls.checked(x, kernel, strides, dilations, pads)
         windows = []
         for axis, length in enumerate(x.shape[2:]):
             stride, reach = strides[axis], dilations[axis] * (kernel[axis] - 1) + 1
@@ -64,12 +78,12 @@ class _Window:
         return windows
 
 
-def _padded(x: Lazy, windows: Sequence[_Window], first_axis: int, fill: float) -> Lazy:
+def _padded(x: Lazy, windows: Sequence[Window], first_axis: int, fill: float) -> Lazy:
     amounts = {axis: (each.before, each.after + each.overhang) for axis, each in enumerate(windows, first_axis)}
     return pad(x, amounts, fill=fill)
 
 
-def _viewed(x: Lazy, windows: Sequence[_Window], first_axis: int) -> Lazy:
+def _viewed(x: Lazy, windows: Sequence[Window], first_axis: int) -> Lazy:
     for axis, each in enumerate(windows, first_axis):
         x = x.windows(axis, each.size, each.stride, each.dilation)
     return x
@@ -93,7 +107,7 @@ def conv(
     if not fits or x.shape[1] != weights.shape[1] * group or weights.shape[0] % group:
         shapes = f"{describe_shape(x.shape)} and weights of {describe_shape(weights.shape)}"
         raise OpError(f"an input of {shapes} do not fit, with group = {group}")
-    windows, count = _Window.along_each_axis(x, kernel, strides, dilations, pads, auto_pad), len(kernel)
+    windows, count = Window.along_each_axis(x, kernel, strides, dilations, pads, auto_pad), len(kernel)
     channels, filters = weights.shape[1], weights.shape[0] // group
 
     # Channels go last: then a row of the window is one contiguous run, and the inner loop has no border to test.
@@ -110,7 +124,7 @@ def conv(
     return (y if bias is None else y + bias.expand(y.shape[-1:])).move_axis(-1, 1)
 
 
-def _pool(x: Lazy, windows: Sequence[_Window], function: str) -> Lazy:
+def _pool(x: Lazy, windows: Sequence[Window], function: str) -> Lazy:
     return reduce(_viewed(x, windows, 2), function, range(x.rank, x.rank + len(windows)), keep=False)
 
 
@@ -127,7 +141,7 @@ def max_pool(
     storage_order: int = 0,
     strides: Sizes = None,
 ) -> tuple[Lazy, ...]:
-    windows = _Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     padded = _padded(x, windows, 2, neutral("maximum", x.dtype))
     y = _pool(padded, windows, "maximum")
     if outputs == 1:
@@ -151,13 +165,15 @@ def average_pool(
     pads: Sizes = None,
     strides: Sizes = None,
 ) -> Lazy:
-    windows = _Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     total = _pool(_padded(x, windows, 2, 0), windows, "add")
     if not any(each.overhang or (not count_include_pad and (each.before or each.after)) for each in windows):
         return total / math.prod(kernel_shape)
     margins = {axis: (each.before, each.after) for axis, each in enumerate(windows, 2)}
     counted = pad(full((1, 1, *x.shape[2:]), 1, x.dtype), margins, fill=int(bool(count_include_pad)))
-    counted = pad(counted, {axis: (0, each.overhang) for axis, each in enumerate(windows, 2)})
+    # ONNX counts the overhang as padding. PyTorch does not, and its exports, which are never dilated, rely on that.
+    overhangs = {axis: (0, each.overhang) for axis, each in enumerate(windows, 2)}
+    counted = pad(counted, overhangs, fill=int(bool(count_include_pad) and max(dilations or [1]) > 1))
     return total / _pool(counted, windows, "add")
 
 
@@ -169,3 +185,29 @@ def global_average_pool(x: Lazy) -> Lazy:
 @onnx_op("GlobalMaxPool")
 def global_max_pool(x: Lazy) -> Lazy:
     return reduce(x, "maximum", range(2, x.rank))
+
+
+def _norm(x: Lazy, p: float, total: Callable[[Lazy], Lazy]) -> Lazy:
+    values = abs(x.widened())
+    return total(power(values, values.like(p))).apply("power", 1 / p if p else math.inf).cast(x.dtype)
+
+
+@onnx_op("LpPool")
+def lp_pool(
+    x: Lazy,
+    *,
+    auto_pad: AutoPad,
+    kernel_shape: list[int],
+    p: float,
+    ceil_mode: int = 0,
+    dilations: Sizes = None,
+    pads: Sizes = None,
+    strides: Sizes = None,
+) -> Lazy:
+    windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    return _norm(x, p, lambda powers: _pool(_padded(powers, windows, 2, 0), windows, "add"))
+
+
+@onnx_op("GlobalLpPool")
+def global_lp_pool(x: Lazy, *, p: float) -> Lazy:
+    return _norm(x, p, lambda powers: reduce(powers, "add", range(2, x.rank)))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.ops.errors import OpError
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.affine import Affine, Shape
 from clflow.ops.primitives.graph import ancestry
@@ -17,11 +18,11 @@ Array = NDArray[Any]
 
 
 def _divide(left: Array, right: Array) -> Any:
-    return left / right if left.dtype.kind == "f" else (left - np.fmod(left, right)) // right
+    return left / right if left.dtype.kind not in "iu" else (left - np.fmod(left, right)) // right
 
 
 def _power(base: Array, exponent: Array) -> Any:
-    if base.dtype.kind == "f":
+    if base.dtype.kind not in "iu":
         return base**exponent
     return np.where(exponent >= 0, base ** np.maximum(exponent, 0), (abs(base) == 1) * base ** (exponent & 1))
 
@@ -29,6 +30,7 @@ def _power(base: Array, exponent: Array) -> Any:
 # Every other function has the name of NumPy's.
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "cast": np.asarray,
+    "round": np.asarray,
     "divide": _divide,
     "power": _power,
     "erf": np.vectorize(math.erf, otypes=[float]),
@@ -37,12 +39,19 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 def value(tensor: Lazy) -> Array:
     """A tensor's values now. If they depend on the run's data, the run so far is made to happen."""
-    return evaluate(tensor) if tensor.known else scope.current.get().tracer.read(tensor)
+    return evaluate(tensor) if tensor.known else scope.tracer().read(tensor)
 
 
 def integers(values: Lazy | Sequence[int]) -> list[int]:
     """A list that ONNX passes as an attribute in one opset and as a tensor in another."""
     return [int(item) for item in (value(values).ravel() if isinstance(values, Lazy) else values)]
+
+
+def number(tensor: Lazy) -> Any:
+    """The value of a tensor that must hold just one."""
+    if tensor.size != 1:
+        raise OpError(f"expected one value, not {tensor}")
+    return value(tensor).item()
 
 
 def evaluate(root: Lazy) -> Array:
@@ -73,7 +82,7 @@ def _compute(tensor: Lazy) -> Any:
             where = _coordinates(mapping, tensor.shape)
             for axis, index in zip(axes, sources[1:], strict=True):
                 where[axis] = np.clip(index, 0, sources[0].shape[axis] - 1)
-            return sources[0][tuple(where)]
+            return np.broadcast_to(sources[0][tuple(where)], tensor.shape)
         case Reduce(function, axes):
             return getattr(np, function).reduce(sources[0], axes, keepdims=True)
         case Contract(batch, depth):

@@ -37,12 +37,19 @@ def take(source: Lazy, axis: int, indices: Lazy) -> Lazy:
     return gather(source, places, shape)
 
 
+def require(condition: Lazy, message: str) -> None:
+    """Raise unless all of it is true: now if it is known, else when results are read."""
+    if not condition.known and condition.size:
+        scope.tracer().guard(reduce(~condition, "maximum", keep=False), message)
+    elif condition.size and not evaluate(condition).all():
+        raise OpError(message)
+
+
 def checked_indices(indices: Lazy, size: int) -> Lazy:
     """A user's indices, counted from the front. One out of range is an error, now or when results are read."""
     message = f"an index is outside the range {-size} to {size - 1}"
-    if not indices.known:
-        outside = (indices < -size) | (indices >= size)
-        scope.current.get().tracer.guard(reduce(outside, "maximum", keep=False), message)
+    if not indices.known and indices.size:
+        require((indices >= -size) & (indices < size), message)
     elif indices.size:
         lowest, highest = evaluate(indices).min(), evaluate(indices).max()
         if lowest < -size or highest >= size:
@@ -52,14 +59,23 @@ def checked_indices(indices: Lazy, size: int) -> Lazy:
     return (indices < 0).where(indices + size, indices)
 
 
-def scatter(values: Lazy, places: Places, shape: Sequence[int]) -> Lazy:
-    """A tensor of `shape` with `values` at `places`, which must name each of its elements once.
+def scatter(values: Lazy, places: Places, shape: Sequence[int], onto: Lazy | None = None) -> Lazy:
+    """A tensor of `shape` with `values` at `places`, which name an element once at most, and without `onto`, once.
 
     Values whose place is out of range are dropped.
     """
+    if onto is not None and 0 in (values.size, onto.size):
+        return onto
     mapping, axes, indices = _addressing(places, values.shape)
+    under = [] if onto is None else [Lazy(Write(affine.identity(onto.shape), ()), [onto], onto.dtype, onto.shape)]
     write = Lazy(Write(mapping, axes), [values, *indices], values.dtype, values.shape)
-    return Lazy(Scatter(), [write], values.dtype, shape)
+    return Lazy(Scatter(), [*under, write], values.dtype, shape)
+
+
+def stack(parts: Sequence[Lazy], axis: int) -> Lazy:
+    """Join along a new axis."""
+    axis = parts[0].along(1, parts[0].rank + 1).axis(axis)
+    return concatenate([part.reshape((*part.shape[:axis], 1, *part.shape[axis:])) for part in parts], axis)
 
 
 def concatenate(parts: Sequence[Lazy], axis: int) -> Lazy:

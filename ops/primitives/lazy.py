@@ -15,10 +15,10 @@ from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives import affine, scope
 from clflow.ops.primitives.affine import Affine, Shape
 from clflow.ops.primitives.kinds import Constant, Index, Input, Map, Primitive, Raw, Reshape, View
+from clflow.ops.primitives.types import NARROW, computing, dtype_name
+from clflow.ops.primitives.types import DType as DType
 
-DType = np.dtype[Any]
-
-BOOL, INT32, INT64, FLOAT32 = (np.dtype(name) for name in ("bool", "int32", "int64", "float32"))
+BOOL, INT32, INT64, FLOAT16, FLOAT32 = (np.dtype(name) for name in ("bool", "int32", "int64", "float16", "float32"))
 MOST_ELEMENTS = 2**31 - 1  # kernels index with int
 
 _COMPARISONS = {"less", "less_equal", "equal"}
@@ -40,7 +40,7 @@ class Lazy:
         self.array: NDArray[Any] | None = primitive.array if isinstance(primitive, Constant) else None
 
     def __repr__(self) -> str:
-        return f"{self.dtype} {describe_shape(self.shape)}"
+        return f"{dtype_name(self.dtype)} {describe_shape(self.shape)}"
 
     def __bool__(self) -> bool:
         raise TypeError("a lazy tensor has no truth value; compare it with None, or read its value")
@@ -51,7 +51,7 @@ class Lazy:
 
     @property
     def is_float(self) -> bool:
-        return self.dtype.kind == "f"
+        return computing(self.dtype).kind == "f"
 
     def axis(self, axis: int) -> int:
         """A checked axis, counted from the front."""
@@ -133,6 +133,16 @@ class Lazy:
         mapping[axis] = affine.coordinate(shape, [(axis, step)], kept.start if kept else 0)
         return self.view(shape, tuple(mapping))
 
+    def at(self, axis: int, place: int) -> Lazy:
+        """One position along an axis, without that axis."""
+        axis = self.axis(axis)
+        return self.slice(axis, place, place + 1 or None).reshape(self.shape[:axis] + self.shape[axis + 1 :])
+
+    def split(self, axis: int, *sizes: int) -> Lazy:
+        """One axis as several."""
+        axis = self.axis(axis)
+        return self.reshape((*self.shape[:axis], *sizes, *self.shape[axis + 1 :]))
+
     def windows(self, axis: int, size: int, stride: int = 1, dilation: int = 1) -> Lazy:
         """Sliding windows: `axis` counts them, and a new last axis runs inside each."""
         count = (self.shape[axis] - dilation * (size - 1) - 1) // stride + 1
@@ -164,7 +174,30 @@ class Lazy:
         return value
 
     def cast(self, dtype: DTypeLike) -> Lazy:
-        return self if self.dtype == dtype else Lazy(Map("cast"), [self], np.dtype(dtype), self.shape)
+        """A float of 16 bits is rounded only where it is stored; see `rounded`."""
+        dtype = np.dtype(dtype)
+        if self.dtype == dtype:
+            return self
+        # A narrow type converts only to and from the one that it is computed in.
+        through = NARROW.get(self.dtype, NARROW.get(dtype, dtype))
+        if through not in (self.dtype, dtype):
+            return self.cast(through).cast(dtype)
+        return Lazy(Map("cast"), [self], dtype, self.shape)
+
+    def rounded(self, dtype: DTypeLike) -> Lazy:
+        """Cast, and lose now what the type cannot hold."""
+        result = self.cast(dtype)
+        return (
+            result.apply("round") if result is not self and result.is_float and result.dtype.itemsize == 2 else result
+        )
+
+    def bitcast(self, dtype: DTypeLike) -> Lazy:
+        """The same bits as another type of the same width."""
+        return self if self.dtype == dtype else Lazy(Map("bitcast"), [self], np.dtype(dtype), self.shape)
+
+    def widened(self) -> Lazy:
+        """In the type that it is computed in: float32 for any smaller float."""
+        return self.cast(computing(self.dtype))
 
     def where(self, chosen: Lazy | float, otherwise: Lazy | float) -> Lazy:
         """Choose by this boolean tensor. At least one choice is a tensor."""
@@ -226,6 +259,12 @@ class Lazy:
 
     def __xor__(self, other: Lazy | float) -> Lazy:
         return self.apply("bitwise_xor", other)
+
+    def __lshift__(self, other: Lazy | int) -> Lazy:
+        return self.apply("left_shift", other)
+
+    def __rshift__(self, other: Lazy | int) -> Lazy:
+        return self.apply("right_shift", other)
 
     def __invert__(self) -> Lazy:
         return self ^ (True if self.dtype == BOOL else -1)

@@ -1,50 +1,60 @@
-"""Scan and sort along an axis, as raw kernels that suit any device."""
+"""Scan and sort along an axis, and what is made of them: compaction, and scattering with repeats."""
 
-from collections.abc import Sequence
+from clflow.ops.primitives.evaluate import number
+from clflow.ops.primitives.indexing import pad, scatter, take
+from clflow.ops.primitives.lazy import INT32, Lazy, arange, full
+from clflow.ops.primitives.raw import launch
+from clflow.ops.primitives.reduction import neutral, reduce
 
-import numpy as np
-
-from clflow.ops.kernels.templates import filled
-from clflow.ops.primitives.indexing import pad, take
-from clflow.ops.primitives.kinds import Raw
-from clflow.ops.primitives.lazy import FLOAT32, INT32, DType, Lazy, arange
-from clflow.ops.primitives.types import c_type
-
-_GROUP = 64
 _RUN = 256
 
 
-def _launch(name: str, dtype: DType, sources: Sequence[Lazy], items: int, *scalars: int) -> Lazy:
-    text = filled(name, {"T": c_type(sources[0].dtype)})
-    arguments = tuple(map(np.int32, (items, *scalars)))
-    raw = Raw(text, arguments, (-(-items // _GROUP) * _GROUP,), (_GROUP,), flops=sources[0].size)
-    return Lazy(raw, sources, dtype, sources[0].shape)
-
-
-def _rows(source: Lazy, axis: int) -> Lazy:
-    """The axis moved last, in a type that every device computes in."""
-    return source.move_axis(axis, -1).cast(FLOAT32 if source.dtype == np.float16 else source.dtype)
-
-
-def cumulative_sum(source: Lazy, axis: int) -> Lazy:
-    """Sums within short runs, plus the cumulative sum of the runs before."""
+def cumulative(source: Lazy, axis: int, function: str = "add") -> Lazy:
+    """Totals within short runs, combined with the cumulative total of the runs before."""
     if source.size == 0:
         return source
-    rows = _rows(source, axis)
+    rows = source.move_axis(axis, -1).widened()
     last, length = rows.rank - 1, rows.shape[-1]
     runs = -(-length // _RUN)
-    sums = _launch("scan.cl", rows.dtype, [rows], rows.size // length * runs, length, _RUN)
+    totals = launch(
+        "scan.cl", [rows], rows.dtype, rows.shape, rows.size // length * runs, length, _RUN, combine=function
+    )
     if runs > 1:
-        before = pad(cumulative_sum(sums.slice(last, _RUN - 1, -1, _RUN), last), {last: (1, 0)})
-        sums = sums + take(before, last, arange(length) / _RUN)
-    return sums.cast(source.dtype).move_axis(-1, axis)
+        ends = cumulative(totals.slice(last, _RUN - 1, -1, _RUN), last, function)
+        before = pad(ends, {last: (1, 0)}, fill=neutral(function, rows.dtype))
+        totals = totals.apply(function, take(before, last, arange(length) / _RUN))
+    return totals.cast(source.dtype).move_axis(-1, axis)
 
 
 def argsort(source: Lazy, axis: int, *, descending: bool = False) -> Lazy:
     """The int32 indices of a stable merge sort. NaN counts as the largest value."""
-    rows = _rows(source, axis)
-    length = rows.shape[-1]
-    order = arange(length).expand(rows.shape)
-    for level in range((length - 1).bit_length() if source.size else 0):
-        order = _launch("merge.cl", INT32, [rows, order], rows.size, length, 1 << level, descending)
-    return order.move_axis(-1, axis)
+    rows = source.move_axis(axis, -1)
+    return argsort_keys(rows.along(0, rows.rank + 1), descending=descending).move_axis(-1, axis)
+
+
+def argsort_keys(keys: Lazy, *, descending: bool = False) -> Lazy:
+    """The same along the last axis but one, for keys whose parts run along the last."""
+    keys, shape = keys.widened(), keys.shape[:-1]
+    order = arange(shape[-1]).expand(shape)
+    for level in range((shape[-1] - 1).bit_length() if keys.size else 0):
+        order = launch("merge.cl", [keys, order], INT32, shape, order.size, *keys.shape[-2:], 1 << level, descending)
+    return order
+
+
+def true_places(found: Lazy) -> Lazy:
+    """The int32 places, in row-major order, at which it is true. Their count is read back."""
+    found = found.reshape([found.size])
+    count = number(reduce(found.cast(INT32), "add"))
+    if count == 0:
+        return full([0], 0, INT32)
+    return scatter(arange(found.size), [found.where(cumulative(found.cast(INT32), 0) - 1, -1)], [count])
+
+
+def accumulate(data: Lazy, targets: Lazy, updates: Lazy, function: str) -> Lazy:
+    """A matrix with each row of `updates` combined, in order, into its row in `targets`."""
+    if updates.size == 0:
+        return data
+    order, wide = argsort(targets, 0), data.widened()
+    sources = [wide, updates.widened(), take(targets.cast(INT32), 0, order), order]
+    result = launch("accumulate.cl", sources, wide.dtype, data.shape, data.size, *updates.shape, combine=function)
+    return result.cast(data.dtype)

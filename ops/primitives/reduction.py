@@ -8,6 +8,7 @@ import numpy as np
 
 from clflow.ops.primitives.kinds import Contract, Reduce
 from clflow.ops.primitives.lazy import DType, Lazy, full
+from clflow.ops.primitives.types import NARROW, computing
 
 # A longer reduction goes in stages: that keeps float sums accurate, and gives every core a share.
 _LONGEST = 1 << 15
@@ -17,6 +18,7 @@ _FEWEST_TILED_COLUMNS = 4
 
 def neutral(function: str, dtype: DType) -> Any:
     """The result of reducing nothing."""
+    dtype = computing(dtype)
     if function in ("add", "multiply"):
         return dtype.type(function == "multiply")
     if dtype.kind == "b":
@@ -37,8 +39,7 @@ def reduce(source: Lazy, function: str, axes: Iterable[int] | None = None, *, ke
 
 def mean(source: Lazy, axes: Iterable[int], *, keep: bool = True) -> Lazy:
     axes = set(map(source.axis, axes))
-    wide = source.cast(np.float32) if source.dtype == np.float16 else source
-    total = reduce(wide, "add", axes, keep=keep)
+    total = reduce(source.widened(), "add", axes, keep=keep)
     return (total / math.prod(source.shape[axis] for axis in axes)).cast(source.dtype)
 
 
@@ -50,6 +51,8 @@ def _reduce(source: Lazy, function: str, axes: tuple[int, ...]) -> Lazy:
         return full(shape, neutral(function, source.dtype), source.dtype)
     if math.prod(source.shape[axis] for axis in axes) <= _LONGEST:
         return Lazy(Reduce(function, axes), [source], source.dtype, shape)
+    if source.dtype != computing(source.dtype):  # the stages would be rounded
+        return _reduce(source.widened(), function, axes).cast(source.dtype)
     if len(axes) > 1:
         return _reduce(_reduce(source, function, axes[1:]), function, axes[:1])
     whole = source.shape[axes[0]] // _STAGE * _STAGE
@@ -64,6 +67,8 @@ def contract(left: Lazy, right: Lazy, batch: int, depth: int) -> Lazy:
     shape = (*left.shape[:outer], columns)
     if left.like(right).size == 0 or left.size == 0:
         return full(shape, 0, left.dtype)
+    if left.dtype in NARROW:
+        return contract(left.widened(), right.widened(), batch, depth).cast(left.dtype)
     if left.dtype in (np.float32, np.float16) and columns >= _FEWEST_TILED_COLUMNS:
         return Lazy(Contract(batch, depth), [left, right], left.dtype, shape)
     spread = right.reshape((*right.shape[:batch], *(1,) * (outer - batch), *right.shape[batch:]))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from clflow.devices import Device
 
 if TYPE_CHECKING:
+    import onnx
+
     from clflow.ops.primitives.lazy import Lazy
 
 
@@ -28,6 +30,26 @@ class Origin:
     line: int | None = None
 
 
+@dataclass(frozen=True)
+class Turn:
+    """What a loop's step leaves: the next state, a row for each stacked output, and whether to go on."""
+
+    state: Sequence[Any]
+    rows: Sequence[Lazy]
+    again: Lazy | None = None
+
+
+@dataclass(frozen=True)
+class Loop:
+    """`step` takes the turn's number, an int64 scalar, and the state. `uses` is what else it reads."""
+
+    step: Callable[[Lazy, Sequence[Any]], Turn]
+    state: Sequence[Any]
+    uses: Any
+    most_turns: int | None
+    rows: int
+
+
 class Tracer(Protocol):
     def read(self, tensor: Lazy) -> NDArray[Any]:
         """The values of a tensor that depends on the run's data. This ends a plan segment."""
@@ -35,16 +57,20 @@ class Tracer(Protocol):
     def guard(self, failed: Lazy, message: str) -> None:
         """Make the run's results raise `message` if the scalar `failed` turns out true."""
 
+    def repeat(self, loop: Loop) -> Turn:
+        """The last state, and each output's rows stacked along a new first axis."""
+
+    def expand(self, function: onnx.FunctionProto, call: onnx.NodeProto, inputs: Sequence[Any]) -> list[Any]:
+        """The outputs of an operator's function body, traced as part of the current node."""
+
+    def clocks(self) -> list[Lazy]:
+        """Integer scalars that tell one draw from the next: the run's number, then each enclosing loop's turn."""
+
 
 @dataclass(frozen=True)
 class Scope:
     origin: Origin
-    given: Tracer | None
-
-    @property
-    def tracer(self) -> Tracer:
-        assert self.given is not None
-        return self.given
+    tracer: Tracer | None
 
 
 current: ContextVar[Scope] = ContextVar("scope")
@@ -58,3 +84,14 @@ def tracing(origin: Origin, tracer: Tracer | None = None) -> Iterator[None]:
         yield
     finally:
         current.reset(token)
+
+
+def tracer() -> Tracer:
+    found = current.get().tracer
+    assert found is not None
+    return found
+
+
+def full_precision() -> AbstractContextManager[None]:
+    """For float32 data that float16 must not store, such as coordinates and whole numbers."""
+    return tracing(replace(current.get().origin, precision="float32"), current.get().tracer)

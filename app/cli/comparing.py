@@ -1,0 +1,106 @@
+"""The compare command."""
+
+import importlib.util
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import typer
+
+from clflow.app.cli.arguments import assignments
+from clflow.app.cli.terminal import FAILED, console, counted, print_json, say, table
+from clflow.dataflow.comparison import compare as comparing
+from clflow.dataflow.comparison.compare import Comparison, Row
+from clflow.dataflow.comparison.ways import OwnWay
+from clflow.dataflow.compiler.settings import Settings
+from clflow.dataflow.workflow.loading import load_graph
+from clflow.ops.errors import OpError
+
+
+def compare(
+    file: str,
+    words: Sequence[str],
+    *,
+    against: Sequence[str],
+    device: str | None,
+    precision: str | None,
+    tolerance: float | None,
+    isolate: bool,
+    as_json: bool,
+) -> None:
+    if tolerance is not None and not 0 <= tolerance < math.inf:
+        raise OpError(f"--tolerance is a relative error of 0 or more, not {tolerance}")
+    inputs, graph = assignments(words), load_graph(file)
+    way = OwnWay(graph, Settings.chosen(graph, device, precision))
+    oracle = graph.file.suffix.lower() == ".onnx" and importlib.util.find_spec("onnxruntime")
+    reference = comparing.reference_way(way, against or ["onnxruntime" if oracle else "unoptimized"], device, precision)
+    found = comparing.compare(way, reference, inputs, tolerance, isolate=isolate)
+    print_json(_facts(found)) if as_json else _show(found)
+    if found.past([*found.nodes, *found.outputs]):
+        raise typer.Exit(FAILED)
+
+
+def _facts(found: Comparison) -> dict[str, Any]:
+    def entry(row: Row) -> dict[str, Any]:
+        each, place = (
+            row.difference,
+            {"node": row.name, "op": row.op, "port": row.port} if row.op else {"name": row.name},
+        )
+        sizes = {
+            key: size if math.isfinite(size) else None
+            for key, size in (("error", each.error), ("largest", each.largest))
+        }
+        flags = {"mismatch": each.error > found.tolerance, "nan": each.nan, "reference_nan": each.reference_nan}
+        return place | sizes | flags | {"remark": each.remark}
+
+    past = found.past([*found.nodes, *found.outputs])
+    return {
+        "match": not past,
+        "way": found.way,
+        "reference": found.reference,
+        "tolerance": found.tolerance,
+        "first_mismatch": past[0].name if past else None,
+        "first_nan": found.first_nan.name if found.first_nan else None,
+        "unmatched": found.unmatched,
+        "nodes": list(map(entry, found.nodes)),
+        "outputs": list(map(entry, found.outputs)),
+    }
+
+
+def _show(found: Comparison) -> None:
+    screen, ports = console(), Counter(row.name for row in found.nodes)
+
+    def label(row: Row) -> str:
+        return f"{row.name}.{row.port}" if row.port and ports[row.name] > 1 else row.name
+
+    def figures(row: Row) -> tuple[str, ...]:
+        each = row.difference
+        notes = [
+            each.remark or "past the tolerance" * (each.error > found.tolerance),
+            "NaN" * (each.nan or each.reference_nan),
+        ]
+        return *(f"{size:.1e}" if size else "0" for size in (each.error, each.largest)), ", ".join(filter(None, notes))
+
+    numbers = ("Error", "Largest")
+    screen.print(table(("Node", "Op", *numbers, ""), ((label(x), x.op, *figures(x)) for x in found.nodes), numbers), "")
+    if found.outputs:
+        screen.print(
+            table(("Output, fused", *numbers, ""), ((x.name, *figures(x)) for x in found.outputs), numbers), ""
+        )
+    say(f"Compared {counted(len(ports), 'node')} on {found.way} against {found.reference}.", on=screen)
+    if found.unmatched:
+        say(f"Not compared: {counted(found.unmatched, 'node')} that only one of them shows.", on=screen)
+    if nan := found.first_nan:
+        sides = [
+            way
+            for way, has in ((found.way, nan.difference.nan), (found.reference, nan.difference.reference_nan))
+            if has
+        ]
+        say(f"First NaN: {label(nan)}, {'both ways' if len(sides) > 1 else f'only on {sides[0]}'}.", "yellow", screen)
+    for rows, what in ((found.nodes, "node"), (found.outputs, "output")):
+        if past := found.past(rows):
+            first, size = past[0], past[0].difference.remark or f"error {past[0].difference.error:.1e}"
+            say(f"First {what} past the tolerance of {found.tolerance:g}: {label(first)} ({size}).", "bold red", screen)
+    if not found.past([*found.nodes, *found.outputs]):
+        say(f"All within the tolerance of {found.tolerance:g}.", "bold", screen)

@@ -1,0 +1,1 @@
+"""Run the same inputs two ways, and find where the numbers part."""

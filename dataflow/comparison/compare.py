@@ -1,0 +1,120 @@
+"""Compare two ways of running one item, node by node and then as whole runs."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from clflow.dataflow.comparison.differences import Difference, difference
+from clflow.dataflow.comparison.ways import OnnxRuntimeWay, OwnWay
+from clflow.dataflow.compiler.settings import Settings
+from clflow.dataflow.errors import Problem, WorkflowError
+from clflow.dataflow.runtime.engine import Engine
+from clflow.dataflow.runtime.job import Job
+from clflow.dataflow.runtime.preview import stand_in
+from clflow.dataflow.workflow.graph import PRECISIONS, Graph
+from clflow.ops.errors import describe_shape
+from clflow.ops.primitives.types import computing
+
+TOLERANCE, MIXED_TOLERANCE = 1e-3, 1e-2
+
+
+@dataclass(frozen=True)
+class Row:
+    """A node's output, or with no `op`, an output of the whole run."""
+
+    name: str
+    op: str | None
+    port: str | None
+    difference: Difference
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`unmatched` counts the nodes that only one of the ways shows."""
+
+    way: str
+    reference: str
+    tolerance: float
+    nodes: list[Row]
+    outputs: list[Row]
+    unmatched: int
+
+    def past(self, rows: Sequence[Row]) -> list[Row]:
+        return [row for row in rows if row.difference.error > self.tolerance]
+
+    @property
+    def first_nan(self) -> Row | None:
+        rows = (*self.nodes, *self.outputs)
+        return next((row for row in rows if row.difference.nan or row.difference.reference_nan), None)
+
+
+def reference_way(
+    own: OwnWay, changes: Sequence[str], device: str | None, precision: str | None
+) -> OwnWay | OnnxRuntimeWay:
+    """The way that `changes` make of the first: each is onnxruntime, unoptimized, a precision or a device."""
+    words, optimize = [word.strip().lower() for word in changes], True
+    if "onnxruntime" in words:
+        if len(words) > 1:
+            raise WorkflowError([Problem("onnxruntime cannot be combined with another change", node="--against")])
+        return OnnxRuntimeWay(own.graph)
+    for word in words:
+        if word in ("unoptimized", "unoptimised"):
+            optimize = False
+        elif word in PRECISIONS:
+            precision = word
+        else:
+            device = word
+    settings = Settings.chosen(own.graph, device, precision, optimize=optimize)
+    if settings == own.settings:
+        raise WorkflowError([Problem(f"both ways are {own}, so there is nothing to compare", node="--against")])
+    return OwnWay(own.graph, settings)
+
+
+def compare(
+    way: OwnWay,
+    reference: OwnWay | OnnxRuntimeWay,
+    inputs: Mapping[str, Any],
+    tolerance: float | None = None,
+    *,
+    isolate: bool = False,
+) -> Comparison:
+    """With `isolate`, each node reads the reference's results, so an error is its own; whole runs are left out."""
+    job = Job(Engine(way.graph, way.settings), {}, _with_random(way.graph, inputs), Path("out"), writes=False)
+    if len(job.items.labels) > 1:
+        warnings.warn(
+            f"comparing {job.items.labels[0].name}, the first of {len(job.items.labels):,} items", stacklevel=1
+        )
+    values = job.values | job.items.read(0).values
+    whole = {} if isolate else way.outputs(values)  # first, so that a misfit is reported in our own words
+    expected, _ = reference.inner(values)
+    found, ops = way.inner(values, expected if isolate else None)
+    nodes = [
+        Row(name, ops[name], port, difference(value, expected[name, port]))
+        for (name, port), value in found.items()
+        if (name, port) in expected
+    ]
+    unmatched = len({name for name, _ in (*found, *expected)} - {row.name for row in nodes})
+    wanted = reference.outputs(values) if whole else {}
+    outputs = [Row(name, None, None, difference(value, wanted[name])) for name, value in whole.items()]
+    if tolerance is None:
+        precisions = {each.settings.precision for each in (way, reference) if isinstance(each, OwnWay)}
+        halves = any(getattr(value, "dtype", None) == np.float16 for value in found.values())
+        tolerance = MIXED_TOLERANCE if halves or "float16" in precisions else TOLERANCE
+    return Comparison(str(way), str(reference), tolerance, nodes, outputs, unmatched)
+
+
+def _with_random(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Seeded values for the tensors that have none: normal floats, and otherwise ones, which suit masks and indices."""
+    filled, random = dict(inputs), np.random.default_rng(0)
+    for name, declared in graph.inputs.items():
+        if name not in inputs and declared.default is None and (form := stand_in(declared)):
+            dtype, shape = form
+            floats = computing(dtype).kind == "f"
+            filled[name] = np.asarray(random.standard_normal(shape) if floats else np.ones(shape)).astype(dtype)
+            what = "random values" if floats else "ones"
+            warnings.warn(f"{name} has no value, so it is {what} of {dtype} {describe_shape(shape)}", stacklevel=1)
+    return filled

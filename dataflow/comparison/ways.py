@@ -1,0 +1,100 @@
+"""The ways to run: clflow with some settings, or ONNX Runtime."""
+
+import os
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from clflow.dataflow.compiler.settings import Settings
+from clflow.dataflow.compiler.traced import Strings, replaced
+from clflow.dataflow.errors import Problem, RunError, WorkflowError
+from clflow.dataflow.runtime.engine import Engine
+from clflow.dataflow.runtime.feeds import Feed, feeds_of
+from clflow.dataflow.workflow.graph import Graph, Reference
+from clflow.devices import Tensor
+from clflow.ops.ports import Empty, TensorSequence
+
+Inner = dict[tuple[str, str], Any]  # each node's results, by node and port
+
+
+def _on_host(value: Any) -> Any:
+    return replaced(value, Tensor | Strings, lambda tensor: tensor.numpy())
+
+
+@dataclass(frozen=True)
+class OwnWay:
+    graph: Graph
+    settings: Settings
+
+    def __str__(self) -> str:
+        settings = self.settings
+        devices = str(settings.device) if settings.device_forced else f"{settings.device} (or as the file says)"
+        placed = devices if any(node.device for node in self.graph.nodes) else str(settings.device)
+        return f"{placed}, {settings.precision}" + ("" if settings.passes else ", unoptimized")
+
+    def outputs(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Of an ordinary run, with what its write nodes would write."""
+        with closing(Engine(self.graph, self.settings)) as engine:
+            computed = engine.compute(values)
+            found: dict[str, Any] = _on_host({w.origin.name: w.tensor for w in computed.writes} | computed.outputs)
+            return found
+
+    def inner(self, values: Mapping[str, Any], substitutes: Inner | None = None) -> tuple[Inner, dict[str, str]]:
+        """Every node's results, and each node's op. With `substitutes`, nodes read those instead of each other's."""
+        fed = {key: feeds_of(_as_input(value)) for key, value in (substitutes or {}).items()}
+        with closing(Engine(self.graph, replace(self.settings, expose=True))) as engine:
+            found = _on_host(engine.compute(values, fed).exposed)
+            return found, {origin.name: origin.op for origin in engine.last_trace.nodes}
+
+
+def _as_input(value: Any) -> Any:
+    return TensorSequence(value) if isinstance(value, list) else Empty.EMPTY if value is None else value
+
+
+class OnnxRuntimeWay:
+    """On the CPU. It shows the nodes of the model's main graph only."""
+
+    def __init__(self, graph: Graph):
+        problem = None if graph.file.suffix.lower() == ".onnx" else "ONNX Runtime runs only .onnx files"
+        try:
+            import onnxruntime
+        except ImportError:
+            problem = problem or "ONNX Runtime is not installed; pip install onnxruntime"
+        if problem:
+            raise WorkflowError([Problem(problem, node="--against")])
+        self._graph, self._runtime = graph, onnxruntime
+
+    def __str__(self) -> str:
+        return f"ONNX Runtime {self._runtime.__version__}"
+
+    def outputs(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return self._run(values, [])
+
+    def inner(self, values: Mapping[str, Any]) -> tuple[Inner, dict[str, str]]:
+        nodes, keys = {node.name: node for node in self._graph.nodes}, {}
+        for name, made in self._graph.tensors.items():
+            if isinstance(made, Reference) and made.name in nodes:
+                ports, place = nodes[made.name].op.outputs, int(made.port or 0)
+                keys[name] = (made.name, ports[place] if place < len(ports) else str(place))
+        found = self._run(values, list(keys))
+        return {key: found[name] for name, key in keys.items()}, {name: node.op.name for name, node in nodes.items()}
+
+    def _run(self, values: Mapping[str, Any], exposed: list[str]) -> dict[str, Any]:
+        file, runtime = self._graph.file, self._runtime
+        model, options = onnx.load(file, "protobuf", load_external_data=False), runtime.SessionOptions()
+        model.graph.output.extend(onnx.ValueInfoProto(name=x) for x in exposed if x not in self._graph.outputs)
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.fspath(file.parent))
+        if exposed:
+            options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        arrays = replaced(dict(values), Feed | Strings, lambda x: np.asarray(x.value if isinstance(x, Feed) else x))
+        inputs = {name: list(x) if isinstance(x, tuple) else x for name, x in arrays.items() if x is not Empty.EMPTY}
+        try:
+            session = runtime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+            return dict(zip((each.name for each in session.get_outputs()), session.run(None, inputs), strict=True))
+        except Exception as error:  # its errors share no base
+            raise RunError(Problem(f"ONNX Runtime cannot run this: {error}", str(file))) from error

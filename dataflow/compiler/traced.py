@@ -1,0 +1,134 @@
+"""What goes into a trace and what comes out, and the points at which it hands over to the runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from clflow.dataflow.errors import Problem
+from clflow.ops.ports import Sink
+from clflow.ops.primitives.kinds import Input
+from clflow.ops.primitives.lazy import DType, Lazy, constant
+from clflow.ops.primitives.scope import Origin, Turn
+from clflow.ops.primitives.types import TEXT
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Stands for a tensor that is given at run time."""
+
+    number: int
+    dtype: DType
+    shape: tuple[int, ...]
+    identity: str | None = None
+
+
+@dataclass(frozen=True)
+class Strings:
+    """A tensor of text. It stays on the host, and reads as a Tensor does."""
+
+    items: tuple[str, ...]
+    shape: tuple[int, ...]
+    dtype = TEXT
+
+    @classmethod
+    def of(cls, array: NDArray[Any]) -> Strings:
+        return cls(tuple(array.ravel().tolist()), array.shape)
+
+    def numpy(self) -> NDArray[Any]:
+        return np.array(self.items, TEXT).reshape(self.shape)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.numpy(), dtype)
+
+
+class Outputs(dict[str, Any]):
+    """A node's results by name, as opposed to a bundle."""
+
+
+@dataclass
+class Traced:
+    """What a trace found. A node whose outputs are None follows a size that depends on data.
+
+    The trace of a loop's step has its `turn`. `looped` are the nodes in the bodies of loops that are replayed.
+    """
+
+    outputs: dict[str, Any] = field(default_factory=dict)
+    sinks: list[tuple[Origin, Sink]] = field(default_factory=list)
+    guards: list[tuple[Problem, Lazy]] = field(default_factory=list)
+    nodes: dict[Origin, Outputs | None] = field(default_factory=dict)
+    exposed: dict[tuple[str, str], Any] = field(default_factory=dict)  # by node and port
+    turn: Turn | None = None
+    looped: set[Origin] = field(default_factory=set)
+
+    def results(self) -> list[Lazy]:
+        """Every tensor that the run must leave on a device."""
+        written = [[sink.tensor, sink.when] for _, sink in self.sinks]
+        turn = [self.turn.state, self.turn.rows, self.turn.again] if self.turn else []
+        return list(tensors_in([self.outputs, self.exposed, written, self.guards, turn]))
+
+
+@dataclass(frozen=True)
+class Repetition:
+    """A loop for the runtime to drive. `trace` takes the turn's number and the state, as Slots."""
+
+    origin: Origin
+    state: Sequence[Any]
+    most_turns: int | None
+    trace: Callable[[Slot, Sequence[Any], Boundary], Traced]
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """What a loop left, as Slots, and the trace of its last turn."""
+
+    state: Sequence[Any]
+    rows: Sequence[Any]
+    outputs: Mapping[str, Any]
+    exposed: Mapping[tuple[str, str], Any]
+    next_slot: int
+    last: Traced = field(repr=False)
+
+
+class Boundary(Protocol):
+    """Both end a segment, which leaves `live` for the next."""
+
+    def read(self, live: Sequence[Lazy], asked: Lazy | None) -> NDArray[Any] | None: ...
+
+    def repeat(self, live: Sequence[Lazy], repetition: Repetition) -> Repeated: ...
+
+
+def replaced(value: Any, kind: Any, replacement: Callable[[Any], Any]) -> Any:
+    """Lists, sequences and mappings rebuilt, with everything of one kind in them replaced."""
+    if isinstance(value, kind):
+        return replacement(value)
+    if isinstance(value, dict):
+        return type(value)({key: replaced(item, kind, replacement) for key, item in value.items()})
+    if isinstance(value, list | tuple):
+        return type(value)(replaced(item, kind, replacement) for item in value)
+    return value
+
+
+def tensors_in(value: Any) -> Iterator[Lazy]:
+    """All but those of text, which are constants on the host."""
+    if isinstance(value, Lazy):
+        if value.dtype != TEXT:
+            yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from tensors_in(item)
+
+
+def lazy(value: Any) -> Any:
+    """The same with a lazy tensor for each Slot and each Strings."""
+
+    def tensor(given: Slot | Strings) -> Lazy:
+        if isinstance(given, Strings):
+            return constant(given.numpy())
+        return Lazy(Input(given.number, given.identity), [], given.dtype, given.shape)
+
+    return replaced(value, Slot | Strings, tensor)

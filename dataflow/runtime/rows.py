@@ -1,0 +1,53 @@
+"""Stack what each turn of a loop gives, on the device, as the turns go by."""
+
+from typing import Any
+
+from clflow.dataflow.compiler.traced import Strings
+from clflow.dataflow.errors import Problem, RunError
+from clflow.dataflow.runtime.feeds import Feed
+from clflow.devices import Tensor, transfer
+from clflow.devices.memory import Buffer
+from clflow.ops.errors import describe_shape
+from clflow.ops.primitives.scope import Origin
+from clflow.ops.primitives.types import dtype_name
+
+_FIRST_BYTES = 1 << 16
+
+
+class Rows:
+    """Its buffer doubles when it is full, since the count of turns may not be known."""
+
+    def __init__(self, origin: Origin):
+        self._origin, self._context = origin, origin.device._context()
+        self._first: Any = None
+        self._count = self._room = 0
+        self._buffer: Buffer | None = None
+        self._texts: list[str] = []
+
+    def add(self, row: Feed | Strings) -> None:
+        given = row if isinstance(row, Strings) else row.on(self._origin.device)
+        first = self._first = self._first or given
+        if (given.dtype, given.shape) != (first.dtype, first.shape):
+            forms = " and then ".join(f"{dtype_name(x.dtype)} {describe_shape(x.shape)}" for x in (first, given))
+            origin, message = self._origin, f"an output that is stacked must keep its shape, but one was {forms}"
+            raise RunError(Problem(message, origin.file, origin.line, origin.name))
+        if isinstance(given, Strings):
+            self._texts += given.items
+        else:
+            self._place(given)
+        self._count += 1
+
+    def _place(self, row: Tensor) -> None:
+        used, stream = self._count * row.nbytes, self._context.stream
+        if self._buffer is None or used + row.nbytes > self._room:
+            self._room = max(_FIRST_BYTES, row.nbytes, 2 * used)
+            full, self._buffer = self._buffer, self._context.allocate(self._room)
+            if full:
+                transfer.place(stream, full, self._buffer, used, 0)
+        self._buffer.written = transfer.place(stream, row._buffer, self._buffer, row.nbytes, used)
+
+    def stacked(self) -> Feed | Strings:
+        shape = (self._count, *self._first.shape)
+        if self._buffer is None:
+            return Strings(tuple(self._texts), shape)
+        return Feed(Tensor._of(self._context, self._buffer, self._first.dtype, shape))

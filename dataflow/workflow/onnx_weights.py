@@ -1,0 +1,51 @@
+"""Read a model's tensors: inline, sparse, or in a file beside it."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from clflow.ops import schemas
+from clflow.ops.errors import OpError
+from clflow.ops.primitives.lazy import MOST_ELEMENTS
+
+
+def read_weights(weights: onnx.TensorProto | onnx.SparseTensorProto, folder: Path) -> NDArray[Any]:
+    if isinstance(weights, onnx.SparseTensorProto):
+        return _dense(weights, folder)
+    schemas.dtype_numbered(weights.data_type)
+    try:
+        if onnx.external_data_helper.uses_external_data(weights):
+            weights = _fetched(weights, folder)
+        return onnx.numpy_helper.to_array(weights)
+    except ValueError as error:
+        raise OpError(f'the weights "{weights.name}" are damaged or cut short: {error}') from None
+
+
+def _fetched(weights: onnx.TensorProto, folder: Path) -> onnx.TensorProto:
+    """onnx's own loader refuses links, which the hub's cache is made of."""
+    info = onnx.external_data_helper.ExternalDataInfo(weights)
+    if Path(info.location).is_absolute() or ".." in Path(info.location).parts:
+        raise OpError(f'the weights file "{info.location}" is outside the model\'s folder')
+    path = folder / info.location
+    if not path.is_file():
+        raise OpError(f"the model's weights file is missing: {path}")
+    with path.open("rb") as stream:
+        stream.seek(info.offset or 0)
+        data = stream.read(min(info.length or path.stat().st_size, path.stat().st_size))
+    return onnx.TensorProto(name=weights.name, dims=weights.dims, data_type=weights.data_type, raw_data=data)
+
+
+def _dense(sparse: onnx.SparseTensorProto, folder: Path) -> NDArray[Any]:
+    values, places = read_weights(sparse.values, folder), read_weights(sparse.indices, folder)
+    if math.prod(sparse.dims) > MOST_ELEMENTS:
+        raise OpError(f'the weights "{sparse.values.name}" are over the limit of {MOST_ELEMENTS:,} elements')
+    try:
+        dense = np.zeros(tuple(sparse.dims), values.dtype)
+        dense[tuple(places.T) if places.ndim == 2 else np.unravel_index(places, dense.shape)] = values
+    except (IndexError, ValueError) as error:
+        raise OpError(f'the weights "{sparse.values.name}" are damaged: {error}') from None
+    return dense

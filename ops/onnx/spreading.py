@@ -1,0 +1,110 @@
+"""The reverses of sliding a window: transposed convolution, Col2Im and unpooling."""
+
+import math
+
+from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.onnx.shapes import sizes_of
+from clflow.ops.onnx.windows import AutoPad, Sizes, Window, conv
+from clflow.ops.primitives.indexing import gather, pad, require, scatter
+from clflow.ops.primitives.lazy import Lazy, arange, full
+from clflow.ops.primitives.reduction import reduce
+from clflow.ops.registry import onnx_op
+
+
+@onnx_op("ConvTranspose")
+def conv_transpose(
+    x: Lazy,
+    weights: Lazy,
+    bias: Lazy | None,
+    *,
+    auto_pad: AutoPad,
+    group: int,
+    dilations: Sizes = None,
+    kernel_shape: Sizes = None,
+    output_padding: Sizes = None,
+    output_shape: Sizes = None,
+    pads: Sizes = None,
+    strides: Sizes = None,
+) -> Lazy:
+    """Outputs at the same phase of the stride share their taps. So it is a convolution with a set of filters for
+    each phase, whose results are interleaved, and no zeros are multiplied."""
+    kernel, count = weights.shape[2:], weights.rank - 2
+    fits = group > 0 and x.rank == weights.rank > 2 and tuple(kernel_shape or kernel) == kernel
+    if not fits or x.shape[1] != weights.shape[0] or x.shape[1] % group:
+        shapes = f"{describe_shape(x.shape)} and weights of {describe_shape(weights.shape)}"
+        raise OpError(f"an input of {shapes} do not fit, with group = {group}")
+    strides, dilations, pads = Window.checked(x, kernel, strides, dilations, pads)
+    extra, wanted = output_padding or [0] * count, (output_shape or [])[-count:]
+    if len(extra) != count or len(wanted) not in (0, count):
+        raise OpError(f"output_padding and output_shape need a size for each of {count} axes")
+    channels, filters = x.shape[1] // group, weights.shape[1]
+    reaches = [dilation * (size - 1) + 1 for size, dilation in zip(kernel, dilations, strict=True)]
+    lengths = [-(-reach // stride) for reach, stride in zip(reaches, strides, strict=True)]
+
+    # The taps as group, phase..., filter, channel, tap..., the last reversed.
+    rank, places, exists = 3 + 2 * count, [], full((), 1, bool)
+    for axis, (length, stride, dilation) in enumerate(zip(lengths, strides, dilations, strict=True)):
+        place = (length - 1 - arange(length).along(3 + count + axis, rank)) * stride + arange(stride).along(
+            1 + axis, rank
+        )
+        places.append(place / dilation)
+        exists = exists & place.apply("fmod", dilation).equal(0) & (place < reaches[axis])
+    shape = (group, *strides, filters, channels, *lengths)
+    taps = exists.where(gather(weights.split(0, group, channels), [0, 2 + count, 1 + count, *places], shape), 0)
+    taps = taps.reshape((math.prod(shape[: 2 + count]), channels, *lengths))
+    y = conv(x, taps, None, auto_pad="NOTSET", group=group, pads=[length - 1 for length in lengths] * 2)
+
+    batch, sizes = x.shape[0], y.shape[2:]
+    interleaved = [each for axis in range(count) for each in (3 + count + axis, 2 + axis)]
+    y = y.split(1, group, *strides, filters).permute([0, *interleaved, 1, 2 + count])
+    y = y.reshape((batch, *map(math.prod, zip(sizes, strides, strict=True)), group * filters)).move_axis(-1, 1)
+    for axis, (size, stride) in enumerate(zip(x.shape[2:], strides, strict=True)):
+        whole = stride * (size - 1) + reaches[axis] + extra[axis]
+        before, after = (0, 0) if auto_pad == "VALID" else pads[axis::count]
+        if wanted or auto_pad.startswith("SAME"):
+            cut = whole - wanted[axis] if wanted else max(0, whole - size * stride)
+            before = max(0, cut // 2 if auto_pad == "SAME_UPPER" else cut - cut // 2)
+            after = cut - before
+        (kept,) = sizes_of([whole - before - after])
+        y = y.slice(2 + axis, before, before + kept)
+        y = pad(y, {2 + axis: (0, kept - y.shape[2 + axis])})
+    return y if bias is None else y + bias.expand(y.shape[1:2]).along(1, y.rank)
+
+
+@onnx_op("Col2Im")
+def columns_to_image(
+    columns: Lazy, image: Lazy, block: Lazy, *, dilations: Sizes = None, pads: Sizes = None, strides: Sizes = None
+) -> Lazy:
+    """Each pixel gathers from the blocks that cover it, one for each tap at most."""
+    sizes, kernel = sizes_of(image), sizes_of(block)
+    windows = Window.along_each_axis(full((1, 1, *sizes), 0, bool), kernel, strides, dilations, pads, "NOTSET")
+    counts, rank = [each.count(size) for each, size in zip(windows, sizes, strict=True)], 2 + 2 * len(sizes)
+    if columns.rank != 3 or columns.shape[1] % math.prod(kernel) or columns.shape[2] != math.prod(counts):
+        raise OpError(f"{describe_shape(columns.shape)} is not {math.prod(counts)} blocks of {describe_shape(kernel)}")
+    leading = (columns.shape[0], columns.shape[1] // math.prod(kernel))
+    places, covers = [], full((), 1, bool)
+    for axis, each in enumerate(windows):
+        tap = arange(each.size).along(2 + len(sizes) + axis, rank)
+        start = arange(sizes[axis]).along(2 + axis, rank) + each.before - tap * each.dilation
+        places.append(start / each.stride)
+        covers = covers & (start >= 0) & start.apply("fmod", each.stride).equal(0) & (places[-1] < counts[axis])
+    taps = range(2 + len(sizes), rank)
+    values = gather(columns.reshape((*leading, *kernel, *counts)), [0, 1, *taps, *places], (*leading, *sizes, *kernel))
+    return reduce(covers.where(values, 0), "add", taps, keep=False)
+
+
+@onnx_op("MaxUnpool")
+def max_unpool(
+    x: Lazy, indices: Lazy, wanted: Lazy | None, *, kernel_shape: list[int], pads: Sizes = None, strides: Sizes = None
+) -> Lazy:
+    strides, _, pads = Window.checked(x, kernel_shape, strides, None, pads)
+    usual = [
+        (size - 1) * strides[axis] + kernel_shape[axis] - sum(pads[axis :: len(strides)])
+        for axis, size in enumerate(x.shape[2:])
+    ]
+    shape = sizes_of([*x.shape[:2], *usual] if wanted is None else wanted)
+    size = math.prod(shape)
+    if indices.shape != x.shape:
+        raise OpError(f"indices of {describe_shape(indices.shape)} do not fit {describe_shape(x.shape)}", "I")
+    require((indices >= 0) & (indices < size), f"an index is outside the range 0 to {size - 1}")
+    return scatter(x, [indices], [size], onto=full([size], 0, x.dtype)).reshape(shape)
