@@ -86,6 +86,10 @@ def assert_same(actual, expected, tolerance=1e-5):
             np.testing.assert_array_equal(actual[name], wanted, name)
 
 
+def first_plan(executable):
+    return next(iter(executable._engine.last_plans))
+
+
 def kernels_built(device):
     return len(device._context().kernels)
 

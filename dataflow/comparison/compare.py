@@ -17,6 +17,7 @@ from clflow.dataflow.runtime.job import Job
 from clflow.dataflow.runtime.preview import stand_in
 from clflow.dataflow.workflow.graph import PRECISIONS, Graph
 from clflow.ops.errors import describe_shape
+from clflow.ops.onnx.random import RANDOM_OPS
 from clflow.ops.primitives.types import computing
 
 TOLERANCE, MIXED_TOLERANCE = 1e-3, 1e-2
@@ -90,14 +91,19 @@ def compare(
         )
     values = job.values | job.items.read(0).values
     whole = {} if isolate else way.outputs(values)  # first, so that a misfit is reported in our own words
-    expected, _ = reference.inner(values)
-    found, ops = way.inner(values, expected if isolate else None)
+    expected, expected_ops = reference.inner(values)
+    # Another runtime draws other numbers. Its draws are taken over, so that the nodes that follow can be compared.
+    drawn = [name for name, op in expected_ops.items() if op in RANDOM_OPS and not isinstance(reference, OwnWay)]
+    found, ops = way.inner(values, {key: value for key, value in expected.items() if isolate or key[0] in drawn})
     nodes = [
         Row(name, ops[name], port, difference(value, expected[name, port]))
         for (name, port), value in found.items()
-        if (name, port) in expected
+        if (name, port) in expected and name not in drawn
     ]
-    unmatched = len({name for name, _ in (*found, *expected)} - {row.name for row in nodes})
+    unmatched = len({name for name, _ in (*found, *expected)} - {row.name for row in nodes}) - len(drawn)
+    if drawn:
+        message = f"{drawn[0]} is random: nodes are compared on {reference}'s draws, and whole runs on their own"
+        warnings.warn(message, stacklevel=1)
     wanted = reference.outputs(values) if whole else {}
     outputs = [Row(name, None, None, difference(value, wanted[name])) for name, value in whole.items()]
     if tolerance is None:

@@ -1,9 +1,7 @@
 """Write a model's Graph as a workflow that people can read and edit, with its large tensors set apart."""
 
-import itertools
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +11,7 @@ import yaml
 from numpy.typing import NDArray
 
 from clflow.dataflow.workflow.graph import Graph, Input, Node, Reference
+from clflow.dataflow.workflow.naming import Names, identifier, node_name, tidy, weight_name
 from clflow.dataflow.workflow.reader import VERSION
 from clflow.ops import schemas
 from clflow.ops.binding import shared_dtype
@@ -22,6 +21,7 @@ from clflow.ops.primitives.types import TEXT, DType, computing, dtype_name
 
 # Whole numbers are mostly shapes and axes, which tracing needs, so more of them stay in the text.
 _MOST_INLINE_FLOATS, _MOST_INLINE_INTEGERS = 8, 32
+_NEUTRAL = {"dilations": 1, "strides": 1, "pads": 0, "output_padding": 0}  # of a window
 _WIDTH = 120
 
 
@@ -48,38 +48,6 @@ def write_workflow(graph: Graph, weights_file: str) -> Written:
     return Written("\n".join(lines) + "\n", dict(file.weights.values()), renamed, file.nodes)
 
 
-class _Names:
-    """Hands out each name once."""
-
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
-        self._uses = Counter[str]()
-
-    def take(self, wish: str) -> str:
-        name = wish
-        while name in self._taken:
-            self._uses[wish] += 1
-            name = f"{wish}_{self._uses[wish] + 1}"
-        self._taken.add(name)
-        return name
-
-
-def _identifier(text: str, otherwise: str) -> str:
-    name = "_".join(re.findall("[A-Za-z0-9]+", text))
-    return text if text.isidentifier() else name if name[:1].isalpha() else f"{otherwise}_{name}".rstrip("_")
-
-
-def _tidy(text: str, otherwise: str) -> str:
-    """/layer1/layer1.0/conv1/Conv becomes layer1_0_conv1."""
-    parts = [part for part in re.split("/|::", text) if part]
-    parts = [part for part, following in itertools.pairwise([*parts, ""]) if not following.startswith(f"{part}.")]
-    return _identifier("/".join(parts).lower().replace("_", " "), otherwise)
-
-
-def _snake(name: str) -> str:
-    return re.sub("(?<=[a-z])(?=[A-Z])", "_", name.rpartition(".")[2]).lower()
-
-
 class _File:
     """What the workflow and its subflows share."""
 
@@ -87,7 +55,7 @@ class _File:
         self.opset, self.nodes = opset, 0
         self.weights: dict[int, tuple[str, NDArray[Any]]] = {}  # by the array's id
         self.subflows: dict[Graph, tuple[str, _Section]] = {}
-        self.weight_names, self._subflow_names = _Names(), _Names()
+        self.weight_names, self._subflow_names = Names(), Names()
 
     def subflow(self, graph: Graph, wish: str) -> tuple[str, "_Section"]:
         if graph not in self.subflows:
@@ -99,19 +67,19 @@ class _Section:
     """The lines of one graph. Only the outermost has a `weights_file`; a subflow is handed the bundle."""
 
     def __init__(self, graph: Graph, file: _File, weights_file: str | None):
-        self._graph, self._file, self._names, self._top = graph, file, _Names(), weights_file is not None
-        named = _identifier if self._top else _tidy
+        self._graph, self._file, self._names, self._top = graph, file, Names(), weights_file is not None
+        named = identifier if self._top else tidy
         self.inputs = {name: self._names.take(named(name, "input")) for name in graph.inputs}
         self.bundle, self.uses_weights = self._names.take("weights"), False
         self._labels = {id(value): name for name, value in graph.tensors.items() if isinstance(value, np.ndarray)}
         self._nodes = {node.name: node for node in graph.nodes}
-        self._renamed = self.inputs | {node.name: self._names.take(self._node_name(node)) for node in graph.nodes}
+        self._renamed = self.inputs | {node.name: self._names.take(node_name(node)) for node in graph.nodes}
         nodes = {self._renamed[node.name]: self._node(node) for node in graph.nodes}
 
-        names, results = _Names(), {}
-        self.outputs = {name: names.take(_identifier(name, "output")) for name in graph.outputs}
+        names, results = Names(), {}
+        self.outputs = {name: names.take(identifier(name, "output")) for name in graph.outputs}
         for name, value in graph.outputs.items():
-            written = self._value(value, exact=True)
+            written = self._value(value, name)
             if not isinstance(written, Reference):  # an output must be one
                 holder = self._names.take("constant")
                 nodes[holder], written = {"op": "Identity", "with": {"input": written}}, Reference(holder)
@@ -126,57 +94,31 @@ class _Section:
         for key, entries in (("inputs", inputs), ("nodes", nodes), ("outputs", results)):
             self.lines += [f"{key}:", *_entries(entries)] if entries else []
 
-    def _node_name(self, node: Node) -> str:
-        body = node.ports.get("body") if node.op.name == "flow.Subflow" else None
-        kind = _snake(body.name if isinstance(body, Graph) else node.op.name)
-        *scopes, last = node.name.split("/")
-        # Exporters end a name with the op and a counter, which say nothing that the node does not.
-        bare = re.sub(r"^(node|p2o|onnx)[._:]+|[._]*\d+_*$", "", last)
-        if not bare or _snake(bare).replace("_", "") == kind.replace("_", ""):
-            alone = scopes and kind in ("conv", "conv_transpose", "gemm", "relu", "batch_normalization")
-            last = "" if alone and _tidy("/".join(scopes), "") else kind
-        return _tidy("/".join([*scopes, last]), _identifier(kind, "node"))
-
     def _node(self, node: Node) -> dict[str, Any]:
         name, ports, args = self._renamed[node.name], {}, dict[str, Any]()
         for port in node.op.ports:
             value = node.ports.get(port.name)
             if isinstance(value, Graph):
-                wish = _tidy(value.name, "function") if node.op.name == "flow.Subflow" else f"{name}_{port.name}"
+                wish = tidy(value.name, "function") if node.op.name == "flow.Subflow" else f"{name}_{port.name}"
                 ports[port.name], body = self._file.subflow(value, wish.removesuffix("_branch"))
                 given = node.args if isinstance(node.args, Mapping) else dict(zip(value.inputs, node.args, strict=True))
-                args |= {body.inputs[key]: self._value(x, exact=True) for key, x in given.items() if key in body.inputs}
+                args |= {
+                    body.inputs[key]: self._value(x, f"{name}.{key}") for key, x in given.items() if key in body.inputs
+                }
                 if body.uses_weights:
                     self.uses_weights, args[body.bundle] = True, Reference(self.bundle)
             elif port.takes_tensor and value is not None:
-                ports[port.name] = self._value(value, exact=not _inferred(node, port))
-            elif value is not None and (written := self._attribute(port, value)) is not None:
-                ports[port.name] = written
+                ports[port.name] = self._value(value, f"{name}.{port.name}", exact=not _inferred(node, port))
+            elif value is not None and not _goes_without_saying(node, port, value):
+                ports[port.name] = _attribute(port, value)
         counted = node.op.counts_outputs and not {"split", "num_outputs"} & ports.keys()
         found = {"op": node.op.name, "with": ports, "args": args, "outputs": node.outputs if counted else None}
         return {key: value for key, value in found.items() if value}
 
-    def _attribute(self, port: Port, value: Any) -> Any:
-        """None for a default, which is left out."""
-        if isinstance(value, np.ndarray):
-            return _exact(value)
+    def _value(self, value: Any, use: str, *, exact: bool = True) -> Any:
+        """`use` names weights whose own name says nothing."""
         if isinstance(value, list):
-            return [self._attribute(Port(port.name, None), each) for each in value] if value != port.default else None
-        if port.annotation == DType and isinstance(value, int):
-            return dtype_name(schemas.dtype_numbered(value)) if value else None
-        if value == port.default:
-            return None
-        return (
-            np.float32(value)
-            if isinstance(value, float)
-            else value.replace("$", "$$")
-            if isinstance(value, str)
-            else value
-        )
-
-    def _value(self, value: Any, *, exact: bool) -> Any:
-        if isinstance(value, list):
-            return [self._value(each, exact=exact) for each in value]
+            return [self._value(each, use, exact=exact) for each in value]
         if isinstance(value, Reference):
             node, place = self._nodes.get(value.name), int(value.port or 0)
             port = node.op.outputs[place] if node and place < len(node.op.outputs) else str(place)
@@ -186,10 +128,32 @@ class _Section:
         if _inline(value):
             return _exact(value) if exact or value.size == 0 or value.dtype == TEXT else _nested(value)
         if id(value) not in self._file.weights:
-            words = re.findall(r"[A-Za-z0-9_]+", self._labels.get(id(value), "").removeprefix("onnx::"))
-            self._file.weights[id(value)] = (self._file.weight_names.take(".".join(words) or "tensor"), value)
+            wish = weight_name(self._labels.get(id(value), ""), use)
+            self._file.weights[id(value)] = (self._file.weight_names.take(wish), value)
         self.uses_weights = True
         return Reference(self.bundle, self._file.weights[id(value)][0])
+
+
+def _goes_without_saying(node: Node, port: Port, value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return False
+    if "Conv" in node.op.name and port.name == "kernel_shape":
+        return True
+    if port.name in _NEUTRAL and "kernel_shape" in (each.name for each in node.op.ports):
+        return set(value) <= {_NEUTRAL[port.name]}
+    return bool(value == 0 if port.annotation == DType else value == port.default)
+
+
+def _attribute(port: Port, value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return _exact(value)
+    if isinstance(value, list):
+        return [_attribute(port, each) for each in value]
+    if isinstance(value, str):
+        return value.replace("$", "$$")
+    if port.annotation == DType:
+        return dtype_name(schemas.dtype_numbered(value))
+    return np.float32(value) if isinstance(value, float) else value
 
 
 def _inline(array: NDArray[Any]) -> bool:
@@ -237,7 +201,7 @@ def _declaration(declared: Input) -> dict[str, Any]:
     if declared.dtype is not None:
         found["dtype"] = dtype_name(declared.dtype)
     if declared.shape is not None:
-        found["shape"] = [_identifier(size, "size") if isinstance(size, str) else size for size in declared.shape]
+        found["shape"] = [identifier(size, "size") if isinstance(size, str) else size for size in declared.shape]
     return found | ({"optional": True} if declared.optional else {})
 
 

@@ -15,6 +15,8 @@ from clflow.ops.primitives.ordering import cumulative
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.registry import onnx_op
 
+RANDOM_OPS = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
+
 
 def _mixed(x: Lazy) -> Lazy:
     """A bijection on uint32 in which every bit of the result depends on every bit given: MurmurHash3's last step."""
@@ -29,7 +31,7 @@ def _uniform(shape: Sequence[int], seed: float | None, stream: int = 0) -> Lazy:
     source = scope.current.get().origin.name if seed is None else float(seed)
     digest = hashlib.blake2b(repr((source, stream)).encode(), digest_size=8).digest()
     first, second = map(constant, np.frombuffer(digest, "<u4"))
-    for clock in [run, *turns] if seed is None else turns:
+    for clock in [run if seed is None else run * 0, *turns]:  # and never a constant, which the host might work out
         first = _mixed(first + clock.cast(np.uint32))
         second = _mixed(second ^ first)
     bits = _mixed(_mixed(arange(math.prod(shape)).cast(np.uint32) ^ first) + second)

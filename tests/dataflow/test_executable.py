@@ -13,7 +13,7 @@ import pytest
 
 from clflow.dataflow import RunError, WorkflowError
 from clflow.devices import Device, Tensor
-from tests.support import arrays, kernels_built, load, relative_error, stalled
+from tests.support import arrays, first_plan, kernels_built, load, relative_error, stalled
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = RANDOM.standard_normal((16, 8, 3, 3), np.float32)
@@ -100,7 +100,7 @@ def test_new_shapes_reuse_kernels_and_packed_weights(network, own):
         assert relative_error(executable.run({"x": x})["conv"], conv(x)) < 1e-6
     assert kernels_built(own) == built
     assert constants and dict(executable._engine.resources.constants) == constants
-    assert len(executable._engine._segments) == 32
+    assert len(executable._engine._segments.cached) == 32
 
 
 def resident_bytes():
@@ -174,7 +174,7 @@ def test_every_node_reports_itself(network, cpu):
 def test_fusing_leaves_few_kernels(network, without, kernels):
     executable = network.compile(_without=without)
     executable.run({"x": X})
-    count = len(executable._engine.last_plans[0].steps)
+    count = len(first_plan(executable).steps)
     assert count > 10 if without else count == kernels
 
 
@@ -185,7 +185,7 @@ def test_buffers_are_reused_and_in_place():
     for without in (["fuse"], ["fuse", "reuse_buffers"]):
         executable = workflow.compile(_without=without)
         executable.run({"n0": X})
-        counts.append(len(set(executable._engine.last_plans[0].schedule.scratch.values())))
+        counts.append(len(set(first_plan(executable).schedule.scratch.values())))
     assert counts == [1, 8]
 
 

@@ -6,10 +6,19 @@ import numpy as np
 import onnx
 import pytest
 from huggingface_hub import hf_hub_download
-from onnx import helper
+from onnx import ValueInfoProto, helper
 
 from clflow.dataflow import Workflow, WorkflowError
-from tests.support import arrays, assert_same, kernels_built, load, model_of, onnxruntime_outputs, workflow_of
+from tests.support import (
+    arrays,
+    assert_same,
+    first_plan,
+    kernels_built,
+    load,
+    model_of,
+    onnxruntime_outputs,
+    workflow_of,
+)
 
 RANDOM = np.random.default_rng(0)
 
@@ -85,7 +94,7 @@ def test_resnet50_with_external_weights(family):
     for shape in [(1, 3, 224, 224), (2, 3, 97, 65)] if family["_family"] == "cpu" else [(1, 3, 65, 64)]:
         inputs = {"pixel_values": RANDOM.standard_normal(shape, np.float32)}
         assert_same(arrays(executable.run(inputs)), onnxruntime_outputs("models/net.onnx", inputs), 1e-4)
-    assert sum(step.origin.op != "Conv" for step in executable._engine.last_plans[0].steps) <= 3  # pools and Gemm
+    assert sum(step.origin.op != "Conv" for step in first_plan(executable).steps) <= 3  # pools and Gemm
 
 
 X = {"in put": np.float32([[1, -2, 3]])}
@@ -121,12 +130,17 @@ def test_a_misfit_names_the_models_node_and_both_shapes():
 
 
 def test_unsupported_operators_are_listed_at_once():
+    branch = helper.make_graph(
+        [helper.make_node("Hidden", [], ["z"], domain="acme")], "", [], [ValueInfoProto(name="z")]
+    )
     nodes = [
-        helper.make_node(op, ["in put"], [f"y{place}"], domain=domain)
-        for place, (op, domain) in enumerate([("Det", ""), ("Det", ""), ("Magic", "acme")])
+        helper.make_node("Magic", ["in put"], ["a"], domain="acme"),
+        helper.make_node("Magic", ["a"], ["b"], domain="acme"),
+        helper.make_node("FastGelu", ["b"], ["c"], domain="com.microsoft"),
+        helper.make_node("If", ["c"], ["y"], then_branch=branch, else_branch=branch),
     ]
-    with pytest.raises(WorkflowError, match=r"Det is not supported \(and 1 more like it\)\n.*acme.Magic is not"):
-        workflow_of(model_of(nodes, X, ["y0"]))
+    with pytest.raises(WorkflowError, match=r"Magic is not supported \(and 1 more like it\)\n.*FastGelu.*\n.*Hidden"):
+        workflow_of(model_of(nodes, X, ["y"]))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from clflow.dataflow.compiler import schedule
 from clflow.dataflow.compiler.settings import PASSES
-from tests.support import arrays, load, stalled
+from tests.support import arrays, first_plan, load, stalled
 
 SEEDS = st.integers(0, 2**32)
 
@@ -92,7 +92,7 @@ def checked_run(workflow, inputs, expected, **options):
     with workflow.compile(**options) as executable:
         decoy = {name: -array for name, array in inputs.items()}
         outputs = arrays([executable.run(each) for each in (decoy, inputs, decoy)][1])
-        assert unordered_conflicts(executable._engine.last_plans[0]) == []
+        assert unordered_conflicts(first_plan(executable)) == []
     for name, value in expected.items():
         np.testing.assert_allclose(outputs[name], value, rtol=1e-4, atol=1e-5 * max(1, np.abs(value).max()))
     return outputs
@@ -160,7 +160,7 @@ def test_a_run_goes_wrong_exactly_when_its_wait_is_removed(cpu, removed, monkeyp
     from clflow.devices import Tensor
 
     executable.run({"x": Tensor(np.float32([1]), cpu)})["y"].numpy()
-    plan = executable._engine.last_plans[0]
+    plan = first_plan(executable)
     (other,) = set(plan.schedule.lanes) - {plan.schedule.lanes[-1]}
     with stalled(executable._engine.resources.streams[other]):
         y = executable.run({"x": Tensor(np.float32([5]), cpu)})["y"]

@@ -5,7 +5,7 @@ import pytest
 from onnx import ValueInfoProto, helper
 
 from clflow.dataflow import RunError
-from clflow.dataflow.runtime import segments
+from clflow.dataflow.runtime import engine
 from tests.support import arrays, assert_same, kernels_built, load, model_of, onnxruntime_outputs, workflow_of
 
 POSITIVES = """
@@ -40,8 +40,8 @@ BRANCHES = """
 
 @pytest.fixture
 def traces(monkeypatch):
-    calls, real = [], segments.trace
-    monkeypatch.setattr(segments, "trace", lambda *arguments: calls.append(1) or real(*arguments))
+    calls, real = [], engine.trace
+    monkeypatch.setattr(engine, "trace", lambda *arguments: calls.append(1) or real(*arguments))
     return calls
 
 

@@ -6,7 +6,7 @@ from scipy import special
 
 from clflow.devices.selftest import Verdict
 from tests.ops.cases import LARGE, SMALL
-from tests.support import arrays, assert_same, onnxruntime_outputs, run_op, workflow_of
+from tests.support import arrays, assert_same, first_plan, onnxruntime_outputs, run_op, workflow_of
 
 
 def _check(case, options):
@@ -99,5 +99,5 @@ def test_many_inputs_stay_within_the_argument_limit(family):
     model = model_of([helper.make_node("Sum", list(inputs), ["y"])], inputs, ["y"])
     executable = workflow_of(model).compile(**family)
     assert_same(arrays(executable.run(inputs)), {"y": sum(inputs.values())})
-    for step in executable._engine.last_plans[0].steps:
+    for step in first_plan(executable).steps:
         assert sum(getattr(argument, "itemsize", 8) for argument in step.kernel.arguments) <= 1024
