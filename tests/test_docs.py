@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from clflow.app.cli import reference
 from clflow.dataflow import Workflow
 from tests.support import PHOTOS
 
@@ -34,3 +35,7 @@ def test_the_python_examples(place, check):
     names = {}
     exec(blocks("docs/python.md", "python")[place], names)
     assert eval(check, names)
+
+
+def test_the_op_reference_is_current():
+    assert (CHECKOUT / "docs/reference.md").read_text("utf-8") == reference.page(), "run ./dev docs"

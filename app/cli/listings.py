@@ -1,20 +1,17 @@
 """The commands that list things: devices, ops and examples."""
 
-import typing
-from typing import Any, Literal
+from typing import Any
 
 import typer
 
+from clflow.app.cli import reference
 from clflow.app.cli.terminal import FAILED, console, print_json, say, table
 from clflow.dataflow.workflow.loading import examples, read_graph
 from clflow.devices import Device, list_devices
 from clflow.devices.discovery import HOW_TO_GET_ONE
 from clflow.devices.memory import describe_size
 from clflow.ops import can_infer, can_train
-from clflow.ops.ports import Image, Model, Port
 from clflow.ops.registry import find_op, op_names
-
-_KINDS = {"Lazy": "tensor", "str": "text", "Path": "path to read", "Destination": "path to write", "ndarray": "tensor"}
 
 
 def show_devices(as_json: bool) -> None:
@@ -65,35 +62,9 @@ def show_op(name: str) -> None:
     op, screen = find_op(name), console()
     screen.print(op.name, style="bold")
     screen.print(f"{op.help}\n")
-    rows = [(port.name, _accepts(port), _default(port)) for port in op.ports]
+    rows = [(port.name, reference.accepts(port), reference.default(port)) for port in op.ports]
     screen.print(table(("Port", "Takes", "Default"), rows), "")
-    outputs = ", ".join(op.outputs) or ("those of its body" if op.takes_args else "a list: $node.0, $node.1 and so on")
-    screen.print(f"Outputs: {'none' if op.role == 'sink' else outputs}")
-
-
-def _accepts(port: Port) -> str:
-    kind = port.annotation
-    if typing.get_origin(kind) is Literal:
-        return ", ".join(typing.get_args(kind))
-    if typing.get_origin(kind) is list:
-        return f"list of {typing.get_args(kind)[0].__name__}"
-    name = (
-        "image" if kind == Image else "ONNX file" if kind == Model else _KINDS.get(kind.__name__, kind.__name__.lower())
-    )
-    limits = f", {port.limits.low} to {port.limits.high}" if port.limits else ""
-    return f"list of {name}s" if port.variadic else name + limits
-
-
-def _default(port: Port) -> str:
-    if port.default is None:
-        return "required" if port.required else "none"
-    return (
-        f"{port.default:g}"
-        if isinstance(port.default, float)
-        else str(port.default).lower()
-        if isinstance(port.default, bool)
-        else str(port.default)
-    )
+    screen.print(f"Outputs: {reference.outputs(op)}")
 
 
 def show_examples() -> None:

@@ -69,10 +69,10 @@ def reference_way(
             precision = word
         else:
             device = word
-    settings = Settings.chosen(own.graph, device, precision, optimize=optimize)
-    if settings == own.settings:
+    other = OwnWay(own.graph, Settings.chosen(own.graph, device, precision, optimize=optimize))
+    if str(other) == str(own):
         raise WorkflowError([Problem(f"both ways are {own}, so there is nothing to compare", node="--against")])
-    return OwnWay(own.graph, settings)
+    return other
 
 
 def compare(

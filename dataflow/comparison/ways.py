@@ -31,10 +31,13 @@ class OwnWay:
     settings: Settings
 
     def __str__(self) -> str:
-        settings = self.settings
-        devices = str(settings.device) if settings.device_forced else f"{settings.device} (or as the file says)"
-        placed = devices if any(node.device for node in self.graph.nodes) else str(settings.device)
-        return f"{placed}, {settings.precision}" + ("" if settings.passes else ", unoptimized")
+        settings, nodes = self.settings, self.graph.nodes
+        choices = [
+            (settings.device, not settings.device_forced and any(node.device for node in nodes)),
+            (settings.precision, not settings.precision_forced and any(node.precision for node in nodes)),
+        ]
+        words = [f"{choice}{' (or as the file says)' * varies}" for choice, varies in choices]
+        return ", ".join(words if settings.passes else [*words, "unoptimized"])
 
     def outputs(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Of an ordinary run, with what its write nodes would write."""

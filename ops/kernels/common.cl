@@ -3,6 +3,10 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wtautological-compare"  // x == x looks for NaN, whatever the type
+#endif
+
 #define INLINE static inline __attribute__((always_inline))
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define CLAMP(index, last) ((int)((index) < 0 ? 0 : LESSER(index, last)))

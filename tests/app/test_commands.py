@@ -17,6 +17,8 @@ from tests.dataflow.test_models import small_model
 from tests.dataflow.test_segments import POSITIVES
 from tests.support import PHOTOS, write
 
+pytestmark = pytest.mark.slow
+
 BIN = Path(sys.executable).parent
 CHECKOUT = Path(__file__).parents[2]
 

@@ -47,7 +47,6 @@ SAME = {
 SLIPS = [
     ("LeakyRelu", "LeekyRelu", ':8: leaky: there is no op "LeekyRelu"; did you mean "LeakyRelu"?'),
     ("op: Mul", "op: gaussianblur", ':6: scaled: there is no op "gaussianblur"; did you mean "image.GaussianBlur"?'),
-    ("op: Mul", "op: Einsum", ":6: scaled: the ONNX operator Einsum is not supported"),
     ("alpha", "alhpa", ':11: leaky: LeakyRelu has no port "alhpa"; did you mean "alpha"?'),
     ("$scaled", "$scald", ':10: leaky: nothing is named "scald"; did you mean "scaled"?'),
     ("$scaled", "scaled", ':10: leaky: X: "scaled" is text; did you mean "$scaled"?'),

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from huggingface_hub import hf_hub_download
 from onnx import ValueInfoProto, helper
 
 from clflow.dataflow import Workflow, WorkflowError
+from tests import downloads
 from tests.support import (
     arrays,
     assert_same,
@@ -31,9 +31,10 @@ def tokens(batch, length):
 
 @pytest.fixture(scope="module")
 def minilm():
-    return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    return downloads.minilm()
 
 
+@pytest.mark.slow
 def test_minilm_at_several_batch_sizes_and_lengths(minilm, family):
     executable = Workflow.load(minilm).compile(**family)
     for size in [(1, 1), (1, 37), (3, 16)] + [(1, 128), (5, 67), (1, 512)] * (family["_family"] == "cpu"):
@@ -41,6 +42,7 @@ def test_minilm_at_several_batch_sizes_and_lengths(minilm, family):
         assert_same(arrays(executable.run(inputs)), onnxruntime_outputs(minilm, inputs), 1e-4)
 
 
+@pytest.mark.slow
 def test_a_new_length_builds_no_kernel(minilm, cpu):
     executable = Workflow.load("hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx").compile(cpu)
     executable.run(tokens(1, 20))
@@ -87,6 +89,7 @@ def resnet50():
     return model_of(nodes, {"pixel_values": np.zeros((1, 3, 1, 1), np.float32)}, [x], weights)
 
 
+@pytest.mark.slow
 def test_resnet50_with_external_weights(family):
     Path("models").mkdir()
     onnx.save(resnet50(), "models/net.onnx", save_as_external_data=True, location="net.data")
@@ -169,3 +172,57 @@ def test_what_is_no_model_is_named(content, message):
     Path("m.onnx").write_bytes(content)
     with pytest.raises(WorkflowError, match=message):
         Workflow.load("m.onnx")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asfortranarray,
+        lambda x: x.astype(">f4"),
+        lambda x: np.repeat(x, 2, 1)[:, ::2],
+        lambda x: np.frombuffer(x.tobytes(), x.dtype).reshape(x.shape),
+        lambda x: x[:0],
+    ],
+    ids=["fortran", "big-endian", "strided", "read-only", "empty"],
+)
+def test_any_form_of_array_gives_the_same_values_and_is_left_alone(form):
+    given = form(np.float32([[1, -2, 3], [4, 5, 6]]))
+    before = given.tobytes()
+    y = workflow_of(small_model()).compile().run({"in put": given})["Out.0"].numpy()
+    assert y[:, 0].tolist() == [2, 15][: len(given)] and given.tobytes() == before
+
+
+def test_another_dtype_is_cast_with_a_note_unless_values_are_lost():
+    executable = workflow_of(small_model()).compile()
+    with pytest.warns(UserWarning, match="cast from float64 to float32"):
+        assert executable.run({"in put": np.ones((1, 3))})["Out.0"].numpy().max() == 3
+    with pytest.raises(WorkflowError, match="do not survive"):
+        executable.run({"in put": np.full((1, 3), 1e300)})
+
+
+@pytest.mark.parametrize("shape", [["batch", 3], [-1, 3], None])
+def test_free_sizes_in_any_spelling_and_weights_as_constant_nodes(shape):
+    model = small_model()
+    model.graph.input[0].CopyFrom(helper.make_tensor_value_info("in put", onnx.TensorProto.FLOAT, shape))
+    model.graph.node.insert(0, helper.make_node("Constant", [], ["w"], value=model.graph.initializer.pop()))
+    model.opset_import[0].version = 7
+    assert workflow_of(model).compile().run({"in put": np.ones((5, 3), np.float32)})["Out.0"].shape == (5, 500)
+
+
+@pytest.mark.slow
+def test_a_size_that_a_model_cannot_take_names_its_node():
+    with pytest.raises(WorkflowError, match=r"Add\.\d+: shapes \[1, \d+, 7, 7\] and \[1, \d+, 8, 8\]"):
+        Workflow.load(downloads.text_detector()).compile().run({"x": np.zeros((1, 3, 100, 100), np.float32)})
+
+
+def test_a_device_without_double_names_each_node_that_needs_it(cpu, monkeypatch):
+    monkeypatch.setattr(type(cpu), "precisions", {"float32": "native"})
+    executable = load("""
+        inputs: {x: {type: tensor}}
+        nodes:
+          fine: {op: Neg, with: {X: $x}}
+          wide: {op: Cast, with: {input: $fine, to: float64}}
+        outputs: {y: $wide}
+    """).compile(cpu)
+    with pytest.raises(WorkflowError, match=r"^flow.yaml:5: wide: cpu:0 has no float64"):
+        executable.run({"x": [1.0]})

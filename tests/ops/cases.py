@@ -10,16 +10,18 @@ from tests.support import model_of
 
 @dataclass(frozen=True)
 class Case:
-    """Each of `inputs` is a shape, for random values fed at run time; a Weights; or an array, for a constant."""
+    """Each of `inputs` is a shape, for random values fed at run time; a Weights; a Fed; an array, for a constant;
+    or None, to leave it out."""
 
     op: str
     inputs: tuple
     attributes: dict = field(default_factory=dict)
     dtype: str = "float32"
     outputs: int = 1
+    opset: int = 21
 
     def __str__(self):
-        shapes = "-".join("x".join(map(str, getattr(each, "shape", each))) for each in self.inputs)
+        shapes = "-".join("x".join(map(str, getattr(each, "shape", each))) for each in self.inputs if each is not None)
         return f"{self.op}-{self.dtype}-{shapes}"
 
     def build(self):
@@ -27,13 +29,30 @@ class Case:
         for place, each in enumerate(self.inputs):
             if isinstance(each, np.ndarray):
                 constants[f"x{place}"] = each
-            else:
+            elif isinstance(each, Fed):
+                fed[f"x{place}"] = each.array(random)
+            elif each is not None:
                 values = random.standard_normal(tuple(each)) * (1 if self.dtype.startswith("float") else 20)
                 values = values > 0 if self.dtype == "bool" else abs(values) if self.dtype[0] == "u" else values
                 (constants if isinstance(each, Weights) else fed)[f"x{place}"] = np.asarray(values).astype(self.dtype)
         outputs = [f"y{place}" for place in range(self.outputs)]
-        node = helper.make_node(self.op, [f"x{place}" for place in range(len(self.inputs))], outputs, **self.attributes)
-        return model_of([node], fed, outputs, constants), fed
+        names = ["" if each is None else f"x{place}" for place, each in enumerate(self.inputs)]
+        node = helper.make_node(self.op, names, outputs, **self.attributes)
+        return model_of([node], fed, outputs, constants, self.opset), fed
+
+
+@dataclass(frozen=True)
+class Fed:
+    """Values spread evenly from `low` up to `high`, fed at run time."""
+
+    shape: tuple
+    low: float
+    high: float
+    dtype: str = "float32"
+
+    def array(self, random):
+        values = np.asarray(random.uniform(self.low, self.high, self.shape))
+        return (values if self.dtype.startswith("float") else np.floor(values)).astype(self.dtype)
 
 
 class Weights(tuple):
@@ -45,6 +64,10 @@ class Weights(tuple):
 
 def ints(*values):
     return np.array(values, np.int64)
+
+
+def floats(*values):
+    return np.array(values, np.float32)
 
 
 # Small enough for Oclgrind, and between them they reach every kernel template.
@@ -74,6 +97,12 @@ SMALL = [
     Case("CumSum", ((2, 300), np.array(1)), dtype="int32"),
     Case("TopK", ((2, 21), ints(5)), outputs=2),
     Case("NonZero", ((3, 100),), dtype="bool"),
+    Case("Det", ((3, 4, 4),)),
+    Case("Unique", (Fed((30, 2), 0, 3, "int64"),), {"axis": 0, "sorted": 0}, outputs=4),
+    Case("ScatterND", ((5, 3), Fed((20, 1), -5, 5, "int64"), (20, 3)), {"reduction": "add"}),
+    Case("NonMaxSuppression", (Fed((2, 12, 4), 0, 1), (2, 2, 12), ints(5), floats(0.3), floats(-0.5))),
+    Case("GridSample", ((1, 2, 4, 5), Fed((1, 3, 3, 2), -9, 9)), {"mode": "cubic", "padding_mode": "reflection"}),
+    Case("GRU", ((6, 2, 3), Weights(1, 12, 3), Weights(1, 12, 4)), {"hidden_size": 4}, outputs=2),
 ]
 
 LARGE = [

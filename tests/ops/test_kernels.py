@@ -6,6 +6,7 @@ from scipy import special
 
 from clflow.devices.selftest import Verdict
 from tests.ops.cases import LARGE, SMALL
+from tests.ops.operator_cases import OPERATORS
 from tests.support import arrays, assert_same, first_plan, onnxruntime_outputs, run_op, workflow_of
 
 
@@ -15,8 +16,14 @@ def _check(case, options):
     assert_same(outputs, onnxruntime_outputs(model, inputs), 1e-3 if case.dtype == "float16" else 1e-5)
 
 
-@pytest.mark.parametrize("case", SMALL + LARGE, ids=str)
+@pytest.mark.parametrize("case", SMALL, ids=str)
 def test_matches_onnxruntime(case, family):
+    _check(case, family)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", LARGE + OPERATORS, ids=str)
+def test_matches_onnxruntime_at_awkward_sizes(case, family):
     _check(case, family)
 
 

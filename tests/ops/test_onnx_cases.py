@@ -1,74 +1,92 @@
-"""onnx's own node cases, for every operator that is supported, at their own tolerances."""
+"""All of onnx's own node cases, through the backend, at their own tolerances."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx.backend.test.loader import load_model_tests
 
-from clflow.ops.primitives.types import DTYPES
+from clflow.app.cli.importing import import_
+from clflow.dataflow import Workflow, onnx_backend
+from clflow.ops import schemas
 from clflow.ops.registry import op_names
-from tests.support import workflow_of
 
-STANDARD = {onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in DTYPES}
-FAILING = dict.fromkeys(
-    [
-        "test_batchnorm_epsilon_training_mode",
-        "test_batchnorm_example_training_mode",
-        "test_training_dropout",
-        "test_training_dropout_default",
-        "test_training_dropout_default_mask",
-        "test_training_dropout_mask",
-        "test_training_dropout_zero_ratio",
-        "test_training_dropout_zero_ratio_mask",
-    ],
-    "training is not supported",
-) | {
-    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
-        "it counts what ceil_mode adds past the padding; ONNX Runtime does not, and neither do we"
-    )
-}
-
-
-def _in_scope(graph):
-    values = [*graph.input, *graph.output]
-    bodies = [attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g")]
-    supported = all(node.op_type in op_names() and not node.domain for node in graph.node)
-    return (
-        supported
-        and all(each.type.tensor_type.elem_type in STANDARD for each in values)
-        and all(map(_in_scope, bodies))
-    )
-
+pytestmark = pytest.mark.slow
 
 with warnings.catch_warnings(action="ignore"):
-    # The expanded cases are other operators' function bodies, not these operators' own cases.
-    CASES = [
-        case for case in load_model_tests(kind="node") if "_expanded" not in case.name and _in_scope(case.model.graph)
-    ]
+    CASES = load_model_tests(kind="node")
+# An expanded case is an operator's function body, made of operators that have their own cases.
+PLAIN = [case for case in CASES if "_expanded" not in case.name]
+DRAWN = ("test_training_dropout", "test_training_dropout_default", "test_training_dropout_default_mask")
 
 
-def _array(value):
-    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+def _why_it_fails(case):
+    if domains := {node.domain for node in case.model.graph.node} - {""}:
+        return f"only the default domain is supported, not {min(domains)}"
+    if case.name.startswith("test_bernoulli") or case.name in (*DRAWN, "test_training_dropout_mask"):
+        return "it expects the draws of NumPy's generator"
+    if case.name.startswith("test_dft_inverse") and np.abs(case.data_sets[0][1][0][0, 5, :, 1]).max() > case.atol:
+        return "where the exact result is 0, it expects the rounding error of NumPy's float32 FFT"
+    return None
 
 
-def _marked(case):
-    marks = [pytest.mark.xfail(reason=FAILING[case.name])] if case.name in FAILING else []
-    return pytest.param(case, id=case.name, marks=marks)
+def _marked(cases):
+    reasons = {case.name: _why_it_fails(case) for case in cases}
+    marks = {name: [pytest.mark.xfail(reason=reason)] for name, reason in reasons.items() if reason}
+    return [pytest.param(case, id=case.name, marks=marks.get(case.name, [])) for case in cases]
 
 
-@pytest.mark.parametrize("case", [_marked(case) for case in CASES])
-def test_node_case(case, family):
-    workflow = workflow_of(case.model)
-    executable = workflow.compile(**family)
+def _value(given):
+    if isinstance(given, onnx.TensorProto):
+        return onnx.numpy_helper.to_array(given)
+    return list(map(_value, given)) if isinstance(given, list) else None if given is None else np.asarray(given)
+
+
+def _assert_close(actual, expected, case):
+    """As onnx's own runner compares, which cannot take a scalar in a sequence."""
+    if isinstance(expected, list):
+        for pair in zip(actual, expected, strict=True):
+            _assert_close(*pair, case)
+    elif expected is None:
+        assert actual is None
+    elif expected.dtype == object:
+        np.testing.assert_array_equal(np.asarray(actual), expected, strict=True)
+    else:
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
+        plain = expected.dtype if expected.dtype.type.__module__ == "numpy" else np.float32
+        np.testing.assert_allclose(np.asarray(actual).astype(plain), expected.astype(plain), rtol, case.atol)
+
+
+def _check(case, run):
     for inputs, expected in case.data_sets:
-        outputs = executable.run(dict(zip(workflow.inputs, map(_array, inputs), strict=True)))
-        for actual, wanted in zip(outputs.values(), map(_array, expected), strict=True):
-            np.testing.assert_allclose(actual.numpy(), wanted, case.rtol, case.atol, strict=True)
+        _assert_close(run(_value(list(inputs))), _value(list(expected)), case)
 
 
-def test_every_operator_has_a_case():
-    assert {name for name in op_names() if "." not in name} == {
-        node.op_type for case in CASES for node in case.model.graph.node
-    }
+@pytest.mark.parametrize("case", _marked(CASES))
+def test_node_case(case, cpu):
+    _check(case, onnx_backend.prepare(case.model, cpu).run)
+
+
+@pytest.mark.parametrize("case", _marked(PLAIN))
+def test_node_case_in_the_gpu_family(case, device):
+    _check(case, onnx_backend.prepare(case.model, device, _family="gpu").run)
+
+
+@pytest.mark.parametrize("case", _marked([case for case in PLAIN if not _why_it_fails(case)]))
+def test_node_case_imported_as_a_workflow(case, cpu):
+    onnx.save(case.model, "case.onnx")
+    import_("case.onnx", Path("case.yaml"), force=False)
+    workflow = Workflow.load("case.yaml")
+    executable = workflow.compile(cpu)
+    _check(case, lambda inputs: executable.run(dict(zip(workflow.inputs, inputs, strict=True))).values())
+
+
+def test_enough_cases_pass():
+    assert sum(not _why_it_fails(case) for case in CASES) >= 2150
+
+
+def test_every_operator_of_the_default_domain_is_there():
+    assert {name for name in op_names() if "." not in name} == schemas.operator_names()

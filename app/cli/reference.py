@@ -1,0 +1,65 @@
+"""Describe ops' ports in words, for `clflow ops` and for the manual's reference page."""
+
+import typing
+from collections.abc import Iterator
+from typing import Literal
+
+from clflow.ops.ports import Body, Image, Model, Op, Port, TensorSequence
+from clflow.ops.registry import DEFAULT_OPSET, find_op, op_names
+
+_KINDS = {"Lazy": "tensor", "str": "text", "Path": "path to read", "Destination": "path to write", "ndarray": "tensor"}
+_SPECIAL = {Image: "image", Model: "ONNX file", Body: "subflow"}
+
+
+def accepts(port: Port) -> str:
+    kind = port.annotation
+    if typing.get_origin(kind) is Literal:
+        return ", ".join(typing.get_args(kind))
+    listed = typing.get_origin(kind) is list
+    kind = typing.get_args(kind)[0] if listed else kind
+    name = _SPECIAL.get(kind) or _KINDS.get(kind.__name__, kind.__name__.lower())
+    if TensorSequence in port.containers:
+        name = "tensor or sequence" if port.dtypes else "sequence"
+    if port.limits:
+        low, high = port.limits.low, port.limits.high
+        name += f" from {low:,}" if high is None else f", {low:,} to {high:,}"
+    return f"list of {name}" if listed or port.variadic else name
+
+
+def default(port: Port) -> str:
+    if port.default is None:
+        return "required" if port.required else "none"
+    if isinstance(port.default, float):
+        return f"{port.default:g}"
+    return str(port.default).lower() if isinstance(port.default, bool) else str(port.default)
+
+
+def outputs(op: Op) -> str:
+    if op.role == "sink":
+        return "none"
+    return ", ".join(op.outputs) or ("those of its body" if op.takes_args else "a list")
+
+
+def page() -> str:
+    """The text of docs/reference.md."""
+    return "\n".join(_lines()) + "\n"
+
+
+def _lines() -> Iterator[str]:
+    yield "# Op reference\n\n`./dev docs` generates this page from the registry. See [Ops](ops.md) for shared rules."
+    for op in (find_op(name) for name in op_names() if "." in name):
+        yield f"\n## {op.name}\n\n{op.help}\n"
+        if op.ports:
+            yield "| Port | Takes | Default |\n|---|---|---|"
+            yield from (f"| `{port.name}` | {accepts(port)} | {default(port)} |" for port in op.ports)
+        yield f"\nOutputs: {outputs(op)}."
+    yield f"\n## ONNX operators\n\nThe ports are those of opset {DEFAULT_OPSET}. `?` marks an optional one.\n"
+    yield "| Operator | Inputs | Attributes | Outputs |\n|---|---|---|---|"
+    for op in (find_op(name) for name in op_names() if "." not in name):
+        inputs, attributes = ([_short(x) for x in op.ports if x.takes_tensor == wanted] for wanted in (True, False))
+        yield f"| {op.name}{' (host)' * op.host} | {', '.join(inputs)} | {', '.join(attributes)} | {outputs(op)} |"
+
+
+def _short(port: Port) -> str:
+    ending = "…" if port.variadic else "" if port.required else "?" if port.default is None else f"={default(port)}"
+    return f"`{port.name}{ending}`"
