@@ -7,7 +7,7 @@ from typing import Self
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.runtime.executable import Executable
 from clflow.dataflow.workflow.graph import Graph
-from clflow.dataflow.workflow.loading import load_graph
+from clflow.dataflow.workflow.loading import load_graph, runnable
 from clflow.devices.discovery import DeviceChoice
 
 
@@ -39,6 +39,7 @@ class Workflow:
         optimize: bool = True,
         keep: Iterable[str] = (),
         profile: bool = False,
+        allow_code: bool = False,
         _without: Iterable[str] = (),
         _family: str | None = None,
     ) -> Executable:
@@ -47,7 +48,7 @@ class Workflow:
         Kernels are built when the first inputs show their shapes. For tests and debugging, `_without` names
         passes to switch off and `_family` forces the "cpu" or "gpu" kernels.
         """
-        settings = Settings.chosen(
-            self._graph, device, precision, mode, optimize, keep, profile, without=_without, family=_family
-        )
-        return Executable(self._graph, settings)
+        graph = runnable(self._graph, allow_code)
+        choices = (device, precision, mode, optimize, keep, profile)
+        settings = Settings.chosen(graph, *choices, without=_without, family=_family, allow_code=allow_code)
+        return Executable(graph, settings)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from clflow.devices import DeviceError
 from clflow.ops.errors import OpError
+from clflow.ops.primitives.scope import TracersError
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Problem:
         return ": ".join(part for part in (place, self.node, self.message) if part)
 
 
-class WorkflowError(Exception):
+class WorkflowError(TracersError):
     """The workflow or its inputs are wrong, and nothing ran. `problems` lists all that were found."""
 
     def __init__(self, problems: Iterable[Problem]):
@@ -34,7 +35,7 @@ class WorkflowError(Exception):
         return "\n".join(map(str, self.problems))
 
 
-class RunError(Exception):
+class RunError(TracersError):
     """Something failed while an item was being read, computed or written."""
 
     def __init__(self, problem: Problem):
@@ -51,7 +52,7 @@ class Problems(list[Problem]):
         try:
             yield
         except (OpError, DeviceError, OSError) as error:
-            self.append(Problem(describe(error), str(file), line, node))
+            self.append(problem_of(error, file, line, node))
         except WorkflowError as error:
             self.extend(error.problems)
 
@@ -59,6 +60,24 @@ class Problems(list[Problem]):
         """Raise them, if there are any."""
         if self:
             raise WorkflowError(self)
+
+
+def problem_of(error: Exception, file: object, line: int | None, node: str | None) -> Problem:
+    """At the given place, unless the error is in a user's code and knows its own."""
+    if isinstance(error, OpError) and error.file:
+        file, line = error.file, error.line
+    elif isinstance(error, OpError) and error.line and line:
+        line += error.line
+    return Problem(describe(error), str(file), line, node)
+
+
+@contextmanager
+def failing_at(file: object = "", line: int | None = None, node: str | None = None) -> Iterator[None]:
+    """Turn an error in the block into the failure of the item."""
+    try:
+        yield
+    except (OpError, DeviceError, OSError) as error:
+        raise RunError(problem_of(error, file, line, node)) from error
 
 
 def describe(error: Exception) -> str:

@@ -27,10 +27,18 @@ def list_devices() -> list[Device]:
     return list(_devices())
 
 
-def select_device(choice: DeviceChoice = "auto") -> Device:
-    """The first working device that fits: auto, a type, type:index, part of a full name, or a list."""
+def matching_devices(choice: DeviceChoice) -> list[Device]:
     wishes = [choice] if isinstance(choice, str | Device) else choice
-    candidates = [device for wish in wishes for device in _matching(wish) if not device.disabled]
+    return [device for wish in wishes for device in _matching(wish) if not device.disabled]
+
+
+def select_device(choice: DeviceChoice = "auto", favourite: Device | None = None) -> Device:
+    """The favourite if it fits, else the first working device that does.
+
+    A choice is auto, a type, type:index, part of a full name, or a list of those.
+    """
+    wishes = [choice] if isinstance(choice, str | Device) else choice
+    candidates = sorted(matching_devices(wishes), key=lambda device: device is not favourite)
     for device in candidates:
         if device.valid:
             return device

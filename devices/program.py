@@ -7,7 +7,7 @@ import re
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -21,16 +21,30 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Source:
-    """One kernel, written with the name KERNEL. Equal texts share a build, whatever their titles."""
+    """One kernel, written with the name KERNEL; or a user's program, whose kernel is `entry`.
+
+    Equal texts share a build, whatever their titles.
+    """
 
     text: str
     prelude: str
     title: str = field(compare=False)
+    entry: str | None = None
 
     @property
     def name(self) -> str:
         words = "_".join(re.findall("[A-Za-z0-9]+", self.title))[-40:]
         return f"k_{words}_{hashlib.sha256(self.text.encode()).hexdigest()[:8]}"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`space` is global, constant, local, or for a value, private."""
+
+    name: str
+    type: str
+    space: str
+    read_only: bool
 
 
 class KernelCache:
@@ -39,6 +53,7 @@ class KernelCache:
     def __init__(self, device: Device, context: cl.Context):
         self._device, self._context = device, context
         self._built: dict[Source, tuple[cl.Program, str]] = {}
+        self._users: dict[str, cl.Program] = {}
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
@@ -47,7 +62,7 @@ class KernelCache:
     def build(self, sources: Iterable[Source]) -> None:
         """Build the new ones together: a program costs as much as four kernels."""
         with self._lock:
-            new = [source for source in dict.fromkeys(sources) if source not in self._built]
+            new = [source for source in dict.fromkeys(sources) if source not in self._built and not source.entry]
             for prelude in dict.fromkeys(source.prelude for source in new):
                 batch = [source for source in new if source.prelude == prelude]
                 kernels = [source.text.replace("KERNEL", source.name) for source in batch]
@@ -56,9 +71,34 @@ class KernelCache:
                     program.build(["-w"], devices=[self._device._native])
                 self._built |= {source: (program, source.name) for source in batch}
 
+    def kernels_of(self, text: str) -> dict[str, list[Parameter]]:
+        """Build a user's program, and return each kernel's parameters."""
+        with self._lock, translated_errors(f"building the kernel for {self._device}"):
+            if text not in self._users:
+                # Not through pyopencl's cache: a program made from a binary does not know its parameters.
+                program: Any = cl.Program(self._context, text)
+                self._users[text] = program.build(
+                    ["-w", "-cl-kernel-arg-info"], [self._device._native], cache_dir=False
+                )
+            return {
+                kernel.function_name: [_parameter(kernel, place) for place in range(kernel.num_args)]
+                for kernel in self._users[text].all_kernels()
+            }
+
     def instance(self, source: Source) -> cl.Kernel:
         with translated_errors(f"loading the kernel of {source.title} on {self._device}"):
-            return cl.Kernel(*self._built[source])
+            return cl.Kernel(*((self._users[source.text], source.entry) if source.entry else self._built[source]))
+
+
+def _parameter(kernel: cl.Kernel, place: int) -> Parameter:
+    facts = cl.kernel_arg_info
+    name, kind, space, qualifiers = (
+        cast(Any, kernel.get_arg_info(place, fact))
+        for fact in (facts.NAME, facts.TYPE_NAME, facts.ADDRESS_QUALIFIER, facts.TYPE_QUALIFIER)
+    )
+    spaces = ("global", "constant", "local", "private")
+    space = next(each for each in spaces if getattr(cl.kernel_arg_address_qualifier, each.upper()) == space)
+    return Parameter(name, kind, space, space == "constant" or bool(qualifiers & cl.kernel_arg_type_qualifier.CONST))
 
 
 class Launch:
@@ -69,7 +109,7 @@ class Launch:
         kernel: cl.Kernel,
         arguments: Sequence[Buffer | np.generic | None],
         global_size: tuple[int, ...],
-        local_size: tuple[int, ...],
+        local_size: tuple[int, ...] | None,
     ):
         """An argument that is None is given anew with each command."""
         self._kernel, self._sizes = kernel, (global_size, local_size)

@@ -1,5 +1,6 @@
-"""The ops, and which of them a device can run."""
+"""Declare ops of your own, and ask which ops a device can run."""
 
+from clflow.ops.plugins import Value, call, op
 from clflow.ops.support import can_infer, can_train, supports
 
-__all__ = ["can_infer", "can_train", "supports"]
+__all__ = ["Value", "call", "can_infer", "can_train", "op", "supports"]

@@ -9,7 +9,7 @@ import numpy as np
 
 from clflow.ops import literals
 from clflow.ops.errors import OpError, describe_shape
-from clflow.ops.ports import Body, Empty, Image, Model, Op, Port, TensorSequence
+from clflow.ops.ports import Body, Empty, Entries, Image, Model, Op, Port, Table, TensorSequence
 from clflow.ops.primitives.evaluate import value
 from clflow.ops.primitives.lazy import FLOAT32, DType, Lazy, constant
 from clflow.ops.primitives.types import TEXT, dtype_name
@@ -52,12 +52,28 @@ def host_value(port: Port, given: Any) -> Any:
     """The value of a port that takes no tensor. A tensor wired to it is read."""
     if port.annotation in (Body, Model, Path):  # resolved by whoever knows the workflow's folder
         return given
+    if port.annotation in (Table, Entries):
+        with _at(port):
+            return _as_table(given) if port.annotation is Table else _as_entries(given)
     if port.annotation == DType and not port.required and isinstance(given, int) and given == 0:
         return None  # ONNX's UNDEFINED
     with _at(port):
         items = given if isinstance(given, list) else [given]
         read = [value(item).tolist() if isinstance(item, Lazy) else item for item in items]
         return literals.convert(read if isinstance(given, list) else read[0], port.annotation, port.limits)
+
+
+def _as_table(given: Any) -> Table:
+    if not isinstance(given, Table):
+        raise OpError(f"expected a table, not {given}; table.Make makes one")
+    single = any(column.rank == 0 for column in given.columns.values())
+    return Table({name: x.reshape((1, *x.shape)) for name, x in given.columns.items()}) if single else given
+
+
+def _as_entries(given: Any) -> dict[str, Any]:
+    if not isinstance(given, dict) or not given:
+        raise OpError(f'expected "name: value" entries, not {given}')
+    return given
 
 
 def as_tensor(given: Any, dtype: DType | None = None) -> Lazy:
@@ -70,6 +86,8 @@ def as_tensor(given: Any, dtype: DType | None = None) -> Lazy:
         raise OpError("this is a sequence; take a tensor from it with SequenceAt or ConcatFromSequence")
     if isinstance(given, Empty):
         raise OpError("this optional is empty")
+    if isinstance(given, Table):
+        raise OpError(f"this is a table; name one of its columns: {', '.join(given.columns)}")
     if isinstance(given, Mapping):
         raise OpError(f"this is a bundle of tensors; name one of them, such as {next(iter(given), 'none')}")
     return constant(literals.to_array(given, literals.natural_dtype([given]) if dtype is None else dtype))
@@ -87,7 +105,7 @@ def shared_dtype(group: list[tuple[Port, Any]]) -> DType:
     if port.dtypes == (TEXT,):
         return TEXT
     with _at(port):
-        plain = [item for _, item in group if not isinstance(item, Mapping | TensorSequence | Empty)]
+        plain = [item for _, item in group if not isinstance(item, Mapping | Table | TensorSequence | Empty)]
         natural = literals.natural_dtype(plain)
     if not port.dtypes or natural in port.dtypes:
         return natural

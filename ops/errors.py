@@ -5,15 +5,18 @@ from collections.abc import Iterable, Sequence
 
 
 class OpError(Exception):
-    """An op cannot take what it was given. Whoever called it adds the file, line and node."""
+    """An op cannot take what it was given. Whoever called it adds the file, line and node.
 
-    def __init__(self, message: str, port: str | None = None):
+    One in a user's code has its `line`: in `file`, or without one, counted from the line of `port`.
+    """
+
+    def __init__(self, message: str, port: str | None = None, *, file: str | None = None, line: int | None = None):
         super().__init__(message)
-        self.port = port
+        self.port, self.file, self.line = port, file, line
 
 
 def describe_shape(shape: Sequence[object]) -> str:
-    return "[" + ", ".join(map(str, shape)) + "]"
+    return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"
 
 
 def suggest(word: object, valid: Iterable[str]) -> str:

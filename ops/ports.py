@@ -1,10 +1,11 @@
 """What an op looks like from outside: its ports, and the kinds of thing that pass through them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from fractions import Fraction
 from pathlib import Path
-from typing import Annotated, Any, Literal, NewType, Protocol
+from typing import Annotated, Any, ClassVar, Literal, NewType, Protocol
 
 from numpy.typing import NDArray
 
@@ -12,6 +13,10 @@ from clflow.ops.primitives.lazy import DType, Lazy
 
 # Annotations. An Image arrives as height × width × channels; a Path as an absolute one, to read.
 Image = Annotated[Lazy, "image"]
+Alike = Annotated[Lazy, "alike"]  # an op's ports of this kind share a dtype, which a literal takes
+Text = Annotated[Lazy, "text"]
+Rows = Annotated[Any, "rows"]  # a tensor or a Table
+Entries = Annotated[dict[str, Any], "entries"]  # names that the user chooses, each with a value
 Destination = NewType("Destination", str)
 Bundle = Mapping[str, Lazy]
 Arguments = Mapping[str, Any] | Sequence[Any]
@@ -27,6 +32,18 @@ class TensorSequence(tuple[Any, ...]):
     """ONNX's sequence. The container is the host's; its tensors are ordinary ones."""
 
 
+@dataclass(frozen=True)
+class Table:
+    """Named columns, whose first axis counts the rows. In a single row, as a body is given, they lack that axis.
+
+    Dropping rows only marks them in `kept`. So their count is not read back, and needs no plan of its own, until a
+    column is asked for.
+    """
+
+    columns: dict[str, Any]
+    kept: Any = None
+
+
 class Empty(Enum):
     """ONNX's optional is its content, or this."""
 
@@ -37,7 +54,10 @@ class Body(Protocol):
     """A graph that an op can call. `own` binds to its first inputs; of `args` it takes those that it declares."""
 
     @property
-    def outputs(self) -> int: ...
+    def inputs(self) -> Collection[str]: ...
+
+    @property
+    def outputs(self) -> Collection[str]: ...
 
     def __call__(self, args: Arguments, *own: Any) -> dict[str, Any]: ...
 
@@ -46,11 +66,21 @@ Model = Annotated[Body, "model"]  # a body that is named by the path of an ONNX 
 
 
 @dataclass(frozen=True)
+class Moment:
+    """When a frame of the video `file` is shown, and for how long, in seconds."""
+
+    file: Path
+    time: Fraction
+    duration: Fraction
+
+
+@dataclass(frozen=True)
 class Loaded:
-    """What reading an item gives: an array or a bundle of them, and the picture's colour profile."""
+    """What reading an item gives: an array or a bundle of them, and what is carried over to the files written."""
 
     value: NDArray[Any] | Mapping[str, NDArray[Any]]
     profile: bytes | None = None
+    moment: Moment | None = None
 
 
 @dataclass(frozen=True)
@@ -66,21 +96,47 @@ class Item:
 
 @dataclass(frozen=True)
 class Source:
-    """What a reading op returns. A `steady` one has a single item, which is kept on the device."""
+    """What a reading op returns. A `steady` one has a single item, which is kept on the device.
+
+    The items of an `ordered` one are quick to read only one after another.
+    """
 
     items: Sequence[Item]
     skipped: int = 0
     steady: bool = False
+    ordered: bool = False
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """What a writing op may know of an item, and the ending of the file that it is for."""
+
+    item: str
+    suffix: str
+    profile: bytes | None = None
+    moment: Moment | None = None
 
 
 @dataclass(frozen=True)
 class Sink:
-    """What a writing op returns."""
+    """What a writing op returns. `encode` makes a file's bytes, or a piece for the op's Collector, of the arrays."""
 
-    tensor: Lazy
+    value: Lazy | Table
     path: Destination
-    save: Callable[[Loaded, Path], None]
+    encode: Callable[[Any, Occasion], Any]
     when: Lazy | None = None
+
+
+class Collector(Protocol):
+    """Joins many items' pieces in the file `draft`. The pieces of a `resumable` one are bytes."""
+
+    resumable: ClassVar[bool]
+
+    def __init__(self, draft: Path, suffix: str): ...
+
+    def add(self, piece: Any) -> None: ...
+
+    def finish(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -116,7 +172,9 @@ class Op:
     call: Callable[[dict[str, Any], Arguments, int | None], Any]
     role: Literal["device", "source", "sink"] = "device"
     takes_args: bool = False
-    collects: bool = False  # a sink that joins the items that share a path, along the first axis
+    collector: type[Collector] | None = None  # of a sink that joins the items that share a path
+    has_parts: bool = False  # its first output may be a table or a bundle, whose names only a trace knows
+    runs_code: bool = False  # that a workflow names
     host: bool = False  # one that is neither source nor sink, and works on the host all the same
     counts_outputs: bool = False  # its results depend on how many are wanted
 

@@ -34,7 +34,8 @@ _TYPE_NAMES = {
 
 def schema_of(name: str, opset: int) -> OpSchema:
     try:
-        return onnx.defs.get_schema(name, opset)
+        # ONNX Runtime had this one before ONNX did, and its optimiser writes it into older models.
+        return onnx.defs.get_schema(name, max(17, opset) if name == "LayerNormalization" else opset)
     except onnx.defs.SchemaError:
         raise OpError(f"ONNX has no operator {name} in opset {opset}") from None
 
@@ -89,6 +90,7 @@ def describe(schema: OpSchema, opset: int, function: Callable[..., Any], *, host
                 named[keyword] = given
             elif given is not None and given != port.default:
                 raise OpError(f'{name} does not support "{port.name}" at this value', port.name)
+        positional = list(map(_with_text_read, positional))
         if "args" not in parameters and any(isinstance(each, Lazy) and each.dtype == TEXT for each in positional):
             return _on_host(function, positional, named)
         return function(*positional, **named)
@@ -105,6 +107,12 @@ def describe(schema: OpSchema, opset: int, function: Callable[..., Any], *, host
         host=host,
         counts_outputs="outputs" in parameters and not single,
     )
+
+
+def _with_text_read(given: Any) -> Any:
+    if isinstance(given, TensorSequence):
+        return TensorSequence(map(_with_text_read, given))
+    return constant(value(given)) if isinstance(given, Lazy) and given.dtype == TEXT else given
 
 
 def _on_host(function: Callable[..., Any], inputs: Sequence[Any], named: dict[str, Any]) -> Any:

@@ -1,5 +1,6 @@
 """Small workflows and models for the tests, and the oracles that they are compared with."""
 
+import csv
 import textwrap
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,15 +30,27 @@ def load(text):
 
 
 def arrays(outputs):
-    return {name: tensor.numpy() for name, tensor in outputs.items()}
+    return {name: arrays(each) if isinstance(each, dict) else each.numpy() for name, each in outputs.items()}
+
+
+def rows_of(path):
+    with Path(path).open(newline="", encoding="utf-8") as stream:
+        return list(csv.DictReader(stream))
+
+
+def files_in(folder):
+    """Each result's bytes."""
+    found = (path for path in sorted(Path(folder).rglob("*")) if path.is_file() and path.suffix != ".journal")
+    return {str(path.relative_to(folder)): path.read_bytes() for path in found}
 
 
 def run_op(op, options=None, outputs=("0",), **ports):
-    """One node's outputs. Arrays are fed as inputs, so the work is done on the device."""
-    fed = {name: value for name, value in ports.items() if isinstance(value, np.ndarray)}
+    """One node's outputs. Arrays, and dicts as tables, are fed, so the work is done on the device."""
+    fed = {name: value for name, value in ports.items() if isinstance(value, np.ndarray | dict)}
+    kinds = {name: "table" if isinstance(value, dict) else "tensor" for name, value in fed.items()}
     given = ", ".join(f"{name}: {f'${name}' if name in fed else value}" for name, value in ports.items())
     workflow = load(f"""
-        inputs: {{{", ".join(f"{name}: {{type: tensor}}" for name in fed)}}}
+        inputs: {{{", ".join(f"{name}: {{type: {kinds[name]}}}" for name in fed)}}}
         nodes: {{node: {{op: {op}, with: {{{given}}}}}}}
         outputs: {{{", ".join(f"out_{port}: $node.{port}" for port in outputs)}}}
     """)

@@ -1,5 +1,7 @@
 """The check command."""
 
+import textwrap
+from collections import defaultdict
 from collections.abc import Sequence
 
 from clflow.app.cli.arguments import assignments
@@ -10,29 +12,35 @@ from clflow.dataflow.runtime.preview import preview
 from clflow.devices.memory import describe_size
 from clflow.ops.errors import describe_shape
 from clflow.ops.primitives.types import dtype_name
+from clflow.ops.registry import find_op
 
 
-def check(file: str, words: Sequence[str], device: str | None, precision: str | None) -> None:
+def check(file: str, words: Sequence[str], device: str | None, precision: str | None, allow_code: bool) -> None:
     inputs = assignments(words)
-    found = preview(Workflow.load(file).compile(device, precision=precision)._engine, inputs)
+    found = preview(Workflow.load(file).compile(device, precision=precision, allow_code=allow_code)._engine, inputs)
     headings = ("Node", "Op", "Outputs", "Layout", "FLOPs", "Workspace", "Device")
     screen = console()
     screen.print(table(headings, map(_row, found.nodes), numeric=("FLOPs", "Workspace")), "")
     for name, stand_in in found.assumed.items():
         say(f"Assumed {name}: {stand_in}", on=screen)
-    say(f"No problems in {counted(len(found.nodes), 'node')}.", "bold", screen)
+    unknown = sum(node.outputs is None for node in found.nodes)
+    rest = f" The shapes of {unknown:,} depend on data, and are checked in a run." if unknown else ""
+    say(f"No problems in {counted(len(found.nodes), 'node')}.{rest}", "bold", screen)
 
 
 def _row(node: NodeReport) -> tuple[str, ...]:
     device = node.device if node.precision == "float32" else f"{node.device} {node.precision}"
     if node.outputs is None:
         return (node.name, node.op, "?", "", "", "", device)
-    several = len(node.outputs) > 1
-    outputs = [
-        f"{f'{port}: ' * several}{dtype_name(each.dtype)} {describe_shape(each.shape)}"
-        for port, each in node.outputs.items()
-    ]
-    layouts = map(_layout, node.outputs.values())
+    tensors, tables = dict(node.outputs), defaultdict[str, list[str]](list)
+    for port in node.outputs:
+        if "." in port and not find_op(node.op).takes_args:
+            tables[port.partition(".")[0]].append(port.partition(".")[2])
+            del tensors[port]
+    forms = {port: f"{dtype_name(each.dtype)} {describe_shape(each.shape)}" for port, each in tensors.items()}
+    forms |= {port: textwrap.fill(f"table of {', '.join(columns)}", 44) for port, columns in tables.items()}
+    outputs = [f"{port}: {form}" if len(forms) > 1 and port != "table" else form for port, form in forms.items()]
+    layouts = map(_layout, tensors.values())
     workspace = describe_size(node.workspace) if node.workspace else ""
     return (node.name, node.op, "\n".join(outputs), "\n".join(layouts), _short(node.flops), workspace, device)
 

@@ -14,7 +14,7 @@ from clflow.dataflow.comparison import compare as comparing
 from clflow.dataflow.comparison.compare import Comparison, Row
 from clflow.dataflow.comparison.ways import OwnWay
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.workflow.loading import load_graph
+from clflow.dataflow.workflow.loading import load_graph, runnable
 from clflow.ops.errors import OpError
 
 
@@ -27,12 +27,13 @@ def compare(
     precision: str | None,
     tolerance: float | None,
     isolate: bool,
+    allow_code: bool,
     as_json: bool,
 ) -> None:
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise OpError(f"--tolerance is a relative error of 0 or more, not {tolerance}")
-    inputs, graph = assignments(words), load_graph(file)
-    way = OwnWay(graph, Settings.chosen(graph, device, precision))
+    inputs, graph = assignments(words), runnable(load_graph(file, allow_code), allow_code)
+    way = OwnWay(graph, Settings.chosen(graph, device, precision, allow_code=allow_code))
     oracle = graph.file.suffix.lower() == ".onnx" and importlib.util.find_spec("onnxruntime")
     reference = comparing.reference_way(way, against or ["onnxruntime" if oracle else "unoptimized"], device, precision)
     found = comparing.compare(way, reference, inputs, tolerance, isolate=isolate)

@@ -11,7 +11,7 @@ from clflow.devices import Device, list_devices
 from clflow.devices.discovery import HOW_TO_GET_ONE
 from clflow.devices.memory import describe_size
 from clflow.ops import can_infer, can_train
-from clflow.ops.registry import find_op, op_names
+from clflow.ops.registry import find_op, installed_ops, op_names
 
 
 def show_devices(as_json: bool) -> None:
@@ -51,7 +51,7 @@ def _facts(device: Device) -> dict[str, Any]:
 
 
 def show_ops() -> None:
-    own, screen = [find_op(name) for name in op_names() if "." in name], console()
+    own, screen = [*(find_op(name) for name in op_names() if "." in name), *installed_ops()], console()
     screen.print(table(("Op", "What it does"), ((op.name, op.help.partition("\n")[0]) for op in own)), "")
     screen.print("ONNX operators", style="bold")
     screen.print(", ".join(name for name in op_names() if "." not in name), width=min(screen.width, 120))
@@ -74,6 +74,7 @@ def show_examples() -> None:
         say(name, "bold", screen)
         say(f"  {graph.description}", on=screen)
         for declared in graph.inputs.values():
-            say(f"  {declared.name}={declared.default}  {declared.help}".rstrip(), on=screen)
+            value = declared.type.upper() if declared.default is None else declared.default
+            say(f"  {declared.name}={value}  {declared.help}".rstrip(), on=screen)
         say(f"  File: {path}\n", on=screen)
     say("run-workflow NAME runs one.", on=screen)

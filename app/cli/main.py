@@ -18,6 +18,7 @@ Device = Annotated[
 ]
 Precision = Annotated[str | None, typer.Option(metavar="P", help="float32, or float16 to store float32 data as half.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result on stdout as JSON.")]
+AllowCode = Annotated[bool, typer.Option("--allow-code", help="Run the kernels and plugins that the file names.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show a traceback with an error.")]
 
 
@@ -51,7 +52,13 @@ def run(
         Path | None, typer.Option(metavar="TRACE.json", help="Print each node's time, and write a trace for Perfetto.")
     ] = None,
     as_json: Json = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Skip the items whose results are up to date.")] = False,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first item that fails.")] = False,
+    allow_code: AllowCode = False,
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Spread the items over a Dask cluster; local starts one on this machine."),
+    ] = None,
     debug: Debug = False,
 ) -> None:
     """Run a workflow or a model, and write its results."""
@@ -68,19 +75,27 @@ def run(
             mode=mode,
             profile=profile,
             as_json=as_json,
+            resume=resume,
             fail_fast=fail_fast,
+            allow_code=allow_code,
+            cluster=cluster,
         )
 
 
 @clflow.command()
 def check(
-    file: File, values: Values = None, device: Device = None, precision: Precision = None, debug: Debug = False
+    file: File,
+    values: Values = None,
+    device: Device = None,
+    precision: Precision = None,
+    allow_code: AllowCode = False,
+    debug: Debug = False,
 ) -> None:
     """Find a workflow's errors and show each node's shapes, without running it."""
     with reporting(debug):
         from clflow.app.cli import checking
 
-        checking.check(file, values or [], device, precision)
+        checking.check(file, values or [], device, precision, allow_code)
 
 
 @clflow.command("import", no_args_is_help=True)
@@ -118,6 +133,7 @@ def compare(
     isolate: Annotated[
         bool, typer.Option("--isolate", help="Give each node the reference's values, so that errors do not add up.")
     ] = False,
+    allow_code: AllowCode = False,
     as_json: Json = False,
     debug: Debug = False,
 ) -> None:
@@ -133,6 +149,7 @@ def compare(
             precision=precision,
             tolerance=tolerance,
             isolate=isolate,
+            allow_code=allow_code,
             as_json=as_json,
         )
 

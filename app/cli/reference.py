@@ -4,7 +4,8 @@ import typing
 from collections.abc import Iterator
 from typing import Literal
 
-from clflow.ops.ports import Body, Image, Model, Op, Port, TensorSequence
+from clflow.ops.ports import Body, Entries, Image, Model, Op, Port, Table, TensorSequence
+from clflow.ops.primitives.types import TEXT
 from clflow.ops.registry import DEFAULT_OPSET, find_op, op_names
 
 _KINDS = {"Lazy": "tensor", "str": "text", "Path": "path to read", "Destination": "path to write", "ndarray": "tensor"}
@@ -14,12 +15,17 @@ _SPECIAL = {Image: "image", Model: "ONNX file", Body: "subflow"}
 def accepts(port: Port) -> str:
     kind = port.annotation
     if typing.get_origin(kind) is Literal:
-        return ", ".join(typing.get_args(kind))
+        return ", ".join(map(str, typing.get_args(kind)))
     listed = typing.get_origin(kind) is list
     kind = typing.get_args(kind)[0] if listed else kind
-    name = _SPECIAL.get(kind) or _KINDS.get(kind.__name__, kind.__name__.lower())
+    name = (
+        "names and values"
+        if kind == Entries
+        else _SPECIAL.get(kind) or _KINDS.get(kind.__name__, kind.__name__.lower())
+    )
     if TensorSequence in port.containers:
         name = "tensor or sequence" if port.dtypes else "sequence"
+    name = "text" if port.dtypes == (TEXT,) else "table or tensor" if Table in port.containers else name
     if port.limits:
         low, high = port.limits.low, port.limits.high
         name += f" from {low:,}" if high is None else f", {low:,} to {high:,}"

@@ -1,28 +1,36 @@
 """The run command: progress, the profile and the summary."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import typer
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, ProgressColumn, Task, TimeRemainingColumn
+from rich.text import Text
 
 from clflow.app.cli.arguments import assignments
-from clflow.app.cli.terminal import FAILED, console, counted, print_json, say, table
+from clflow.app.cli.terminal import FAILED, REJECTED, console, counted, print_json, say, table
 from clflow.dataflow import Executable, Workflow
 from clflow.dataflow.errors import Problem, WorkflowError
-from clflow.dataflow.runtime.job import Job
+from clflow.dataflow.runtime.cluster import Cluster
+from clflow.dataflow.runtime.job import Job, Result
+from clflow.dataflow.workflow.loading import load_graph
 
 _MOST_FILES_LISTED = 10
 
 
 @dataclass
 class Summary:
+    """`skipped` counts the other files of a folder, and the `resumed` items, which an earlier run had finished."""
+
     done: int = 0
     failed: list[dict[str, str | None]] = field(default_factory=list)
+    rejected: list[dict[str, str | None]] = field(default_factory=list)
     skipped: int = 0
+    resumed: int = 0
     devices: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     seconds: float = 0
@@ -39,43 +47,73 @@ def run(
     mode: str | None,
     profile: Path | None,
     as_json: bool,
+    resume: bool,
     fail_fast: bool,
+    allow_code: bool,
+    cluster: str | None,
 ) -> None:
     started = time.perf_counter()
     more = [word for word in words if save and "=" not in word]  # as in --save first second
     inputs, save = assignments([word for word in words if word not in more]), [*save, *more]
     if profile and profile.suffix.lower() != ".json":
         raise WorkflowError([Problem(f'--profile names the trace to write, which ends in .json, not "{profile}"')])
-    workflow = Workflow.load(file)
-    executable = workflow.compile(device, precision=precision, mode=mode, keep=save, profile=profile is not None)
+    if profile and cluster:
+        raise WorkflowError([Problem("--profile times this machine's devices, so it cannot go with --cluster")])
+    workflow = Workflow(load_graph(file, allow_code))
+    choices: dict[str, Any] = {"device": device, "precision": precision, "mode": mode, "keep": save}
+    choices["allow_code"] = allow_code
+    executable = workflow.compile(**choices, profile=profile is not None)
+    spread = Cluster(cluster, executable._engine, inputs, choices) if cluster else None
     if not workflow._graph.with_role("sink"):
         save = [*workflow.outputs, *save]
-    summary = _follow(executable._job(inputs, out, list(dict.fromkeys(save))), fail_fast)
-    used = dict.fromkeys(used for used, _ in executable._engine.resources.streams)
-    summary.devices = [f"{each} {each.full_name}" for each in used]
-    summary.seconds = round(time.perf_counter() - started, 3)
+    job = Job(executable._engine, {}, inputs, out, list(dict.fromkeys(save)), "resume" if resume else "new")
+    with closing(job.results(spread, fail_fast=fail_fast)) as results:
+        summary = _follow(job, results)
+    summary.files += map(str, job.collected)
+    summary.devices, summary.seconds = sorted(job.devices), round(time.perf_counter() - started, 3)
     if profile:
         executable.write_trace(profile)
         summary.files.append(str(profile))
         _show_profile(executable)
     print_json(asdict(summary)) if as_json else _show_summary(summary, out)
-    if summary.failed:
-        raise typer.Exit(FAILED)
+    if summary.failed or summary.rejected:
+        raise typer.Exit(FAILED if summary.failed else REJECTED)
 
 
-def _follow(job: Job, fail_fast: bool) -> Summary:
-    summary, terminal, total = Summary(skipped=job.items.skipped), console(stderr=True), len(job.items.labels)
-    columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    progress = Progress(*columns, console=terminal, transient=True, disable=total == 1 or not terminal.is_terminal)
-    with progress, closing(job.results(fail_fast=fail_fast)) as results:
-        for result in progress.track(results, total):
-            summary.files += map(str, result.files)
-            if result.error is None:
-                summary.done += 1
-            else:
-                summary.failed.append({"item": result.name, "node": result.error.node, "error": result.error.message})
-                say(f"{result.name} failed: {result.error}", "red", terminal)
-    summary.files += map(str, job.collected)
+class _Rate(ProgressColumn):
+    def render(self, task: Task) -> Text:
+        return Text(f"{task.speed:.1f} items/s" if task.speed else "")
+
+
+def _follow(job: Job, results: Iterator[Result]) -> Summary:
+    items, terminal = job.stages.items, console(stderr=True)
+    summary, columns = (
+        Summary(skipped=items.skipped),
+        (BarColumn(), MofNCompleteColumn(), _Rate(), TimeRemainingColumn()),
+    )
+    hidden = not job.stages.several or not terminal.is_terminal
+    with Progress(*columns, console=terminal, transient=True, disable=hidden) as progress:
+        bar = progress.add_task("", total=len(items.labels), completed=len(job.holding))
+        try:
+            for result in results:
+                if result.error:
+                    summary.failed.append(
+                        {"item": result.name, "node": result.error.node, "error": result.error.message}
+                    )
+                    say(f"{result.name} failed: {result.error}", "red", terminal)
+                for each in result.rejections:
+                    summary.rejected.append({"item": result.name, "node": each.node, "message": each.message})
+                    say(f"{result.name} rejected: {each.node}: {each.message}", "yellow", terminal)
+                if result._resumed and not result.error:
+                    summary.resumed, summary.skipped = summary.resumed + 1, summary.skipped + 1
+                else:
+                    summary.done += not result.error
+                    summary.files += map(str, result.files)
+                    progress.advance(bar)
+        except KeyboardInterrupt:
+            if finished := summary.done + summary.resumed:
+                say(f"{finished:,} of {counted(len(items.labels), 'item')} are done; --resume goes on.", on=terminal)
+            raise
     return summary
 
 
@@ -95,7 +133,10 @@ def _show_profile(executable: Executable) -> None:
 def _show_summary(summary: Summary, out: Path) -> None:
     counts = [f"{counted(summary.done, 'item')} done"]
     counts += [f"{len(summary.failed):,} failed"] if summary.failed else []
-    counts += [f"{counted(summary.skipped, 'other file')} skipped"] if summary.skipped else []
+    rejected, others = len({each["item"] for each in summary.rejected}), summary.skipped - summary.resumed
+    counts += [f"{summary.resumed:,} done before"] if summary.resumed else []
+    counts += [f"{rejected:,} rejected"] if rejected else []
+    counts += [f"{counted(others, 'other file')} skipped"] if others else []
     devices = f" on {' and '.join(summary.devices)}" if summary.devices else ""
     say(f"{', '.join(counts)} in {summary.seconds:.1f} s{devices}", "bold")
     if len(summary.files) > _MOST_FILES_LISTED:

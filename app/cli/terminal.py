@@ -14,7 +14,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-FAILED, WRONG, INTERRUPTED = 1, 2, 130
+FAILED, WRONG, REJECTED, INTERRUPTED = 1, 2, 3, 130
 
 _UNWRAPPED = 10_000
 

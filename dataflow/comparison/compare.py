@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,11 @@ from clflow.dataflow.comparison.ways import OnnxRuntimeWay, OwnWay
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.errors import Problem, WorkflowError
 from clflow.dataflow.runtime.engine import Engine
-from clflow.dataflow.runtime.job import Job
 from clflow.dataflow.runtime.preview import stand_in
+from clflow.dataflow.runtime.stages import Stages
 from clflow.dataflow.workflow.graph import PRECISIONS, Graph
-from clflow.ops.errors import describe_shape
+from clflow.devices.discovery import list_devices, matching_devices
+from clflow.ops.errors import describe_shape, suggest
 from clflow.ops.onnx.random import RANDOM_OPS
 from clflow.ops.primitives.types import computing
 
@@ -67,9 +67,13 @@ def reference_way(
             optimize = False
         elif word in PRECISIONS:
             precision = word
-        else:
+        elif matching_devices(word):
             device = word
-    other = OwnWay(own.graph, Settings.chosen(own.graph, device, precision, optimize=optimize))
+        else:
+            ways = ["onnxruntime", "unoptimized", *PRECISIONS, *map(str, list_devices())]
+            raise WorkflowError([Problem(f'"{word}" is no way to run{suggest(word, ways)}', node="--against")])
+    allowed = own.settings.allow_code
+    other = OwnWay(own.graph, Settings.chosen(own.graph, device, precision, optimize=optimize, allow_code=allowed))
     if str(other) == str(own):
         raise WorkflowError([Problem(f"both ways are {own}, so there is nothing to compare", node="--against")])
     return other
@@ -84,12 +88,12 @@ def compare(
     isolate: bool = False,
 ) -> Comparison:
     """With `isolate`, each node reads the reference's results, so an error is its own; whole runs are left out."""
-    job = Job(Engine(way.graph, way.settings), {}, _with_random(way.graph, inputs), Path("out"), writes=False)
+    job = Stages(Engine(way.graph, way.settings), {}, _with_random(way.graph, inputs), writes=False)
     if len(job.items.labels) > 1:
         warnings.warn(
             f"comparing {job.items.labels[0].name}, the first of {len(job.items.labels):,} items", stacklevel=1
         )
-    values = job.values | job.items.read(0).values
+    values = job.values | job.items.read(job.items.labels[0]).values
     whole = {} if isolate else way.outputs(values)  # first, so that a misfit is reported in our own words
     expected, expected_ops = reference.inner(values)
     # Another runtime draws other numbers. Its draws are taken over, so that the nodes that follow can be compared.

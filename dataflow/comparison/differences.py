@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clflow.ops.errors import describe_shape
-from clflow.ops.primitives.types import TEXT, dtype_name
+from clflow.ops.primitives.types import TEXT, dtype_name, limits
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,8 @@ class Difference:
     """`error` is the L2 norm of the difference over the reference's, and `largest` the largest single difference.
 
     Both are infinite where the two cannot be subtracted, and `remark` says why. NaN and infinity in the same places
-    count as equal.
+    count as equal, and a type's extremes, which mask attention scores, are left out. int64 holds indices, so it must
+    be equal.
     """
 
     error: float = 0
@@ -27,9 +28,13 @@ class Difference:
 
 
 def difference(value: Any, reference: Any) -> Difference:
-    """Of arrays, lists of them for sequences, or None for empty optionals."""
+    """Of arrays, lists of them for sequences, dicts for tables, or None for empty optionals."""
+    if all(isinstance(each, np.ndarray) and not each.size for each in (value, reference)):
+        return Difference()
     if _form(value) != _form(reference):
         return Difference(math.inf, math.inf, f"{_form(value)} against {_form(reference)}")
+    if isinstance(value, dict):
+        return difference(list(value.values()), list(reference.values()))
     if isinstance(value, list):
         parts = [Difference(), *map(difference, value, reference)]
         worst = max(parts, key=lambda part: part.error)
@@ -37,7 +42,10 @@ def difference(value: Any, reference: Any) -> Difference:
         return Difference(worst.error, max(part.largest for part in parts), worst.remark, *nans)
     if value is None or value.dtype == TEXT:
         return Difference() if np.array_equal(value, reference) else Difference(math.inf, math.inf, "the text differs")
-    return _of_numbers(value.astype(np.float64).ravel(), reference.astype(np.float64).ravel())
+    if value.dtype == np.int64 and (count := np.count_nonzero(value != reference)):
+        return Difference(math.inf, math.inf, f"{count:,} of {value.size:,} differ")
+    masks = (value == reference) & (np.abs(value.astype(np.float64)) >= limits(value.dtype)[1]) & (value.itemsize > 1)
+    return _of_numbers(value[~masks].astype(np.float64), reference[~masks].astype(np.float64))
 
 
 def _of_numbers(value: NDArray[Any], reference: NDArray[Any]) -> Difference:
@@ -56,4 +64,6 @@ def _of_numbers(value: NDArray[Any], reference: NDArray[Any]) -> Difference:
 def _form(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"{dtype_name(value.dtype)} {describe_shape(value.shape)}"
+    if isinstance(value, dict):
+        return f"a table of {', '.join(value)}"
     return "an empty optional" if value is None else f"a sequence of {len(value)}"

@@ -6,23 +6,18 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import onnx
 
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.compiler.traced import Strings, replaced
+from clflow.dataflow.compiler.traced import replaced
 from clflow.dataflow.errors import Problem, RunError, WorkflowError
 from clflow.dataflow.runtime.engine import Engine
-from clflow.dataflow.runtime.feeds import Feed, feeds_of
+from clflow.dataflow.runtime.feeds import feeds_of, on_host
 from clflow.dataflow.workflow.graph import Graph, Reference
-from clflow.devices import Tensor
-from clflow.ops.ports import Empty, TensorSequence
+from clflow.ops.ports import Empty, Table, TensorSequence
+from clflow.ops.table.rows import kept_rows
 
 Inner = dict[tuple[str, str], Any]  # each node's results, by node and port
-
-
-def _on_host(value: Any) -> Any:
-    return replaced(value, Tensor | Strings, lambda tensor: tensor.numpy())
 
 
 @dataclass(frozen=True)
@@ -43,14 +38,15 @@ class OwnWay:
         """Of an ordinary run, with what its write nodes would write."""
         with closing(Engine(self.graph, self.settings)) as engine:
             computed = engine.compute(values)
-            found: dict[str, Any] = _on_host({w.origin.name: w.tensor for w in computed.writes} | computed.outputs)
+            written = {origin.name: on_host(sink.value) for origin, sink in computed.sinks}
+            found: dict[str, Any] = replaced(written, Table, kept_rows) | on_host(computed.outputs)
             return found
 
     def inner(self, values: Mapping[str, Any], substitutes: Inner | None = None) -> tuple[Inner, dict[str, str]]:
         """Every node's results, and each node's op. With `substitutes`, nodes read those instead of each other's."""
         fed = {key: feeds_of(_as_input(value)) for key, value in (substitutes or {}).items()}
         with closing(Engine(self.graph, replace(self.settings, expose=True))) as engine:
-            found = _on_host(engine.compute(values, fed).exposed)
+            found = on_host(engine.compute(values, fed).exposed)
             return found, {origin.name: origin.op for origin in engine.last_trace.nodes}
 
 
@@ -94,7 +90,7 @@ class OnnxRuntimeWay:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.fspath(file.parent))
         if exposed:
             options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        arrays = replaced(dict(values), Feed | Strings, lambda x: np.asarray(x.value if isinstance(x, Feed) else x))
+        arrays = on_host(dict(values))
         inputs = {name: list(x) if isinstance(x, tuple) else x for name, x in arrays.items() if x is not Empty.EMPTY}
         try:
             session = runtime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])

@@ -7,7 +7,7 @@ from clflow.dataflow.workflow.graph import Graph, Input
 from clflow.dataflow.workflow.inputs import host_input, require_fit
 from clflow.ops.binding import as_tensor
 from clflow.ops.errors import OpError, suggest
-from clflow.ops.ports import Arguments, Empty, TensorSequence
+from clflow.ops.ports import Arguments, Empty, Table, TensorSequence
 from clflow.ops.primitives.evaluate import value
 from clflow.ops.primitives.lazy import Lazy
 
@@ -46,6 +46,10 @@ def _argument(declared: Input, given: Any) -> Any:
     if declared.type == "bundle":
         if not isinstance(given, Mapping):
             raise OpError(f"expected a bundle, not {given}")
+        return given
+    if declared.type == "table":
+        if not isinstance(given, Table):
+            raise OpError(f"expected a table, not {given}")
         return given
     if declared.type == "sequence":
         if not isinstance(given, list | TensorSequence):

@@ -7,10 +7,13 @@ from clflow.dataflow.compiler.traced import Outputs
 from clflow.dataflow.workflow.graph import Graph, Reference, references
 from clflow.dataflow.workflow.wiring import output_position
 from clflow.ops.errors import OpError, suggest
+from clflow.ops.ports import Table
 from clflow.ops.primitives.lazy import Lazy
+from clflow.ops.primitives.scope import TracersError
+from clflow.ops.table.rows import column_named, compacted
 
 
-class UnknownError(Exception):
+class UnknownError(TracersError):
     """A value is needed that follows from a failed node or, when only checking, from data."""
 
 
@@ -23,7 +26,7 @@ class Frame:
         wanted = {name: self._named(name.removeprefix(prefix)) for name in keep if name.startswith(prefix)}
         self.kept = {name: value for name, value in wanted.items() if value is not None}
         self._last_use = {need: node.name for node in graph.nodes for need in (node.name, *node.needs)}
-        for reference in references([dict(graph.outputs), self.kept]):
+        for reference in references([dict(graph.outputs), self.kept, [node.carried for node in graph.nodes]]):
             self._last_use.pop(reference.name, None)
 
     def _named(self, name: str) -> Any:
@@ -58,12 +61,31 @@ class Frame:
         if value.name not in self.values:
             raise UnknownError
         found = self.values[value.name]
-        if isinstance(found, Outputs):
-            first = next(iter(found.values()), None)
-            if not isinstance(first, Mapping) or value.port is None:
-                return list(found.values())[output_position(value, tuple(found))]
-            found = first
-        return found if value.port is None else _part(found, value)
+        if not isinstance(found, Outputs):
+            return self._inside(self.values, value.name, value.name, value.port)
+        # $node.area and $node.table.area both mean a part of its first output, unless it has an output "area".
+        ports, (port, _, part) = list(found), (value.port or "").partition(".")
+        first = found[ports[0]] if ports else None
+        parts = first.columns if isinstance(first, Table) else first if isinstance(first, Mapping) else None
+        if part and isinstance(found.get(port), Table):
+            return self._inside(found, port, value.name, part)
+        named = value.port in ports[1:] or (value.port not in (parts or ()) and port.lower() in ("0", *ports))
+        if (
+            parts is None
+            or value.port is None
+            or (named and not part)
+            or (port.isdecimal() and isinstance(first, Table))
+        ):
+            return found[ports[output_position(value, tuple(ports))]]
+        return self._inside(found, ports[0], value.name, value.port)
+
+    def _inside(self, holder: dict[str, Any], key: str, name: str, part: str | None) -> Any:
+        whole = holder[key]
+        if part is None or not isinstance(whole, Table):
+            return whole if part is None else _part(whole, Reference(name, part))
+        column = column_named(whole, part)
+        holder[key] = compacted(whole)  # once, for all its columns
+        return holder[key].columns[column]
 
 
 def _part(bundle: Mapping[str, Lazy], reference: Reference) -> Lazy | dict[str, Lazy]:

@@ -23,8 +23,8 @@ def hoist(steps: Sequence[Step], outputs: Sequence[Storage]) -> tuple[list[Step]
         for read in step.reads:
             if read.array is not None and read.recipe is None:
                 read.recipe = _identity(read.array)
-        if any(read in varying or (read.slot is not None and read.recipe is None) for read in step.reads):
-            varying.add(step.target)
+        if step.others or any(x in varying or (x.slot is not None and x.recipe is None) for x in step.reads):
+            varying.update(step.targets)
     # A graph with no varying input at all is the user's whole job: it is replayed, so that it can be profiled.
     once = {read for step in steps if step.target in varying for read in step.reads} - varying - set(outputs)
     for step in reversed(steps):

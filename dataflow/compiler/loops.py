@@ -3,9 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from clflow.dataflow.compiler.frame import UnknownError
-from clflow.dataflow.compiler.traced import Slot, Strings, lazy, replaced
+from clflow.dataflow.compiler.traced import Slot, lazy, stand_ins_for
 from clflow.ops.errors import OpError
+from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import evaluate, number
 from clflow.ops.primitives.indexing import stack
 from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, full
@@ -32,12 +35,19 @@ def unrolled(loop: Loop, step: Callable[[int, Sequence[Any]], Turn]) -> Turn:
     turns = [step(0, loop.state)]
     while len(turns) != loop.most_turns and (turns[-1].again is None or number(turns[-1].again)):
         turns.append(step(len(turns), turns[-1].state))
-    return Turn(turns[-1].state, [stack(rows, 0) for rows in zip(*(turn.rows for turn in turns), strict=True)])
+    return Turn(turns[-1].state, [_stacked(rows) for rows in zip(*(turn.rows for turn in turns), strict=True)])
+
+
+def _stacked(rows: Sequence[Lazy]) -> Lazy:
+    if rows[0].dtype != TEXT:
+        return stack(rows, 0)
+    stacked: Lazy = scope.tracer().on_host(np.stack, [list(rows)], stack(rows, 0))
+    return stacked
 
 
 def stand_ins(loop: Loop) -> tuple[Slot, Sequence[Any]]:
     """A turn's number and state, for a trace that is never run."""
-    return Slot(-1, INT64, ()), _slots(loop.state)
+    return Slot(-1, INT64, ()), stand_ins_for(loop.state)
 
 
 def never_run(loop: Loop, sample: Turn | None) -> Turn:
@@ -48,13 +58,9 @@ def never_run(loop: Loop, sample: Turn | None) -> Turn:
 
 def foreseen(loop: Loop, sample: Turn | None) -> Turn:
     """Stand-ins for its results, if one turn tells their shapes."""
-    if sample is None or list(_slots(sample.state)) != list(_slots(loop.state)):
+    if sample is None or list(stand_ins_for(sample.state)) != list(stand_ins_for(loop.state)):
         raise UnknownError
-    if sample.rows and not (sample.again is None and loop.most_turns and all(row.dtype != TEXT for row in sample.rows)):
+    if sample.rows and not (sample.again is None and loop.most_turns):
         raise UnknownError
     rows = [Slot(-1, row.dtype, (loop.most_turns or 0, *row.shape)) for row in sample.rows]
-    return Turn(lazy(_slots(sample.state)), lazy(rows))
-
-
-def _slots(state: Sequence[Any]) -> Any:
-    return replaced(state, Lazy, lambda x: Strings.of(evaluate(x)) if x.dtype == TEXT else Slot(-1, x.dtype, x.shape))
+    return Turn(lazy(stand_ins_for(sample.state)), lazy(rows))

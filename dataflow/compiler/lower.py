@@ -1,5 +1,6 @@
 """Turn fused groups into steps: give stored tensors memory and strides, write kernels, and add transfers."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -35,6 +36,7 @@ from clflow.ops.primitives.kinds import (
     Index,
     Input,
     Map,
+    Other,
     Raw,
     Reduce,
     Reshape,
@@ -86,6 +88,7 @@ class _Lowering:
     def __init__(self, order: Sequence[Lazy], outputs: Sequence[Lazy], fusion: Fusion, settings: Settings):
         self.result, self.fusion, self._settings = Lowered(), fusion, settings
         self._replicas: dict[tuple[Lazy, Device], Storage] = {}
+        self._others: dict[Lazy, list[Storage]] = {}
         self._whole = {part: tensor for tensor in order if tensor.primitive == Scatter() for part in tensor.sources}
         raws = [tensor for tensor in order if isinstance(tensor.primitive, Raw)]
         self._exact = {*outputs, *raws, *(source.unreshaped for raw in raws for source in raw.sources)}
@@ -105,6 +108,9 @@ class _Lowering:
             layouts[tensor] = Layout(layouts[tensor.unreshaped].base, affine.dense_strides(tensor.shape))
         elif tensor in self.fusion.stored and isinstance(tensor.primitive, Raw):
             self._add_raw(tensor, tensor.primitive)
+        elif tensor in self.fusion.stored and isinstance(tensor.primitive, Other):
+            self.result.homes[tensor] = self._others[tensor.sources[0]][tensor.primitive.place]
+            layouts[tensor] = Layout(tensor, affine.dense_strides(tensor.shape))
 
     def storage(self, base: Lazy, device: Device) -> Storage:
         """A stored tensor's memory on `device`, which it is copied to if it was computed on another."""
@@ -138,10 +144,17 @@ class _Lowering:
         _require_precision([tensor], device)
         reads = [self.storage(self.result.layouts[source.unreshaped].base, device) for source in tensor.sources]
         self._allocate(tensor, None)
-        source = Source(raw.text, prelude(family_for(device, self._settings.family).name), tensor.origin.name)
-        target = self.result.homes[tensor]
-        kernel = Kernel(source, [target, *reads, *raw.scalars], raw.global_size, raw.local_size)
-        self.result.steps.append(Step(target, reads, {tensor.origin: raw.flops}, kernel))
+        target, start = self.result.homes[tensor], prelude(family_for(device, self._settings.family).name)
+        others = self._others[tensor] = [
+            Storage(dtype, math.prod(shape), device, tensor.origin) for dtype, shape in raw.others
+        ]
+        buffers = [target, *others, *reads]
+        for each in raw.launches:
+            source = Source(each.text, "" if each.entry else start, tensor.origin.name, each.entry)
+            arguments = [buffers[place] if isinstance(place, int) else place for place in each.arguments]
+            kernel = Kernel(source, list(arguments), each.global_size, each.local_size)
+            work = {tensor.origin: raw.flops if each is raw.launches[-1] else 0}
+            self.result.steps.append(Step(target, reads, work, kernel, others=others))
 
     def _add_group(self, group: Group) -> None:
         root, builder = group.root, _Expressions(self, group)

@@ -8,6 +8,7 @@ from clflow.dataflow.compiler.lower import Layout, flops
 from clflow.dataflow.compiler.plan import Plan
 from clflow.dataflow.compiler.steps import Step
 from clflow.dataflow.compiler.traced import Outputs, Traced, tensors_in
+from clflow.ops.ports import Table
 from clflow.ops.primitives.graph import ancestry
 from clflow.ops.primitives.lazy import DType, Lazy
 from clflow.ops.primitives.scope import Origin
@@ -17,10 +18,13 @@ from clflow.ops.registry import find_op
 
 @dataclass(frozen=True)
 class OutputReport:
-    """`layout` lists the axes from outermost to innermost in memory; None if the value is never stored."""
+    """`layout` lists the axes from outermost to innermost in memory; None if the value is never stored.
+
+    A table's count of rows is None where it was never read.
+    """
 
     dtype: DType
-    shape: tuple[int, ...]
+    shape: tuple[int | None, ...]
     layout: tuple[int, ...] | None
 
 
@@ -82,6 +86,11 @@ def report(traced: Traced, plans: Mapping[Plan, int], seconds: Mapping[Step, flo
         name, named, op = origin.name, _tensors(results), find_op(origin.op)
         host = op.role != "device" or op.host or any(each.dtype == TEXT for each in named.values())
         outputs = {port: _output(each, layouts.get(each.serial)) for port, each in named.items()}
+        for port, table in (results or {}).items():
+            if isinstance(table, Table):
+                for column, x in table.columns.items():
+                    shape = x.shape if table.kept is None else (None, *x.shape[1:])
+                    outputs[f"{port}.{column}"] = OutputReport(x.dtype, shape, tuple(range(x.rank)))
         folded = named and name not in kernels and all(each.known for each in named.values()) and not workspace[name]
         return NodeReport(
             name,

@@ -46,7 +46,8 @@ def _assign_lanes(steps: Sequence[Step], most: int) -> list[Lane]:
         open_lanes = [lanes[each] for each in producers if lanes[each][0] is device and tail[lanes[each]] == each]
         own = [(device, number) for number in range(most)]
         lanes.append(open_lanes[0] if open_lanes else min(own, key=lambda lane: tail.get(lane, -1)))
-        writer[step.target] = tail[lanes[-1]] = place
+        tail[lanes[-1]] = place
+        writer |= dict.fromkeys(step.targets, place)
     return lanes
 
 
@@ -58,9 +59,9 @@ def _place(
     # Idle buffers stay with the lane that freed them: taking another's would make one branch wait for the other.
     idle: dict[Lane, list[Scratch]] = defaultdict(list)
     for place, step in enumerate(steps):
-        target, spare = step.target, idle[lanes[place]]
+        spare = idle[lanes[place]]
         dying = [read for read in dict.fromkeys(step.reads) if reuse and read in scratch and last_read[read] == place]
-        if target not in scratch and target not in outputs:
+        for target in (each for each in step.targets if each not in scratch and each not in outputs):
             if overwritten := next((each for each in step.overwritable if each in dying), None):
                 dying.remove(overwritten)
                 scratch[target] = scratch[overwritten]
@@ -73,7 +74,7 @@ def _place(
                 scratch[target] = Scratch(target.device)
             scratch[target].nbytes = max(scratch[target].nbytes, target.nbytes)
         for read in dying:
-            idle[lanes[place] if read.device is target.device else (read.device, 0)].append(scratch[read])
+            idle[lanes[place] if read.device is step.target.device else (read.device, 0)].append(scratch[read])
     return scratch
 
 
@@ -84,9 +85,10 @@ def _derive_waits(steps: Sequence[Step], lanes: Sequence[Lane], scratch: dict[St
     awaited: dict[tuple[Lane, Lane], int] = {}
     waits = []
     for place, step in enumerate(steps):
-        lane, target = lanes[place], scratch.get(step.target, step.target)
+        lane, targets = lanes[place], [scratch.get(target, target) for target in step.targets]
         reads = [scratch.get(read, read) for read in step.reads]
-        hazards = {writer[buffer] for buffer in (*reads, target) if buffer in writer} | set(readers[target])
+        hazards = {writer[buffer] for buffer in (*reads, *targets) if buffer in writer}
+        hazards.update(*(readers[target] for target in targets))
         latest = {lanes[each]: each for each in sorted(hazards) if lanes[each] != lane}  # streams run in order
         # A copy reads on its source's device, where what this lane has already waited for does not count.
         needed = [each for other, each in latest.items() if not step.kernel or each > awaited.get((lane, other), -1)]
@@ -95,5 +97,6 @@ def _derive_waits(steps: Sequence[Step], lanes: Sequence[Lane], scratch: dict[St
         waits.append(needed)
         for buffer in reads:
             readers[buffer].append(place)
-        writer[target], readers[target] = place, []
+        for target in targets:
+            writer[target], readers[target] = place, []
     return waits

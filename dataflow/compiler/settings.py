@@ -1,6 +1,6 @@
 """How a workflow is to be compiled and run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,6 +27,11 @@ class Settings:
     profile: bool
     family: str | None
     expose: bool = False  # keep every node's results
+    allow_code: bool = False
+    favourite: Device | None = None  # chosen wherever a choice allows it, as a cluster worker's own device is
+
+    def device_for(self, choice: DeviceChoice) -> Device:
+        return select_device(choice, self.favourite)
 
     @classmethod
     def chosen(
@@ -41,12 +46,14 @@ class Settings:
         *,
         without: Iterable[str] = (),
         family: str | None = None,
+        allow_code: bool = False,
+        favourite: Device | None = None,
     ) -> Self:
         """Check the caller's choices, and that every device that the file names is there."""
         problems = Problems()
         with problems.at("" if device else graph.file, node="device"):
-            default = select_device(device or graph.device or "auto")
-        for inner in () if device else _with_bodies(graph, set()):
+            default = select_device(device or graph.device or "auto", favourite)
+        for inner in () if device else graph.with_bodies():
             for node in inner.nodes:
                 with problems.at(inner.file, node.line, node.name):
                     if node.device:
@@ -58,13 +65,5 @@ class Settings:
         problems.refuse()
         passes = frozenset(PASSES if optimize else ()) - {choose(name, PASSES) for name in without}
         kept = (keep,) if isinstance(keep, str) else tuple(keep)
-        return cls(default, bool(device), exactness, bool(precision), str(mode), passes, kept, bool(profile), family)
-
-
-def _with_bodies(graph: Graph, seen: set[Graph]) -> Iterator[Graph]:
-    seen.add(graph)
-    yield graph
-    for node in graph.nodes:
-        for value in node.ports.values():
-            if isinstance(value, Graph) and value not in seen:
-                yield from _with_bodies(value, seen)
+        choices = (default, bool(device), exactness, bool(precision), str(mode), passes, kept, bool(profile), family)
+        return cls(*choices, allow_code=allow_code, favourite=favourite)

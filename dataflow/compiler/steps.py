@@ -43,6 +43,11 @@ class Step:
     nodes: dict[Origin, int]
     kernel: Kernel | None = None
     overwritable: list[Storage] = field(default_factory=list)
+    others: list[Storage] = field(default_factory=list)  # what a hand-written kernel writes besides
+
+    @property
+    def targets(self) -> list[Storage]:
+        return [self.target, *self.others]
 
     @property
     def origin(self) -> Origin:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,24 +11,34 @@ from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
 from clflow.dataflow.compiler import loops
 from clflow.dataflow.compiler.arguments import body_inputs, require_declared
 from clflow.dataflow.compiler.frame import Frame, UnknownError
+from clflow.dataflow.compiler.requests import Requests
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.compiler.traced import Boundary, Outputs, Repetition, Slot, Traced, lazy, replaced, tensors_in
-from clflow.dataflow.errors import Problem, Problems, WorkflowError, describe
-from clflow.dataflow.workflow.graph import MOST_NESTING, MOST_NODES, Graph, Node
+from clflow.dataflow.compiler.traced import (
+    Boundary,
+    Outputs,
+    Repetition,
+    Slot,
+    Traced,
+    lazy,
+    replaced,
+    tensors_in,
+)
+from clflow.dataflow.errors import Problem, WorkflowError, problem_of
+from clflow.dataflow.workflow.graph import MOST_NESTING, MOST_NODES, PREVIOUS, Graph, Node
 from clflow.dataflow.workflow.inputs import locate
+from clflow.dataflow.workflow.loading import Library
 from clflow.dataflow.workflow.onnx_import import import_function
-from clflow.devices.discovery import select_device
 from clflow.ops.binding import as_tensor, bind
 from clflow.ops.errors import OpError, suggest
-from clflow.ops.ports import Arguments, Body, Empty, Model, Sink, TensorSequence
+from clflow.ops.ports import Arguments, Body, Empty, Model, Sink, Table, TensorSequence
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, constant
 from clflow.ops.primitives.scope import Loop, Origin, Turn, current, tracing
+from clflow.ops.table.rows import compacted
 
 
 @dataclass(frozen=True)
@@ -35,27 +46,32 @@ class Given:
     """What a trace starts from, with Slots for tensors.
 
     `values` are the inputs and the source nodes' results. `substitutes`, by node and port, take the place of a
-    node's results for the nodes that follow.
+    node's results for the nodes that follow. `earlier` is what each flow.Previous kept of the item before.
     """
 
     values: Mapping[str, Any]
     run_number: Slot = field(default=Slot(-1, INT64, ()))
     substitutes: Mapping[tuple[str, str], Any] = field(default_factory=dict)
+    earlier: Mapping[str, Slot] = field(default_factory=dict)
 
 
-def trace(
-    graph: Graph, given: Given, settings: Settings, load: Callable[[Path], Graph], boundary: Boundary | None
-) -> Traced:
+def trace(graph: Graph, given: Given, settings: Settings, library: Library, boundary: Boundary | None) -> Traced:
     """With no `boundary`, nothing is run."""
-    tracer = _Tracer(settings, load, boundary, given.substitutes)
+    tracer = _Tracer(settings, library, boundary, given)
     traced, problems = tracer.traced, tracer.problems
     with tracing(Origin("", "", settings.device, settings.precision, str(graph.file)), tracer):
         tracer.times = [lazy(given.run_number)]
-        outputs = tracer.graph(graph, "", lazy(dict(given.values)))
-    traced.outputs = outputs | traced.outputs
+        traced.outputs = tracer.graph(graph, "", lazy(dict(given.values))) | traced.outputs
+        for results in (traced.outputs, traced.exposed):
+            for key, result in list(results.items()):
+                with suppress(UnknownError):
+                    results[key] = compacted(result) if isinstance(result, Table) else result  # type: ignore[index]
     if not problems and None not in traced.nodes.values():
         for name in settings.keep:
-            if name not in traced.outputs:
+            if name not in traced.outputs and name in tracer.in_bodies:
+                warnings.warn(f'"{name}" has no value, since its body did not run', stacklevel=1)
+                traced.outputs[name] = Empty.EMPTY
+            elif name not in traced.outputs:
                 message = f'there is no value "{name}" to keep{suggest(name, tracer.keepable)}'
                 problems.append(Problem(message, str(graph.file)))
     problems.refuse()
@@ -70,8 +86,12 @@ class _Body:
     prefix: str | None
 
     @property
-    def outputs(self) -> int:
-        return len(self.graph.outputs)
+    def inputs(self) -> Collection[str]:
+        return self.graph.inputs
+
+    @property
+    def outputs(self) -> Collection[str]:
+        return self.graph.outputs
 
     def __call__(self, args: Arguments, *own: Any) -> dict[str, Any]:
         tracer = scope.tracer()
@@ -79,40 +99,22 @@ class _Body:
         if tracer.depth > MOST_NESTING:
             raise OpError(f"bodies are nested deeper than the limit of {MOST_NESTING}; does one use itself?")
         outputs = tracer.graph(self.graph, self.prefix, body_inputs(self.graph, args, own))
-        if len(outputs) < self.outputs:
+        if len(outputs) < len(self.outputs):
             raise UnknownError
         return outputs
 
 
-class _Tracer:
-    def __init__(
-        self,
-        settings: Settings,
-        load: Callable[[Path], Graph],
-        boundary: Boundary | None,
-        substitutes: Mapping[tuple[str, str], Any],
-    ):
-        self._settings, self._load, self._boundary, self._substitutes = settings, load, boundary, substitutes
-        self.traced, self.problems = Traced(), Problems()
+class _Tracer(Requests):
+    """Walks graphs. `keepable` is all that `keep` could ask for, and `in_bodies` what it asks of bodies."""
+
+    def __init__(self, settings: Settings, library: Library, boundary: Boundary | None, given: Given):
+        super().__init__(settings, boundary)
+        self._library, self._given = library, given
         self.keepable: list[str] = []
-        self.times: list[Lazy] = []
+        self.in_bodies: list[str] = []
         self.depth = 0
-        self._frames: list[Frame] = []
 
-    # What ops may ask
-
-    def read(self, tensor: Lazy) -> NDArray[Any]:
-        answer = None if self._boundary is None or self.problems else self._boundary.read(self._live(), tensor)
-        if answer is None:
-            raise UnknownError
-        return answer
-
-    def guard(self, failed: Lazy, message: str) -> None:
-        origin = current.get().origin
-        self.traced.guards.append((Problem(message, origin.file, origin.line, origin.name), failed))
-
-    def clocks(self) -> list[Lazy]:
-        return list(self.times)
+    # What ops ask that takes another graph
 
     def expand(self, function: onnx.FunctionProto, call: onnx.NodeProto, inputs: Sequence[Any]) -> list[Any]:
         body = import_function(function, call, Path(current.get().origin.file))
@@ -120,11 +122,11 @@ class _Tracer:
 
     def repeat(self, loop: Loop) -> Turn:
         origin, traced, times, depth = current.get().origin, self.traced, self.clocks(), self.depth
-        settings, load, keepable = self._settings, self._load, self.keepable
+        settings, library, keepable, in_bodies = self._settings, self._library, self.keepable, self.in_bodies
 
         def one_turn(number: Slot, state: Sequence[Any], boundary: Boundary | None) -> Traced:
-            inner = _Tracer(settings, load, boundary, {})
-            inner.depth, inner.keepable = depth, keepable
+            inner = _Tracer(settings, library, boundary, Given({}))
+            inner.depth, inner.keepable, inner.in_bodies = depth, keepable, in_bodies
             with tracing(origin, inner), inner._reporting(lambda _: origin.line, origin.file, origin.name):
                 inner.traced.turn = inner._turn(loop, times, lazy(number), lazy(state))
             inner.problems.refuse()
@@ -159,9 +161,6 @@ class _Tracer:
         finally:
             self.times = outer
 
-    def _live(self) -> list[Lazy]:
-        return [*tensors_in([frame.values for frame in self._frames]), *self.traced.results()]
-
     # Graphs and nodes
 
     def graph(self, graph: Graph, prefix: str | None, inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -175,18 +174,22 @@ class _Tracer:
             for node in graph.nodes:
                 self._unnamed_node(node, frame) if prefix is None else self._node(node, frame)
                 frame.finish(node.name, node.needs)
+            for node in graph.nodes:
+                if node.carried:
+                    with self._reporting(node.line_of, graph.file, frame.prefix + node.name):
+                        self.traced.carried[frame.prefix + node.name] = as_tensor(frame.resolve(node.carried))
+            self.traced.outputs |= self._values(frame.kept, frame)
+            return self._values(graph.outputs, frame)
         finally:
             self._frames.pop()
             self.depth -= 1
-        self.traced.outputs |= self._values(frame.kept, frame)
-        return self._values(graph.outputs, frame)
 
     def _values(self, wanted: Mapping[str, Any], frame: Frame) -> dict[str, Any]:
         found = {}
         for name, reference in wanted.items():
             with self._reporting(lambda _: None, frame.graph.file, name):
-                value = frame.resolve(reference)
-                found[name] = value if isinstance(value, TensorSequence | Empty) else as_tensor(value)
+                given = frame.resolve(reference)
+                found[name] = given if isinstance(given, Table | TensorSequence | Empty) else as_tensor(given)
         return found
 
     @contextmanager
@@ -197,7 +200,7 @@ class _Tracer:
             pass
         except (OpError, OSError) as error:
             line = line_of(error.port if isinstance(error, OpError) else None)
-            self.problems.append(Problem(describe(error), str(file), line, name))
+            self.problems.append(problem_of(error, file, line, name))
 
     def _unnamed_node(self, node: Node, frame: Frame) -> None:
         try:
@@ -211,7 +214,7 @@ class _Tracer:
         origin = Origin(
             frame.prefix + node.name,
             node.op.name,
-            select_device(wish) if wish and not settings.device_forced else outer.device,
+            settings.device_for(wish) if wish and not settings.device_forced else outer.device,
             precision if precision and not settings.precision_forced else outer.precision,
             str(graph.file),
             node.line,
@@ -237,10 +240,13 @@ class _Tracer:
 
         passed_on = Outputs(replaced(results, Lazy, as_stored))
         for port, result in list(passed_on.items())[:count]:
+            if not isinstance(result, Lazy | Table | TensorSequence | Empty):
+                continue  # a literal
             self.traced.exposed[origin.name, port] = result
             once = len(self.times) == 1  # a loop's nodes have the values of its last turn only
-            if once and (origin.name, port) in self._substitutes and not all(x.known for x in tensors_in(result)):
-                passed_on[port] = lazy(self._substitutes[origin.name, port])
+            fixed = isinstance(result, Table) or all(x.known for x in tensors_in(result))
+            if once and (origin.name, port) in self._given.substitutes and not fixed:
+                passed_on[port] = lazy(self._given.substitutes[origin.name, port])
         return passed_on
 
     def _results(self, node: Node, frame: Frame, prefix: str | None) -> Outputs:
@@ -252,10 +258,19 @@ class _Tracer:
         if node.bypass:
             return _bypassed(node, frame)
         ports, args = frame.resolve(dict(node.ports)), frame.resolve(node.args)
+        if op.name == PREVIOUS:
+            return Outputs({op.outputs[0]: self._previous(node, ports)})
+        for port in op.ports:
+            if port.annotation is Path and ports.get(port.name) is not None:
+                ports[port.name] = self._library.noted(locate(ports[port.name], frame.graph.file))
         bodies = {
             port.name: self._body(ports[port.name], frame) for port in op.ports if port.annotation in (Body, Model)
         }
-        require_declared(args, list(bodies.values()))
+        if bodies:
+            require_declared(args, list(bodies.values()))
+        inside = [name.removeprefix(prefix) for name in self._settings.keep if prefix and name.startswith(prefix)]
+        for body in (inner for each in bodies.values() for inner in each.with_bodies() if inside):
+            self.in_bodies += [f"{prefix}{x}" for x in inside if Frame(body, "", {}, [x, x.rpartition("/")[2]]).kept]
         ports |= {name: _Body(body, prefix) for name, body in bodies.items()}
         result = op.call(bind(op, ports), args, node.outputs)
         if isinstance(result, Sink):
@@ -268,21 +283,32 @@ class _Tracer:
             raise OpError(f"{op.name} gives {len(results)} of the {node.outputs} outputs that are asked for")
         return results
 
+    def _previous(self, node: Node, ports: Mapping[str, Any]) -> Any:
+        self._require_no_loop()
+        name = current.get().origin.name
+        if node.carried and ports.get("initial") is None:
+            raise OpError('its value follows from itself, so it needs an "initial"')
+        # In a cycle, a literal stays one, and takes its dtype from the nodes that read it.
+        first = ports["initial"] if node.carried else node.op.call(bind(node.op, ports), (), None)
+        if not node.carried:
+            self.traced.carried[name] = as_tensor(ports["value"], first.dtype)
+        return lazy(self._given.earlier.get(name, first))
+
     def _body(self, given: Any, frame: Frame) -> Graph:
         with self.problems.at(frame.graph.file, current.get().origin.line, current.get().origin.name):
-            return given if isinstance(given, Graph) else self._load(locate(given, frame.graph.file))
+            return given if isinstance(given, Graph) else self._library.graph(locate(given, frame.graph.file))
         raise UnknownError
 
 
 def _named(result: Any, names: Sequence[str]) -> dict[str, Any]:
-    values = [result] if isinstance(result, Lazy | TensorSequence | Empty) else result
+    values = [result] if isinstance(result, Lazy | Table | TensorSequence | Empty) else result
     return {names[place] if place < len(names) else str(place): each for place, each in enumerate(values)}
 
 
 def _bypassed(node: Node, frame: Frame) -> Outputs:
-    """Every output is the first tensor that is wired in. A writing node has none, and so does nothing."""
-    wired = tensors_in(frame.resolve([[node.ports.get(port.name) for port in node.op.ports], node.args]))
-    first = next(wired, None)
+    """Every output is the first tensor or table that is wired in. A writing node has none, and so does nothing."""
+    wired = frame.resolve([*(node.ports.get(port.name) for port in node.op.ports), node.args])
+    first = next((x for each in wired for x in ([each] if isinstance(each, Table) else tensors_in(each))), None)
     if first is None:
         raise OpError("only a node with a tensor wired in can be bypassed")
     return Outputs(dict.fromkeys(() if node.op.role == "sink" else node.op.outputs or ["0"], first))

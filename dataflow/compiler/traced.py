@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from clflow.dataflow.errors import Problem
-from clflow.ops.ports import Sink
+from clflow.ops.ports import Sink, Table
 from clflow.ops.primitives.kinds import Input
-from clflow.ops.primitives.lazy import DType, Lazy, constant
+from clflow.ops.primitives.lazy import DType, Lazy
 from clflow.ops.primitives.scope import Origin, Turn
 from clflow.ops.primitives.types import TEXT
 
@@ -25,25 +24,6 @@ class Slot:
     dtype: DType
     shape: tuple[int, ...]
     identity: str | None = None
-
-
-@dataclass(frozen=True)
-class Strings:
-    """A tensor of text. It stays on the host, and reads as a Tensor does."""
-
-    items: tuple[str, ...]
-    shape: tuple[int, ...]
-    dtype = TEXT
-
-    @classmethod
-    def of(cls, array: NDArray[Any]) -> Strings:
-        return cls(tuple(array.ravel().tolist()), array.shape)
-
-    def numpy(self) -> NDArray[Any]:
-        return np.array(self.items, TEXT).reshape(self.shape)
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self.numpy(), dtype)
 
 
 class Outputs(dict[str, Any]):
@@ -62,14 +42,16 @@ class Traced:
     guards: list[tuple[Problem, Lazy]] = field(default_factory=list)
     nodes: dict[Origin, Outputs | None] = field(default_factory=dict)
     exposed: dict[tuple[str, str], Any] = field(default_factory=dict)  # by node and port
+    checks: list[tuple[Problem, Lazy]] = field(default_factory=list)
+    carried: dict[str, Lazy] = field(default_factory=dict)  # to the next item, by node
     turn: Turn | None = None
     looped: set[Origin] = field(default_factory=set)
 
     def results(self) -> list[Lazy]:
         """Every tensor that the run must leave on a device."""
-        written = [[sink.tensor, sink.when] for _, sink in self.sinks]
+        written = [[sink.value, sink.when] for _, sink in self.sinks]
         turn = [self.turn.state, self.turn.rows, self.turn.again] if self.turn else []
-        return list(tensors_in([self.outputs, self.exposed, written, self.guards, turn]))
+        return list(tensors_in([self.outputs, self.exposed, written, self.guards, self.checks, self.carried, turn]))
 
 
 @dataclass(frozen=True)
@@ -94,18 +76,37 @@ class Repeated:
     last: Traced = field(repr=False)
 
 
+@dataclass(frozen=True)
+class HostCall:
+    origin: Origin
+    function: Callable[..., Any]
+    inputs: Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Called:
+    """A host function's results, as Slots."""
+
+    results: Any
+    next_slot: int
+
+
 class Boundary(Protocol):
-    """Both end a segment, which leaves `live` for the next."""
+    """Each ends a segment, which leaves `live` for the next."""
 
     def read(self, live: Sequence[Lazy], asked: Lazy | None) -> NDArray[Any] | None: ...
 
     def repeat(self, live: Sequence[Lazy], repetition: Repetition) -> Repeated: ...
 
+    def call(self, live: Sequence[Lazy], call: HostCall) -> Called: ...
+
 
 def replaced(value: Any, kind: Any, replacement: Callable[[Any], Any]) -> Any:
-    """Lists, sequences and mappings rebuilt, with everything of one kind in them replaced."""
+    """Lists, sequences, mappings and tables rebuilt, with everything of one kind in them replaced."""
     if isinstance(value, kind):
         return replacement(value)
+    if isinstance(value, Table):
+        return Table(*replaced([value.columns, value.kept], kind, replacement))
     if isinstance(value, dict):
         return type(value)({key: replaced(item, kind, replacement) for key, item in value.items()})
     if isinstance(value, list | tuple):
@@ -114,21 +115,22 @@ def replaced(value: Any, kind: Any, replacement: Callable[[Any], Any]) -> Any:
 
 
 def tensors_in(value: Any) -> Iterator[Lazy]:
-    """All but those of text, which are constants on the host."""
+    """All but those of text, which stay on the host."""
     if isinstance(value, Lazy):
         if value.dtype != TEXT:
             yield value
+    elif isinstance(value, Table):
+        yield from tensors_in([value.columns, value.kept])
     elif isinstance(value, list | tuple | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from tensors_in(item)
 
 
 def lazy(value: Any) -> Any:
-    """The same with a lazy tensor for each Slot and each Strings."""
+    """The same with a lazy tensor for each Slot."""
+    return replaced(value, Slot, lambda slot: Lazy(Input(slot.number, slot.identity), [], slot.dtype, slot.shape))
 
-    def tensor(given: Slot | Strings) -> Lazy:
-        if isinstance(given, Strings):
-            return constant(given.numpy())
-        return Lazy(Input(given.number, given.identity), [], given.dtype, given.shape)
 
-    return replaced(value, Slot | Strings, tensor)
+def stand_ins_for(value: Any) -> Any:
+    """The same with a Slot that no run fills for each tensor."""
+    return replaced(value, Lazy, lambda tensor: Slot(-1, tensor.dtype, tensor.shape))

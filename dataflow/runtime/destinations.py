@@ -1,114 +1,126 @@
-"""Where results go: fill in path templates, keep results apart, and write each file whole or not at all."""
+"""Write the items' pieces: keep results apart, and let each file appear whole or not at all."""
 
-import os
-import re
 import secrets
-import string
-import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from clflow.dataflow.runtime.items import Label
-from clflow.dataflow.workflow.inputs import Typed
-from clflow.ops.errors import OpError, describe_shape, suggest
-from clflow.ops.ports import Loaded
-
-Save = Callable[[Loaded, Path], None]
-
-_FIELDS = ("stem", "name", "index")
+from clflow.dataflow.errors import failing_at
+from clflow.dataflow.runtime.stages import Outcome, Piece
+from clflow.dataflow.workflow.graph import Node
+from clflow.ops.errors import OpError
+from clflow.ops.io.paths import OWN_FILES
+from clflow.ops.ports import Collector
 
 
-def placeholders(template: str) -> set[str]:
-    """Check a path template, and return the fields in it."""
-    try:
-        fields = {(name, spec or "") for _, name, spec, _ in string.Formatter().parse(template) if name is not None}
-    except ValueError as error:
-        raise OpError(f'"{template}" has a stray brace; write {{{{ or }}}} for a real one') from error
-    for name, spec in fields:
-        if name not in _FIELDS:
-            raise OpError(f'"{{{name}}}" is not a placeholder{suggest(name, _FIELDS)}')
-        if spec and not (name == "index" and re.fullmatch("0?[0-9]d?", spec)):
-            raise OpError(f'"{{{name}:{spec}}}" is not allowed; only a width is, as in {{index:04}}')
-    if "\0" in template or not Path(template).name:
-        raise OpError(f"{template!r} is not a file name")
-    _require_inside(Path(template), template)
-    return {name for name, _ in fields}
+def draft_pattern(tag: str) -> str:
+    return f"{OWN_FILES}{tag}-*.part"
 
 
-def _require_inside(path: Path, template: str) -> None:
-    """Only whoever runs the workflow may send a result outside the output folder."""
-    leaves = path.is_absolute() or Path(os.path.normpath(path)).parts[:1] == ("..",)
-    if leaves and not isinstance(template, Typed):
-        raise OpError(f'"{path}" leaves the output folder; choose the folder with --out')
-
-
-def write_whole(path: Path, write: Callable[[Path], object]) -> None:
-    """Have `write` fill a neighbouring file, which then takes the path's place."""
+def _draft_of(path: Path, tag: str) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{secrets.token_hex(6)}{path.suffix}")
+    return path.with_name(draft_pattern(tag).replace("*", secrets.token_hex(6)))
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """An error names the file that the user knows, not its draft."""
     try:
-        write(draft)
-        draft.replace(path)
+        yield
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, write: Callable[[Path], object], tag: str = "") -> None:
+    """Have `write` fill a neighbouring file, which then takes the path's place."""
+    with _naming(path):
+        draft = _draft_of(path, tag)
+        try:
+            write(draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@dataclass
+class _Collecting:
+    path: Path
+    draft: Path
+    collector: Collector
+    pieces: int = 0
 
 
 class Destinations:
-    """The paths that one run has taken."""
+    """The paths that one run has taken, and the files that it is still adding to. Its drafts are named by `tag`.
 
-    def __init__(self, folder: Path, sources: Collection[Path]):
-        self._folder, self._sources = folder, sources
-        self._taken: dict[Path, str] = {}
+    `on_collected` hears of each such file once it is in place.
+    """
 
-    def path(self, template: str, label: Label) -> Path:
-        filled = Path(template.format(stem=label.stem, name=label.file_name, index=label.index))
-        below = label.folder if placeholders(template) else Path()
-        _require_inside(filled, template)  # a file can be named so that its stem is ".."
-        return self._folder / filled.parent / below / filled.name
+    def __init__(
+        self,
+        folder: Path,
+        sources: Collection[Path],
+        workflow: Path,
+        sinks: Mapping[str, Node],
+        tag: str,
+        on_collected: Callable[[Path], None],
+    ):
+        self._folder, self._sources, self._workflow, self._sinks, self._tag = folder, sources, workflow, sinks, tag
+        self._on_collected = on_collected
+        self._taken: dict[str, str] = {}
+        self._open: dict[str, _Collecting] = {}
 
-    def claim(self, path: Path, owner: str) -> None:
+    def deliver(self, outcome: Outcome) -> list[Path]:
+        """Returns the files that are the item's alone. A piece with no content is in place already."""
+        for piece in outcome.pieces:
+            with self._blaming(piece.node):
+                self._claim(piece, piece.node if piece.collected else f"{piece.node} for {outcome.label.name}")
+        # What is collected goes last, so that a table has no row for an item whose picture could not be written.
+        for piece in sorted((x for x in outcome.pieces if x.content is not None), key=lambda x: x.collected):
+            with self._blaming(piece.node):
+                self._collect(piece) if piece.collected else self._write(piece)
+        return [self._folder / piece.path for piece in outcome.pieces if not piece.collected]
+
+    def finish(self) -> None:
+        with ExitStack() as stack:  # so that one's failure loses no other
+            for node in reversed(list(self._open)):
+                stack.callback(self._finish, node)
+
+    def _blaming(self, node: str) -> AbstractContextManager[None]:
+        return failing_at(self._workflow, self._sinks[node].line if node in self._sinks else None, node)
+
+    def _claim(self, piece: Piece, owner: str) -> None:
+        path = self._folder / piece.path
         real = path.resolve()
         if real in self._sources:
             raise OpError(f"{path} is one of the files being read; choose another --out or path")
-        if self._taken.setdefault(real, owner) != owner:
-            raise OpError(f"{path} is already the result of {self._taken[real]}")
+        if self._taken.setdefault(str(real), owner) != owner:
+            raise OpError(f"{path} is already the result of {self._taken[str(real)]}")
 
+    def _write(self, piece: Piece) -> None:
+        write_whole(self._folder / piece.path, lambda draft: draft.write_bytes(piece.content), self._tag)
 
-class Collector:
-    """Joins the tensors of many items along their first axis, on disk, and saves them as one."""
+    def _collect(self, piece: Piece) -> None:
+        path, kind = self._folder / piece.path, self._sinks[piece.node].op.collector
+        assert kind is not None
+        if piece.node in self._open and self._open[piece.node].path != path:
+            self._finish(piece.node)
+        with _naming(path):
+            if piece.node not in self._open:
+                draft = _draft_of(path, self._tag)
+                self._open[piece.node] = _Collecting(path, draft, kind(draft, path.suffix.lower()))
+            self._open[piece.node].collector.add(piece.content)
+        self._open[piece.node].pieces += 1
 
-    def __init__(self, path: Path, save: Save):
-        self.path, self._save = path, save
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._rows = tempfile.TemporaryFile(dir=path.parent)  # noqa: SIM115  (closed by finish)
-        self._empty: NDArray[Any] | None = None
-        self._count = 0
-
-    def add(self, array: NDArray[Any]) -> None:
-        array = np.atleast_1d(array)
-        if array.dtype.hasobject:
-            raise OpError(f"text cannot be joined in {self.path.name}; put {{stem}} in the path for a file per item")
-        if self._empty is None:
-            self._empty = np.empty((0, *array.shape[1:]), array.dtype)
-        if (array.dtype, array.shape[1:]) != (self._empty.dtype, self._empty.shape[1:]):
-            earlier = f"{self._empty.dtype} {describe_shape(['...', *self._empty.shape[1:]])}"
-            raise OpError(
-                f"{array.dtype} {describe_shape(array.shape)} cannot join {earlier} in {self.path.name}; "
-                "put {stem} in the path for a file per item"
-            )
-        self._rows.write(array.tobytes())
-        self._count += len(array)
-
-    def finish(self) -> None:
-        assert self._empty is not None
-        with self._rows:
-            self._rows.flush()
-            shape, dtype = (self._count, *self._empty.shape[1:]), self._empty.dtype
-            rows = np.memmap(self._rows, dtype, "r", shape=shape) if self._rows.tell() else np.empty(shape, dtype)
-            write_whole(self.path, lambda draft: self._save(Loaded(rows), draft))
+    def _finish(self, node: str) -> None:
+        done = self._open.pop(node)
+        self._taken[str(done.path.resolve())] = f"{node} for other items"
+        try:
+            with self._blaming(node), _naming(done.path):
+                done.collector.finish()
+                if done.pieces:
+                    done.draft.replace(done.path)
+                    self._on_collected(done.path)
+        finally:
+            done.draft.unlink(missing_ok=True)

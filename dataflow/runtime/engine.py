@@ -3,9 +3,8 @@
 import itertools
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cache, partial
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,37 +12,32 @@ import numpy as np
 from clflow.dataflow.compiler.plan import Plan
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.compiler.trace import Given, trace
-from clflow.dataflow.compiler.traced import Strings, Traced, replaced
-from clflow.dataflow.errors import RunError, WorkflowError
-from clflow.dataflow.runtime.feeds import Feed, numbered
+from clflow.dataflow.compiler.traced import Traced, replaced
+from clflow.dataflow.errors import Problem, RunError, WorkflowError
+from clflow.dataflow.runtime.feeds import Feed, Strings, numbered
 from clflow.dataflow.runtime.replay import Resources
 from clflow.dataflow.runtime.segments import Run, Segments, raise_if
 from clflow.dataflow.workflow.graph import Graph, references
-from clflow.dataflow.workflow.loading import read_graph
+from clflow.dataflow.workflow.loading import Library
 from clflow.devices import Tensor
 from clflow.devices.errors import OutOfMemoryError
-from clflow.ops.ports import Empty, Loaded, TensorSequence
+from clflow.ops.ports import Empty, Sink, Table, TensorSequence
 from clflow.ops.primitives.scope import Origin
 
 
 @dataclass(frozen=True)
-class Write:
-    """A tensor that a write node is to save."""
-
-    origin: Origin
-    path: str
-    save: Callable[[Loaded, Path], None]
-    tensor: Tensor | Strings
-    when: Tensor | None = None
-
-
-@dataclass(frozen=True)
 class Computed:
-    """A value is a Tensor, Strings, a list for a sequence, or None for an empty optional."""
+    """A value is a Tensor, Strings, a list for a sequence, a dict for a table, or None for an empty optional.
+
+    Those in `sinks` keep their Tables. `carried` is for the next item, and `verify` raises if a guard has failed.
+    """
 
     outputs: dict[str, Any]
-    writes: list[Write]
+    sinks: list[tuple[Origin, Sink]]
+    checks: list[tuple[Problem, Tensor]]
     exposed: dict[tuple[str, str], Any]
+    carried: dict[str, Feed]
+    verify: Callable[[], None]
 
 
 class Engine:
@@ -52,21 +46,27 @@ class Engine:
     def __init__(self, graph: Graph, settings: Settings):
         self.graph, self.settings = graph, settings
         self.resources = Resources(profile=settings.profile)
-        self.load = cache(read_graph)
+        self.library = Library(settings.allow_code)
+        self.jobs = itertools.count()
         self.last_trace = Traced()
         self.last_plans: Mapping[Plan, int] = {}
         self._segments = Segments(settings, self.resources)
-        self._runs = itertools.count()
         self._lock = threading.Lock()
         # An input that only says what to read is no part of a plan.
         computing = [node for node in graph.nodes if node.op.role != "source"]
-        self._traced_names = {need for node in computing for need in node.needs}
-        self._traced_names |= {each.name for each in references(dict(graph.outputs))} | set(settings.keep)
+        self.traced_names = {need for node in computing for need in node.needs}
+        self.traced_names |= {each.name for each in references(dict(graph.outputs))} | set(settings.keep)
 
-    def compute(self, values: Mapping[str, Any], substitutes: Mapping[tuple[str, str], Any] | None = None) -> Computed:
+    def compute(
+        self,
+        values: Mapping[str, Any],
+        substitutes: Mapping[tuple[str, str], Any] | None = None,
+        earlier: Mapping[str, Feed] | None = None,
+        number: int = 0,
+    ) -> Computed:
         """Start one item. Tensors are Feeds; the arguments are as in `Given`."""
         with self._lock:
-            given = [dict(values), Feed(np.array(next(self._runs), np.int64)), dict(substitutes or {})]
+            given = [dict(values), Feed(np.array(number, np.int64)), dict(substitutes or {}), dict(earlier or {})]
             try:
                 return self._compute(given)
             except OutOfMemoryError:
@@ -77,7 +77,7 @@ class Engine:
 
     def close(self) -> None:
         self._segments.cached.clear()
-        self.load.cache_clear()
+        self.library = Library(self.settings.allow_code)
         self.resources.drain()
         for stream in self.resources.streams.values():
             stream._context.trim()
@@ -89,13 +89,14 @@ class Engine:
             if isinstance(feed.value, Tensor):
                 feed.value._verify()
         relevant = {
-            name: each for name, each in given.values.items() if name in self._traced_names or not isinstance(each, str)
+            name: each for name, each in given.values.items() if name in self.traced_names or not isinstance(each, str)
         }
-        run = Run((repr([relevant, given.substitutes]),), feeds)
+        run = Run((repr([relevant, given.substitutes, given.earlier]),), feeds)
         try:
-            traced = self._segments.follow(run, partial(trace, self.graph, given, self.settings, self.load))
+            traced = self._segments.follow(run, partial(trace, self.graph, given, self.settings, self.library))
         except WorkflowError as error:
             if any(plan.steps for plan in run.plans):
+                trace(self.graph, given, self.settings, self.library, None)  # raises if no data would have helped
                 raise RunError(error.problems[0]) from None
             raise
         finally:
@@ -106,24 +107,25 @@ class Engine:
 
 
 def _collect(run: Run, traced: Traced) -> Computed:
-    checks = [partial(raise_if, failed, problem) for problem, failed in run.found(traced.guards)]
+    guards = run.found(traced.guards)
+
+    def verify() -> None:
+        for problem, failed in guards:
+            raise_if(failed, problem)
 
     def handed_out(value: Any) -> Any:
-        if isinstance(value, Feed):
-            assert isinstance(value.value, Tensor)
+        if isinstance(value, Feed) and isinstance(value.value, Tensor):
             tensor = value.value.alias()
-            tensor._checks = checks
+            tensor._checks = [verify]
             return tensor
-        if isinstance(value, Strings):
-            for check in checks:
-                check()
-            return value
+        if isinstance(value, Feed):
+            verify()
+            return Strings(tuple(np.ravel(value.value).tolist()), value.value.shape)
         return list(map(handed_out, value)) if isinstance(value, TensorSequence) else None
 
     def found(value: Any) -> Any:
-        return replaced(run.found(value), Feed | Strings | TensorSequence | Empty, handed_out)
+        return replaced(run.found(value), Feed | TensorSequence | Empty, handed_out)
 
-    writes = [
-        Write(origin, sink.path, sink.save, found(sink.tensor), found(sink.when)) for origin, sink in traced.sinks
-    ]
-    return Computed(found(traced.outputs), writes, found(traced.exposed))
+    outputs, exposed = replaced(found([traced.outputs, traced.exposed]), Table, lambda table: table.columns)
+    sinks = [(origin, replace(x, value=found(x.value), when=found(x.when))) for origin, x in traced.sinks]
+    return Computed(outputs, sinks, found(traced.checks), exposed, run.found(traced.carried), verify)

@@ -1,6 +1,6 @@
 """A compiled workflow."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -30,8 +30,8 @@ class Executable:
 
     def run(self, inputs: Mapping[str, Any] | None = None, *, out: str | PathLike[str] = "out") -> dict[str, Any]:
         """Run one item. The outputs stay on their devices, and stay valid. Write nodes write under `out`."""
-        job = self._job(inputs, out)
-        if (count := len(job.items.labels)) > 1:
+        job = Job(self._engine, self._steady, inputs or {}, Path(out))
+        if (count := len(job.stages.items.labels)) > 1:
             message = f"run handles one item, and the sources have {count}; use stream"
             raise WorkflowError([Problem(message, str(self._engine.graph.file))])
         (result,) = job.results()
@@ -41,7 +41,7 @@ class Executable:
 
     def stream(self, inputs: Mapping[str, Any] | None = None, *, out: str | PathLike[str] = "out") -> Iterator[Result]:
         """Run every item of the sources, in order. An item that fails has an `error`, and the rest go on."""
-        return self._job(inputs, out).results()
+        return Job(self._engine, self._steady, inputs or {}, Path(out)).results()
 
     def report(self) -> list[NodeReport]:
         """What each node was in the latest run; with its mean time, if compiled with `profile`."""
@@ -67,6 +67,3 @@ class Executable:
         if self._open_engine is None:
             raise ValueError("the executable is closed")
         return self._open_engine
-
-    def _job(self, inputs: Mapping[str, Any] | None, out: str | PathLike[str], save: Sequence[str] = ()) -> Job:
-        return Job(self._engine, self._steady, inputs or {}, Path(out), save)

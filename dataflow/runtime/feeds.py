@@ -1,17 +1,38 @@
 """The tensors that pass into a run and between its segments."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from clflow.dataflow.compiler.traced import Slot, Strings, replaced
+from clflow.dataflow.compiler.traced import Slot, replaced
 from clflow.devices import Device, Tensor
 from clflow.ops.primitives.types import TEXT
 
 
+@dataclass(frozen=True)
+class Strings:
+    """An output of text. It stays on the host, and reads as a Tensor does."""
+
+    items: tuple[str, ...]
+    shape: tuple[int, ...]
+    dtype = TEXT
+
+    def numpy(self) -> NDArray[Any]:
+        return np.array(self.items, TEXT).reshape(self.shape)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.numpy(), dtype)
+
+
+def on_host(value: Any) -> Any:
+    """The same with an array for each tensor. This waits for them."""
+    return replaced(value, Feed | Tensor | Strings, lambda x: np.asarray(x.value if isinstance(x, Feed) else x))
+
+
 class Feed:
-    """An array or Tensor, put on each device the first time that a plan there needs it.
+    """An array or Tensor, put on each device the first time that a plan there needs it. Text never is.
 
     One with an `identity` outlives the run. One that is the caller's must be read before the run returns.
     """
@@ -32,16 +53,12 @@ class Feed:
 
 
 def feeds_of(value: Any, identity: str | None = None, *, callers: bool = False) -> Any:
-    """An input's value, with a Feed in place of each tensor, or Strings."""
+    """An input's value, with a Feed in place of each tensor."""
     if isinstance(value, dict):
         return {
             name: feeds_of(each, identity and f"{identity} {name}", callers=callers) for name, each in value.items()
         }
-    return replaced(
-        value,
-        np.ndarray | Tensor,
-        lambda tensor: Strings.of(tensor) if tensor.dtype == TEXT else Feed(tensor, identity, callers=callers),
-    )
+    return replaced(value, np.ndarray | Tensor, lambda tensor: Feed(tensor, identity, callers=callers))
 
 
 def numbered(value: Any, feeds: list[Feed]) -> Any:

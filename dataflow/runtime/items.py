@@ -1,39 +1,41 @@
 """Open a workflow's source nodes, and line up their items."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from clflow.dataflow.compiler.frame import Frame, UnknownError
-from clflow.dataflow.errors import Problem, Problems, RunError, describe
+from clflow.dataflow.errors import Problem, Problems, failing_at
 from clflow.dataflow.runtime.feeds import feeds_of
 from clflow.dataflow.workflow.graph import Graph, Node
 from clflow.dataflow.workflow.inputs import locate
 from clflow.ops.binding import bind
-from clflow.ops.errors import OpError
-from clflow.ops.ports import Item, Source
+from clflow.ops.io.paths import stamp
+from clflow.ops.ports import Item, Loaded, Moment, Source
 
 
 @dataclass(frozen=True)
 class Label:
-    """An item's name, and what the paths written for it are made from."""
+    """An item's name, and what the paths written for it are made from. `part` is #N where its file holds several."""
 
     name: str
     index: int
+    file: Path
     stem: str
-    file_name: str
+    part: str = ""
     folder: Path = Path()
 
 
 @dataclass(frozen=True)
 class Read:
-    """One item's value for each source node, and the colour profile of the first that has one."""
+    """One item's value for each source node, and the first colour profile and moment among them."""
 
     values: dict[str, Any]
     profile: bytes | None
+    moment: Moment | None
 
 
 # For each steady source node, which state of which file it last read, and the result.
@@ -47,16 +49,27 @@ def host_ports(node: Node, graph: Graph, values: Mapping[str, Any], *names: str)
 
 
 class Items:
-    """The items of one run. The first source with several names them; one with a single item is repeated."""
+    """The items of one run. The first source with several names them; one with a single item is repeated.
 
-    def __init__(self, graph: Graph, values: Mapping[str, Any], steady: SteadyCache, problems: Problems):
-        self._graph, self._steady = graph, dict[str, Any]()
+    Files in `results` are an earlier run's, and are not taken for pictures or videos of a folder.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        values: Mapping[str, Any],
+        steady: SteadyCache,
+        problems: Problems,
+        results: Collection[Path] = (),
+    ):
+        self._graph, self._steady, self._repeated = graph, dict[str, Any](), dict[str, Loaded]()
         self.sources: dict[str, tuple[Node, Source]] = {}
+        self.left_out: set[Path] = set()
         for node in graph.with_role("source"):
             with problems.at(graph.file, node.line_of("path"), node.name), suppress(UnknownError):
                 ports = host_ports(node, graph, values)
                 source = node.op.call(bind(node.op, ports | {"path": locate(ports["path"], graph.file)}), (), None)
-                self.sources[node.name] = (node, source)
+                self.sources[node.name] = (node, self._without(source, results) if results else source)
                 if source.steady:
                     self._steady[node.name] = _read_steady(node.name, source.items[0], ports, steady)
         counts = {name: len(source.items) for name, (_, source) in self.sources.items() if len(source.items) > 1}
@@ -67,39 +80,54 @@ class Items:
             (source for _, source in self.sources.values()),
             key=lambda each: (len(each.items) == 1, each.steady),
         )
-        self.labels = _labels(ranked[0]) if ranked else [Label(graph.file.name, 0, graph.file.stem, graph.file.name)]
+        self.labels = _labels(ranked[0]) if ranked else [Label(graph.file.name, 0, graph.file, graph.file.stem)]
         self.skipped = sum(source.skipped for source in ranked)
-        self.files = {item.path.resolve() for source in ranked for item in source.items}
+        self.ordered = any(source.ordered for source in ranked)
+        self.files = {path.resolve() for path in {item.path for source in ranked for item in source.items}}
 
-    def read(self, index: int) -> Read:
-        values, profile = dict(self._steady), None
-        for name, (node, source) in self.sources.items():
+    def _without(self, source: Source, results: Collection[Path]) -> Source:
+        own = {path for path in {item.path for item in source.items} if path.resolve() in results}
+        if not (kept := [item for item in source.items if item.path not in own]):
+            return source
+        self.left_out |= {path.resolve() for path in own}
+        return replace(source, items=kept)
+
+    def parts(self, label: Label) -> dict[str, Item]:
+        """What each source node gives to an item."""
+        return {name: x.items[min(label.index, len(x.items) - 1)] for name, (_, x) in self.sources.items()}
+
+    def read(self, label: Label) -> Read:
+        values, profile, moment = dict(self._steady), None, None
+        for name, item in self.parts(label).items():
+            node, source = self.sources[name]
             if not source.steady:
-                try:
-                    loaded = source.items[min(index, len(source.items) - 1)].read()
-                except (OpError, OSError) as error:
-                    raise RunError(Problem(describe(error), str(self._graph.file), node.line, name)) from error
-                values[name], profile = feeds_of(loaded.value), profile or loaded.profile
-        return Read(values, profile)
+                with failing_at(self._graph.file, node.line, name):
+                    loaded = self._repeated.get(name) or item.read()
+                if len(source.items) < len(self.labels):
+                    self._repeated[name] = loaded
+                values[name], profile, moment = (
+                    feeds_of(loaded.value),
+                    profile or loaded.profile,
+                    moment or loaded.moment,
+                )
+        return Read(values, profile, moment)
 
 
 def _read_steady(name: str, item: Item, ports: Mapping[str, Any], cache: SteadyCache) -> Any:
-    status = item.path.stat()
-    identity = repr((item.path, ports, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    identity = repr((item.path, ports, stamp(item.path)))
     if name not in cache or cache[name][0] != identity:
         cache[name] = (identity, feeds_of(item.read().value, identity))
     return cache[name][1]
 
 
 def _labels(source: Source) -> list[Label]:
-    def stem(item: Item, base: str) -> str:
-        return base if item.page is None else f"{base}#{item.page + 1}"
-
     # a.jpg beside a.png keep their endings in {stem}, so that their results differ.
-    uses = Counter((item.folder, stem(item, item.path.stem).casefold()) for item in source.items)
+    namesakes: dict[object, set[Path]] = defaultdict(set)
+    for item in source.items:
+        namesakes[item.folder, item.path.stem.casefold()].add(item.path)
     labels = []
     for index, item in enumerate(source.items):
-        alone = uses[item.folder, stem(item, item.path.stem).casefold()] == 1
-        own = stem(item, item.path.stem if alone else item.path.name)
-        labels.append(Label(item.name, index, own, stem(item, item.path.stem) + item.path.suffix, item.folder))
+        stem = item.path.stem if len(namesakes[item.folder, item.path.stem.casefold()]) == 1 else item.path.name
+        part = "" if item.page is None else f"#{item.page + 1}"
+        labels.append(Label(item.name, index, item.path, stem, part, item.folder))
     return labels

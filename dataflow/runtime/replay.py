@@ -96,6 +96,7 @@ class BoundPlan:
         scratch = {
             each: each.device._context().allocate(each.nbytes) for each in dict.fromkeys(plan.schedule.scratch.values())
         }
+        self.nbytes = sum(each.nbytes for each in scratch)
         fixed |= {storage: scratch[each] for storage, each in plan.schedule.scratch.items()}
         self._submits = [
             self._bind(step, lane, fixed) for step, lane in zip(plan.steps, plan.schedule.lanes, strict=True)
@@ -163,8 +164,9 @@ class BoundPlan:
                     after += [arriving[read] for read in step.reads if read in arriving]
                 last[lane] = event = submit(given, after)
                 events.append(event)
-                if step.target in given:
-                    given[step.target].written = event
+                for target in step.targets:
+                    if target in given:
+                        given[target].written = event
                 if not borrowed.isdisjoint(step.reads):
                     reading[lane] = event
         finally:

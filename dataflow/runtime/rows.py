@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from clflow.dataflow.compiler.traced import Strings
+import numpy as np
+
 from clflow.dataflow.errors import Problem, RunError
 from clflow.dataflow.runtime.feeds import Feed
 from clflow.devices import Tensor, transfer
 from clflow.devices.memory import Buffer
 from clflow.ops.errors import describe_shape
 from clflow.ops.primitives.scope import Origin
-from clflow.ops.primitives.types import dtype_name
+from clflow.ops.primitives.types import TEXT, dtype_name
 
 _FIRST_BYTES = 1 << 16
 
@@ -22,17 +23,17 @@ class Rows:
         self._first: Any = None
         self._count = self._room = 0
         self._buffer: Buffer | None = None
-        self._texts: list[str] = []
+        self._texts: list[Any] = []
 
-    def add(self, row: Feed | Strings) -> None:
-        given = row if isinstance(row, Strings) else row.on(self._origin.device)
-        first = self._first = self._first or given
+    def add(self, row: Feed) -> None:
+        given = row.value if row.value.dtype == TEXT else row.on(self._origin.device)
+        first = self._first = given if self._first is None else self._first
         if (given.dtype, given.shape) != (first.dtype, first.shape):
             forms = " and then ".join(f"{dtype_name(x.dtype)} {describe_shape(x.shape)}" for x in (first, given))
             origin, message = self._origin, f"an output that is stacked must keep its shape, but one was {forms}"
             raise RunError(Problem(message, origin.file, origin.line, origin.name))
-        if isinstance(given, Strings):
-            self._texts += given.items
+        if isinstance(given, np.ndarray):
+            self._texts.append(given)
         else:
             self._place(given)
         self._count += 1
@@ -46,8 +47,8 @@ class Rows:
                 transfer.place(stream, full, self._buffer, used, 0)
         self._buffer.written = transfer.place(stream, row._buffer, self._buffer, row.nbytes, used)
 
-    def stacked(self) -> Feed | Strings:
+    def stacked(self) -> Feed:
         shape = (self._count, *self._first.shape)
         if self._buffer is None:
-            return Strings(tuple(self._texts), shape)
+            return Feed(np.stack(self._texts))
         return Feed(Tensor._of(self._context, self._buffer, self._first.dtype, shape))

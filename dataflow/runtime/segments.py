@@ -1,8 +1,8 @@
 """Run through cached plan segments, tracing only when shapes or read-back values are new.
 
 A value that tracing has to read back ends a segment, and the next segment is looked up by that value. So does a
-loop, whose step has segments of its own; the next is looked up by the shapes that it left. On a miss the trace
-starts over, with what has been read so far as its answers.
+loop, whose step has segments of its own, or a function on the host; the next is looked up by the shapes that it left.
+On a miss the trace starts over, with what has been read so far as its answers.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import itertools
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,18 @@ from numpy.typing import NDArray
 
 from clflow.dataflow.compiler.plan import Plan, make_plan
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.compiler.traced import Boundary, Repeated, Repetition, Strings, Traced, replaced, tensors_in
-from clflow.dataflow.errors import Problem, RunError
-from clflow.dataflow.runtime.feeds import Feed, numbered
+from clflow.dataflow.compiler.traced import (
+    Boundary,
+    Called,
+    HostCall,
+    Repeated,
+    Repetition,
+    Traced,
+    replaced,
+    tensors_in,
+)
+from clflow.dataflow.errors import Problem, RunError, failing_at
+from clflow.dataflow.runtime.feeds import Feed, feeds_of, numbered, on_host
 from clflow.dataflow.runtime.replay import BoundPlan, Resources
 from clflow.dataflow.runtime.rows import Rows
 from clflow.devices import Event
@@ -31,21 +40,29 @@ from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.scope import tracing
 from clflow.ops.primitives.types import TEXT
 
-_SPARE_SEGMENTS = 32  # kept beyond those that the latest run went through
+# Kept beyond those that the latest run went through: these few always, and more while they take little memory.
+_SPARE_SEGMENTS, _SPARE_BYTES = 32, 64 << 20
+_STEP_BYTES = 1 << 14  # roughly what a step, or a node of a trace, takes on the host
 
 
 @dataclass(frozen=True)
 class _Segment:
-    """After its plan, the slot `asks` is read or `loop` is run; or it is the last, and has the finished trace.
+    """After its plan, the slot `asks` is read, or `loop` or `call` is run; or it is the last, and has the trace.
 
-    `slots` says where its results are: the loop's first state, or the trace's.
+    `slots` says where its results are: the loop's first state, the call's inputs, or the trace's.
     """
 
     bound: BoundPlan
     slots: Mapping[Lazy, int]
     asks: int | None = None
     loop: tuple[Repetition, Segments] | None = None
+    call: HostCall | None = None
     traced: Traced | None = None
+
+    @cached_property
+    def nbytes(self) -> int:
+        parts = 1 + len(self.bound.plan.steps) + (len(self.traced.nodes) if self.traced else 0)
+        return self.bound.nbytes + parts * _STEP_BYTES + bool(self.loop) * _SPARE_BYTES
 
 
 @dataclass
@@ -60,10 +77,16 @@ class Run:
     last: _Segment | None = None
 
     def found(self, value: Any) -> Any:
-        """Results of the latest segment, with a Feed or Strings for each tensor."""
+        """Results of the latest segment, with a Feed for each tensor."""
         assert self.last is not None
         slots = self.last.slots
-        return replaced(value, Lazy, lambda x: Strings.of(evaluate(x)) if x.dtype == TEXT else self.feeds[slots[x]])
+
+        def feed(tensor: Lazy) -> Feed:
+            if tensor.dtype != TEXT:
+                return self.feeds[slots[tensor]]
+            return self.feeds[tensor.primitive.slot] if isinstance(tensor.primitive, Input) else Feed(evaluate(tensor))
+
+        return replaced(value, Lazy, feed)
 
     def advance(self, segment: _Segment) -> None:
         tensors, reading = segment.bound.replay(self.feeds)
@@ -74,9 +97,18 @@ class Run:
         if segment.loop:
             self.answers.append(self._repeat(*segment.loop))
             self.key += (repr(self.answers[-1]),)
+        elif segment.call:
+            self.answers.append(self._call(segment.call))
+            self.key += (repr(self.answers[-1]),)
         elif segment.traced is None:
-            self.answers.append(None if segment.asks is None else np.array(self.feeds[segment.asks].value))
-            self.key += (None if segment.asks is None else self.answers[-1].tobytes(),)
+            answer = np.array(0 if segment.asks is None else self.feeds[segment.asks].value)
+            self.answers.append(answer)
+            self.key += (tuple(answer.flat) if answer.dtype == TEXT else answer.tobytes(),)
+
+    def _call(self, call: HostCall) -> Called:
+        with failing_at(call.origin.file, call.origin.line, call.origin.name):
+            results = call.function(*on_host(self.found(list(call.inputs))))
+        return Called(numbered(feeds_of(results), self.feeds), len(self.feeds))
 
     def _repeat(self, loop: Repetition, segments: Segments) -> Repeated:
         state, stacks = self.found(list(loop.state)), list[Rows]()
@@ -124,8 +156,9 @@ class Segments:
 
     def add(self, run: Run, segment: _Segment) -> None:
         self.cached[run.key] = segment
-        while len(self.cached) > _SPARE_SEGMENTS + len(run.answers):
-            self.cached.popitem(last=False)
+        held = sum(each.nbytes for each in self.cached.values())
+        while len(self.cached) > _SPARE_SEGMENTS + len(run.answers) and held > _SPARE_BYTES:
+            held -= self.cached.popitem(last=False)[1].nbytes
         run.advance(segment)
 
 
@@ -162,6 +195,14 @@ class _Cutter:
         repeated: Repeated = self._answer()
         self._next_slot = repeated.next_slot
         return repeated
+
+    def call(self, live: Sequence[Lazy], call: HostCall) -> Called:
+        cut = self._cut(live, list(tensors_in(call.inputs)))
+        if self._passed == len(self._run.answers):
+            self._add(cut, call=call)
+        called: Called = self._answer()
+        self._next_slot = called.next_slot
+        return called
 
     def finish(self, traced: Traced) -> None:
         results = list(dict.fromkeys(traced.results()))

@@ -14,6 +14,7 @@ from clflow.ops.registry import DEFAULT_OPSET
 
 MODES = ("sequential", "task", "pipeline")
 PRECISIONS = ("float32", "float16")
+PREVIOUS = "flow.Previous"
 MOST_NODES = 100_000
 MOST_NESTING = 32  # of bodies within bodies
 
@@ -65,9 +66,13 @@ class Node:
     outputs: int | None = None  # how many, where a model or the file says
     line: int | None = None
     port_lines: Mapping[str, int] = field(default_factory=dict)
+    carried: Reference | None = None  # the value of a flow.Previous that closes a cycle, and so comes after it
 
     def line_of(self, port: str | None) -> int | None:
         return self.port_lines.get(port or "", self.line)
+
+    def needs_of(self, port: str) -> list[str]:
+        return [reference.name for reference in references(self.ports.get(port))]
 
     @cached_property
     def needs(self) -> tuple[str, ...]:
@@ -77,7 +82,11 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """`nodes` are in an order that can run. `tensors` names values the way a model does."""
+    """`nodes` are in an order that can run. `tensors` names values the way a model does.
+
+    `digest` stands for all in a workflow file that can affect a result, and `files` are the others that were read.
+    A graph with `unloaded` plugins lacks the nodes that they would explain.
+    """
 
     file: Path
     inputs: Mapping[str, Input]
@@ -90,9 +99,20 @@ class Graph:
     tensors: Mapping[str, Any] = field(default_factory=dict)
     name: str = ""
     opset: int = DEFAULT_OPSET
+    digest: str = ""
+    files: tuple[Path, ...] = ()
+    unloaded: int | None = None  # the line that names them
 
     def with_role(self, role: str) -> list[Node]:
         return [node for node in self.nodes if node.op.role == role]
+
+    def with_bodies(self) -> list[Graph]:
+        """Itself, and every body in the same file that it uses."""
+        found = [self]
+        for graph in found:
+            bodies = (x for node in graph.nodes for x in node.ports.values() if isinstance(x, Graph))
+            found += [body for body in dict.fromkeys(bodies) if body not in found]
+        return found
 
 
 def references(value: Any) -> Iterator[Reference]:

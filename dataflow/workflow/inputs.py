@@ -17,14 +17,16 @@ from clflow.dataflow.workflow.graph import Graph, Input
 from clflow.devices import Tensor
 from clflow.ops import literals
 from clflow.ops.errors import OpError, describe_shape, suggest
-from clflow.ops.io import paths, tensors
-from clflow.ops.ports import Empty, TensorSequence
+from clflow.ops.io import paths, records, tensors
+from clflow.ops.ports import Empty, Table, TensorSequence
 from clflow.ops.primitives.types import TEXT, DType, computing, dtype_name
+from clflow.ops.table.rows import require_columns
 
 INPUT_TYPES = {
     "tensor": None,
     "sequence": None,
     "bundle": None,
+    "table": None,
     "path": str,
     "float": float,
     "int": int,
@@ -34,14 +36,22 @@ INPUT_TYPES = {
 
 
 class Typed(str):
-    """Text from whoever runs the workflow, not from its file. As a path it starts at the working directory."""
+    """Text from whoever runs the workflow, not from its file. As a path it starts at their working directory."""
+
+    folder: Path
+
+    @classmethod
+    def here(cls, text: str | PathLike[str]) -> "Typed":
+        typed = cls(fspath(text))
+        typed.folder = text.folder if isinstance(text, Typed) else Path.cwd()
+        return typed
 
 
 def locate(text: Any, file: Path) -> Path:
     """The absolute path that a port of a node in `file` names."""
     if not isinstance(text, str | int):
         raise OpError(f"expected a path, not {text}")
-    return paths.locate(str(text), Path.cwd() if isinstance(text, Typed) else file.parent)
+    return paths.locate(str(text), text.folder if isinstance(text, Typed) else file.parent)
 
 
 def host_input(declared: Input, given: Any) -> Any:
@@ -61,8 +71,7 @@ def require_fit(declared: Input, dtype: DType, shape: tuple[int, ...]) -> None:
         len(wanted) != len(shape)
         or any(isinstance(size, int) and size != actual for size, actual in zip(wanted, shape, strict=True))
     ):
-        described = describe_shape(["?" if size is None else size for size in wanted])
-        raise OpError(f"expected the shape {described}, not {describe_shape(shape)}")
+        raise OpError(f"expected the shape {describe_shape(wanted)}, not {describe_shape(shape)}")
 
 
 def resolve_inputs(graph: Graph, given: Mapping[str, Any], *, partial: bool = False) -> dict[str, Any]:
@@ -77,7 +86,7 @@ def resolve_inputs(graph: Graph, given: Mapping[str, Any], *, partial: bool = Fa
     for name, declared in graph.inputs.items():
         value = given.get(name)
         if isinstance(value, str | PathLike):
-            value = Typed(fspath(value))
+            value = Typed.here(value)
         value = declared.default if value is None else value
         with problems.at(graph.file, declared.line, name):
             if value is not None:
@@ -95,6 +104,8 @@ def resolve_inputs(graph: Graph, given: Mapping[str, Any], *, partial: bool = Fa
 def _resolve(declared: Input, value: Any, file: Path) -> Any:
     if INPUT_TYPES[declared.type] is not None:
         return host_input(declared, value)
+    if declared.type == "table":
+        return _table(value, file)
     if isinstance(value, str) and value.lower().endswith(tensors.SUFFIXES):
         value = tensors.load(locate(value, file))
     elif isinstance(value, str):
@@ -115,6 +126,25 @@ def _resolve(declared: Input, value: Any, file: Path) -> Any:
     tensor = _tensor(declared, value)
     require_fit(declared, tensor.dtype, tensor.shape)
     return tensor
+
+
+def _table(value: Any, file: Path) -> Table:
+    if isinstance(value, str):
+        path = locate(value, file)
+        value = tensors.load(path) if value.lower().endswith(tensors.SUFFIXES) else records.columns_of(path)
+    if not isinstance(value, Mapping) or not value:
+        raise OpError("expected a table: columns by name, or a csv, jsonl or npz file")
+    columns = {name: x if isinstance(x, Tensor | np.ndarray) else _column(x) for name, x in value.items()}
+    columns = {name: _tensor(Input(name), column) for name, column in columns.items()}
+    require_columns(columns)
+    return Table(columns)
+
+
+def _column(values: Any) -> NDArray[Any]:
+    try:
+        return literals.to_array(values, literals.natural_dtype([values]))
+    except (OpError, OverflowError):
+        return literals.to_array(values, TEXT)
 
 
 def _literal(text: str) -> Any:

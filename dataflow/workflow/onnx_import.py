@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import graphlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ import onnx
 from clflow.dataflow.errors import Problem, Problems, WorkflowError
 from clflow.dataflow.workflow.graph import MOST_NESTING, MOST_NODES, Graph, Input, Node, Reference
 from clflow.dataflow.workflow.onnx_weights import read_weights
+from clflow.dataflow.workflow.wiring import stable_order
 from clflow.ops import schemas
 from clflow.ops.errors import OpError
 from clflow.ops.ports import Op
@@ -41,7 +44,7 @@ def import_model(model: onnx.ModelProto, file: Path) -> Graph:
     with source.problems.at(file):
         graph = _Importer(source, _opset(model.opset_import, DEFAULT_OPSET)).graph(model.graph)
     source.refuse()
-    return replace(graph, description=model.doc_string or graph.description)
+    return replace(graph, description=model.doc_string or graph.description, files=(file, *source.weight_files))
 
 
 def import_function(function: onnx.FunctionProto, call: onnx.NodeProto, file: Path) -> Graph:
@@ -67,6 +70,7 @@ class _Source:
     functions: Mapping[tuple[str, str, str], onnx.FunctionProto]
     bodies: dict[object, Graph] = field(default_factory=dict)
     problems: Problems = field(default_factory=Problems)
+    weight_files: set[Path] = field(default_factory=set)
     unsupported: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def refuse(self) -> None:
@@ -119,7 +123,7 @@ class _Importer:
         if len(given) > MOST_NODES:
             raise OpError(f"there are more nodes than the limit of {MOST_NODES:,}")
         file, nodes = self._source.file, []
-        for number, node in enumerate(given):
+        for number, node in _in_running_order(given):
             name = self._unique(node.name or f"{node.op_type}_{number}")
             results: dict[str, Any] = {
                 output: Reference(name, str(place)) for place, output in enumerate(node.output) if output
@@ -215,7 +219,26 @@ class _Importer:
         return Node(name, op, ports, args, outputs=wanted if op.outputs else len(node.output))
 
     def _array(self, weights: onnx.TensorProto | onnx.SparseTensorProto) -> Any:
-        return read_weights(weights, self._source.file.parent)
+        folder, places = self._source.file.parent, getattr(weights, "external_data", ())
+        self._source.weight_files.update(folder / each.value for each in places if each.key == "location")
+        return read_weights(weights, folder)
+
+
+def _in_running_order(nodes: Sequence[onnx.NodeProto]) -> list[tuple[int, onnx.NodeProto]]:
+    """ONNX demands this order, but converters that append their casts do not keep it."""
+
+    def reads(node: onnx.NodeProto) -> Iterator[str]:
+        yield from node.input
+        for body in (each.g for each in node.attribute if each.HasField("g")):
+            own = {*(x.name for x in (*body.input, *body.initializer)), *(x for each in body.node for x in each.output)}
+            used = (*(x for each in body.node for x in reads(each)), *(x.name for x in body.output))
+            yield from (name for name in used if name not in own)
+
+    makers = {name: number for number, node in enumerate(nodes) for name in node.output if name}
+    needs = {number: [makers[name] for name in reads(node) if name in makers] for number, node in enumerate(nodes)}
+    with suppress(graphlib.CycleError):  # which is then reported as a tensor that is used too early
+        return [(number, nodes[number]) for number in stable_order(needs)]
+    return list(enumerate(nodes))
 
 
 def _input(name: str, declared: onnx.TypeProto) -> Input:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -21,14 +22,16 @@ from clflow.dataflow.workflow.graph import (
     Reference,
     references,
 )
-from clflow.dataflow.workflow.inputs import INPUT_TYPES, host_input
+from clflow.dataflow.workflow.inputs import INPUT_TYPES, host_input, locate
 from clflow.dataflow.workflow.yaml_text import Table
 from clflow.ops import literals
 from clflow.ops.binding import host_value
 from clflow.ops.errors import OpError, suggest
-from clflow.ops.ports import Body, Op, Port, Range
+from clflow.ops.io.paths import require_file
+from clflow.ops.plugins import load_plugin
+from clflow.ops.ports import Body, Entries, Op, Port, Range
 from clflow.ops.primitives.types import TEXT, dtype_named
-from clflow.ops.registry import DEFAULT_OPSET, find_op
+from clflow.ops.registry import DEFAULT_OPSET, find_op, op_names
 
 VERSION = 1
 MOST_BYTES = 32 << 20
@@ -46,11 +49,12 @@ _GRAPH_KEYS = (
     "layout",
 )
 _FILE_KEYS = ("version", *_GRAPH_KEYS, "mode", "plugins")
+_NO_EFFECT = ("name", "description", "layout", "mode")
 _INPUT_KEYS = ("type", "default", "help", "min", "max", "choices", "dtype", "shape", "optional")
 _NODE_KEYS = ("op", "with", "args", "device", "precision", "after", "bypass", "outputs")
 
 
-def read_workflow(file: Path) -> Graph:
+def read_workflow(file: Path, allow_code: bool) -> Graph:
     def refusal(message: str) -> WorkflowError:
         return WorkflowError([Problem(message, str(file))])
 
@@ -61,7 +65,7 @@ def read_workflow(file: Path) -> Graph:
         raise refusal("the file is empty")
     if not isinstance(document, Table):
         raise refusal('this is not a workflow, which is a YAML mapping that starts with "version: 1"')
-    return _Reader(file).read(document)
+    return _Reader(file).read(document, allow_code)
 
 
 @dataclass
@@ -79,8 +83,9 @@ class _Reader:
     def __init__(self, file: Path):
         self._file, self._problems, self._opset = file, Problems(), DEFAULT_OPSET
         self._reading: list[_Subflow] = []
+        self._unloaded: int | None = None
 
-    def read(self, document: Table) -> Graph:
+    def read(self, document: Table, allow_code: bool) -> Graph:
         keys = self._keys(document, _FILE_KEYS, 1)
         if keys.get("version") is None:
             self._note(f'the file must state its version; add "version: {VERSION}"', 1)
@@ -88,11 +93,19 @@ class _Reader:
             # Alone, since a newer file's other keys may well be unknown here.
             message = f"the file is version {version}, newer than this clflow reads ({VERSION}); upgrade clflow"
             raise WorkflowError([Problem(message, str(self._file), keys.lines["version"])])
-        if keys.get("plugins"):
-            self._note("this version of clflow does not load plugins", keys.lines["plugins"])
+        plugins = []
+        for name in self._setting(keys, "plugins", list[str]) or ():
+            with self._at(keys.lines["plugins"], "plugins"):
+                plugins.append(require_file(locate(name, self._file)))
+                if allow_code:
+                    load_plugin(plugins[-1])
+        if plugins and (self._problems or not allow_code):
+            self._unloaded = keys.lines["plugins"]
         graph = replace(self._graph(keys, {}), mode=self._choice(keys, "mode", MODES) or "pipeline")
         self._problems.refuse()
-        return graph
+        meaning = repr({key: value for key, value in keys.items() if key not in _NO_EFFECT})
+        digest = hashlib.sha256(meaning.encode(errors="replace")).hexdigest()
+        return replace(graph, digest=digest, files=tuple(plugins), unloaded=self._unloaded)
 
     def _at(self, line: int | None, node: str | None = None) -> AbstractContextManager[None]:
         return self._problems.at(self._file, line, node)
@@ -226,7 +239,10 @@ class _Reader:
         with self._at(keys.lines.get("op", line), name):
             if keys.get("op") is None:
                 raise OpError('a node needs an "op"')
-            op = find_op(literals.convert(keys["op"], str), self._opset)
+            op_name = literals.convert(keys["op"], str)
+            if self._unloaded and op_name.lower() not in map(str.lower, op_names()):
+                return None
+            op = find_op(op_name, self._opset)
             given = self._table(keys.get("with"), keys.lines.get("with"), name)
             ports = self._ports(op, given, name, line, subflows)
             args: Any = keys.get("args") or ()
@@ -259,7 +275,8 @@ class _Reader:
                     raise OpError(f'"{key}" is repeated; it is also on line {ports.lines[port.name]}')
                 if given[key] is not None and not (port.variadic and given[key] == []):
                     ports.lines[port.name] = given.lines[key]
-                    ports[port.name] = self._port_value(port, _value(given[key]), subflows)
+                    value = _entries(given[key]) if port.annotation == Entries else _value(given[key])
+                    ports[port.name] = self._port_value(port, value, subflows)
         for port in op.ports:
             if port.required and not misspelt and port.name not in ports.lines:
                 self._note(f'{op.name} needs a value for "{port.name}"', line, node)
@@ -267,6 +284,8 @@ class _Reader:
 
     def _port_value(self, port: Port, value: Any, subflows: Mapping[str, _Subflow]) -> Any:
         if port.annotation is Body and not str(value).lower().endswith((".yaml", ".yml", ".onnx")):
+            if isinstance(value, Reference):  # an input that holds a file's path
+                return value
             if not isinstance(value, str) or value not in subflows:
                 raise OpError(f'there is no subflow "{value}"{suggest(value, subflows)}')
             return self._subflow(value, subflows[value])
@@ -287,6 +306,13 @@ def _listed(value: Any) -> list[Any]:
 
 def _size(text: str) -> int | str | None:
     return int(text) if text.isdecimal() else text if text.isidentifier() and text != "None" else None
+
+
+def _entries(given: Any) -> Any:
+    """As `_value`, but a mapping is the user's own, unless it is an exact tensor."""
+    if not isinstance(given, dict) or {"dtype", "values"} <= given.keys():
+        return _value(given)
+    return {key: _entries(item) for key, item in given.items()}
 
 
 def _value(given: Any, *, wired: bool = True) -> Any:

@@ -2,13 +2,16 @@
 
 import graphlib
 import heapq
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from clflow.dataflow.errors import Problem, Problems
-from clflow.dataflow.workflow.graph import Input, Node, Reference, references
+from clflow.dataflow.workflow.graph import PREVIOUS, Input, Node, Reference, references
 from clflow.ops.errors import OpError, suggest
 
+Key = TypeVar("Key")
 # A node that could not be read is None: it exists, but nothing more can be said about it.
 Nodes = Mapping[str, Node | None]
 
@@ -28,38 +31,51 @@ def connect(inputs: Mapping[str, Input], nodes: Nodes, file: Path, problems: Pro
         for name in node.after:
             with problems.at(file, node.line, node.name):
                 _check_after(node, name, nodes)
-    place = {name: number for number, name in enumerate(readable)}
-    sorter = graphlib.TopologicalSorter(
-        {name: [need for need in node.needs if need in place] for name, node in readable.items()}
-    )
+    readable |= {name: _closing(node, readable) for name, node in readable.items() if node.op.name == PREVIOUS}
     try:
-        sorter.prepare()
+        order = stable_order({name: [x for x in node.needs if x in readable] for name, node in readable.items()})
     except graphlib.CycleError as error:
         cycle = error.args[1]
-        problems.append(
-            Problem(f"these nodes form a cycle: {' → '.join(cycle)}", str(file), readable[cycle[0]].line, cycle[0])
-        )
+        message = f"these nodes form a cycle: {' → '.join(cycle)}; only {PREVIOUS} can close one"
+        problems.append(Problem(message, str(file), readable[cycle[0]].line, cycle[0]))
         return ()
-    ready: list[tuple[int, str]] = []
-    order = []
+    return tuple(readable[name] for name in order)
+
+
+def stable_order(needs: Mapping[Key, Sequence[Key]]) -> list[Key]:
+    """The keys in their own order, as far as their needs allow."""
+    keys, sorter = list(needs), graphlib.TopologicalSorter(needs)
+    place, ready, order = {key: number for number, key in enumerate(keys)}, list[int](), []
+    sorter.prepare()
     while sorter.is_active():
-        for name in sorter.get_ready():
-            heapq.heappush(ready, (place[name], name))
-        order.append(readable[heapq.heappop(ready)[1]])
-        sorter.done(order[-1].name)
-    return tuple(order)
+        for key in sorter.get_ready():
+            heapq.heappush(ready, place[key])
+        order.append(keys[heapq.heappop(ready)])
+        sorter.done(order[-1])
+    return order
+
+
+def _closing(node: Node, nodes: Mapping[str, Node]) -> Node:
+    """A flow.Previous whose value follows from itself does not wait for that value."""
+    value = node.ports.get("value")
+    pending, seen = [value.name] if isinstance(value, Reference) else [], set()
+    while pending:
+        if (name := pending.pop()) in nodes and name not in seen:
+            seen.add(name)
+            pending += nodes[name].needs
+    return replace(node, ports={**node.ports, "value": None}, carried=value) if node.name in seen else node
 
 
 def check_reference(reference: Reference, inputs: Mapping[str, Input], nodes: Nodes) -> None:
     if reference.name in inputs:
-        if reference.port is not None and inputs[reference.name].type != "bundle":
+        if reference.port is not None and inputs[reference.name].type not in ("bundle", "table"):
             raise OpError(f'{reference}: the input "{reference.name}" has no parts')
     elif reference.name not in nodes:
         raise OpError(f'nothing is named "{reference.name}"{suggest(reference.name, [*inputs, *nodes])}')
     elif node := nodes[reference.name]:
         if node.op.role == "sink":
             raise OpError(f"{reference}: {node.op.name} has no output")
-        if node.op.outputs and node.op.name != "io.ReadTensor":  # whose bundle is known only once read
+        if node.op.outputs and not node.op.has_parts:
             output_position(reference, node.op.outputs)
 
 

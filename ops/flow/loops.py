@@ -7,18 +7,19 @@ from clflow.ops.errors import OpError
 from clflow.ops.ports import Arguments, Body, TensorSequence
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import integers, number
-from clflow.ops.primitives.indexing import pad, stack, take
+from clflow.ops.primitives.indexing import pad, stack
 from clflow.ops.primitives.lazy import Lazy, constant
 from clflow.ops.primitives.scope import Loop, Turn
 from clflow.ops.registry import onnx_op
+from clflow.ops.table.rows import rows_at
 
 Flags = list[int] | None
 
 
 def _rows(body: Body, others: int, what: str) -> int:
-    if body.outputs < others:
-        raise OpError(f"the body needs at least {others} outputs ({what}), and has {body.outputs}", "body")
-    return body.outputs - others
+    if len(body.outputs) < others:
+        raise OpError(f"the body needs at least {others} outputs ({what}), and has {len(body.outputs)}", "body")
+    return len(body.outputs) - others
 
 
 @onnx_op("Loop")
@@ -72,7 +73,7 @@ def scan(
             raise OpError(f"the scanned inputs differ in length: {', '.join(str(x.shape[0]) for x in scanned)}")
 
         def step(turn: Lazy, state: Sequence[Any]) -> Turn:
-            results = list(body(args, *state, *(take(x, 0, turn) for x in scanned)).values())
+            results = list(body(args, *state, *(rows_at(x, turn) for x in scanned)).values())
             return Turn(results[:carried], results[carried:])
 
         last = scope.tracer().repeat(Loop(step, values[:carried], [args, scanned], scanned[0].shape[0], rows))
@@ -101,4 +102,4 @@ def sequence_map(sequence: TensorSequence, *others: Any, body: Body, args: Argum
     if len(set(map(len, columns))) > 1:
         raise OpError(f"the sequences differ in length: {', '.join(str(len(each)) for each in columns)}")
     results = [list(body(args, *row).values()) for row in zip(*columns, strict=True)]
-    return [TensorSequence(row[place] for row in results) for place in range(body.outputs)]
+    return [TensorSequence(row[place] for row in results) for place in range(len(body.outputs))]

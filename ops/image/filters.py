@@ -5,10 +5,11 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from clflow.ops.errors import OpError
 from clflow.ops.image.pixels import floats, saturate
 from clflow.ops.ports import Image, Range
 from clflow.ops.primitives.indexing import pad
-from clflow.ops.primitives.lazy import FLOAT32, Lazy, constant
+from clflow.ops.primitives.lazy import FLOAT32, DType, Lazy, constant
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.registry import op
 
@@ -45,3 +46,14 @@ def sobel(image: Image) -> Gradient:
     dx = (ne - nw) + 2 * (east - west) + (se - sw)
     dy = (sw - nw) + 2 * (south - north) + (se - ne)
     return Gradient((dx * dx + dy * dy).apply("sqrt"), dx, dy)
+
+
+@op("image.Filter")
+def filter_(image: Image, kernel: Lazy, dtype: DType | None = None) -> Image:
+    """Correlate each channel with a matrix, as OpenCV's filter2D does. The result has `dtype`, or the image's."""
+    if kernel.rank != 2 or not kernel.size:
+        raise OpError(f"the kernel is a matrix, such as [[1, 0, -1]], not {kernel}", "kernel")
+    margins = {axis: (size // 2, (size - 1) // 2) for axis, size in enumerate(kernel.shape)}
+    values = floats(pad(image, margins, "reflect")).contiguous()
+    products = values.windows(0, kernel.shape[0]).windows(1, kernel.shape[1]) * kernel.cast(values.dtype)
+    return saturate(reduce(products, "add", [3, 4], keep=False), image.dtype if dtype is None else dtype)

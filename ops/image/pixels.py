@@ -37,6 +37,18 @@ def saturate(values: Lazy, dtype: DType) -> Lazy:
     return values.apply("rint").clip(limits.min, highest).cast(dtype)
 
 
+def white(dtype: DType) -> float:
+    """The brightest level: 1 for floats and masks."""
+    return float(np.iinfo(dtype).max) if dtype.kind in "iu" else 1.0
+
+
+def one_channel(image: Lazy, port: str) -> Lazy:
+    """As height × width."""
+    if image.shape[2] != 1:
+        raise OpError(f"expected one channel, not {image.shape[2]}; image.Gray makes one", port)
+    return image.at(2, 0)
+
+
 @op("image.Gray")
 def gray(image: Image) -> Image:
     """Turn RGB into one channel of brightness (BT.601). Alpha is dropped."""

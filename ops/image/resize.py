@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from clflow.ops.errors import OpError
 from clflow.ops.image.pixels import floats, saturate
-from clflow.ops.onnx.resize import cubic_weights
 from clflow.ops.ports import Image, Range
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.lazy import INT32, constant
 from clflow.ops.primitives.reduction import reduce
+from clflow.ops.primitives.taps import cubic_weights
 from clflow.ops.registry import op
 
 Method = Literal["nearest", "linear", "cubic", "area"]

@@ -1,5 +1,6 @@
 """Read and write pictures, keeping every bit."""
 
+import io
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.image.pixels import BT601
 from clflow.ops.io import paths
-from clflow.ops.ports import Destination, Image, Item, Loaded, Sink, Source
+from clflow.ops.ports import Destination, Image, Loaded, Occasion, Sink, Source
 from clflow.ops.primitives.lazy import BOOL, Lazy
 from clflow.ops.registry import op
 
@@ -35,17 +36,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {".jpg": {"Q": 95}, ".jpeg": {"Q": 95}, ".
 @op("io.ReadImage", output="image")
 def read_image(path: Path, mode: Mode = "keep", recursive: bool = False) -> Source:
     """Read a picture, or each picture of a folder or glob, upright and in its own dtype."""
-    root, files = (path.parent, [path]) if path.is_file() else paths.files_under(path, recursive)
-    pictures = [file for file in files if file == path or _is_picture(file)]
-    if not pictures:
-        raise OpError(f"there are no pictures in {path}", "path")
-    items = []
-    for file in pictures:
-        name, pages = file.relative_to(root), _pages(file)
-        for page in range(pages) if pages > 1 else [None]:
-            label = str(name) if page is None else f"{name}#{page + 1}"
-            items.append(Item(label, file, partial(_read, file, page, mode), name.parent, page))
-    return Source(items, len(files) - len(pictures))
+
+    def readers(file: Path) -> list[paths.Reader]:
+        count = _pages(file)
+        return [(page, partial(_read, file, page, mode)) for page in (range(count) if count > 1 else [None])]
+
+    return Source(*paths.source_items(path, recursive, _FORMATS, "pictures", readers))
 
 
 @op("io.WriteImage")
@@ -55,11 +51,7 @@ def write_image(image: Image, path: Destination, when: Lazy | None = None) -> Si
         image = image.cast(np.uint8) * 255
     if not path.endswith("{name}"):  # else the ending is each item's own
         _check_format(Path(path).suffix.lower(), image.dtype.name, image.shape[2])
-    return Sink(image, path, _write, when)
-
-
-def _is_picture(file: Path) -> bool:
-    return file.suffix.lower() in _FORMATS and not file.name.startswith(".")
+    return Sink(image, path, _encode, when)
 
 
 def _check_format(suffix: str, dtype: str, channels: int) -> None:
@@ -140,24 +132,24 @@ def _with_channels(pixels: NDArray[Any], mode: Mode) -> NDArray[Any]:
     return result
 
 
-def _write(loaded: Loaded, file: Path) -> None:
-    pixels, suffix = loaded.value, file.suffix.lower()
-    assert isinstance(pixels, np.ndarray)
+def _encode(pixels: NDArray[Any], occasion: Occasion) -> bytes:
+    suffix, profile = occasion.suffix, occasion.profile
     _check_format(suffix, pixels.dtype.name, pixels.shape[2])
     colour, deep = pixels.shape[2] >= 3, pixels.dtype == np.uint16
     space = ("rgb16" if deep else "srgb") if colour else ("grey16" if deep else "b-w")
     vips = _vips()
     try:
         picture = vips.Image.new_from_array(pixels, interpretation=space).copy()
-        if loaded.profile and loaded.profile[16:20] == (b"RGB " if colour else b"GRAY"):
-            picture.set_type(vips.GValue.blob_type, "icc-profile-data", loaded.profile)
+        if profile and profile[16:20] == (b"RGB " if colour else b"GRAY"):
+            picture.set_type(vips.GValue.blob_type, "icc-profile-data", profile)
             if suffix == ".bmp":  # which cannot carry it
                 picture = picture.icc_transform("srgb")
-        if suffix == ".bmp":
-            import PIL.Image
+        if suffix != ".bmp":
+            return bytes(picture.write_to_buffer(suffix, keep="icc", **_OPTIONS.get(suffix, {})))
+        import PIL.Image
 
-            PIL.Image.fromarray(picture.numpy().reshape(pixels.shape[: 3 if colour else 2])).save(file)
-        else:
-            file.write_bytes(picture.write_to_buffer(suffix, keep="icc", **_OPTIONS.get(suffix, {})))
+        stream = io.BytesIO()
+        PIL.Image.fromarray(picture.numpy().reshape(pixels.shape[: 3 if colour else 2])).save(stream, "BMP")
+        return stream.getvalue()
     except vips.Error as error:
         raise OpError(f"cannot encode the picture as {suffix}: {error.detail.strip()}") from None

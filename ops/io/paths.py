@@ -4,20 +4,26 @@ import glob
 import importlib
 import itertools
 import re
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
+from typing import Any
 
 from clflow.ops.errors import OpError, suggest
+from clflow.ops.ports import Item, Loaded
 
 HUB = "hf://"
+OWN_FILES = ".clflow-"  # how drafts and journals start
+
+Reader = tuple[int | None, Callable[[], Loaded]]  # an item's place in its file, if that holds several
 
 
-def models_extra(module: str) -> ModuleType:
-    """A module of the optional dependencies."""
+def extra(module: str, name: str) -> Any:
+    """A module of the optional dependencies called `name`."""
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise OpError(f'this needs {module.partition(".")[0]}; install clflow with its "models" extra') from None
+        raise OpError(f'this needs {module.partition(".")[0]}; install clflow with its "{name}" extra') from None
 
 
 def locate(text: str, folder: Path) -> Path:
@@ -29,7 +35,7 @@ def locate(text: str, folder: Path) -> Path:
     pieces = text.removeprefix(HUB).split("/", 2)
     if len(pieces) < 3:
         raise OpError(f'"{text}" should read {HUB}OWNER/REPO/PATH')
-    hub = models_extra("huggingface_hub")
+    hub = extra("huggingface_hub", "models")
     try:
         return Path(hub.hf_hub_download("/".join(pieces[:2]), pieces[2]))
     except Exception as error:  # its own errors share no base with those of its HTTP client
@@ -46,7 +52,31 @@ def require_file(path: Path) -> Path:
     return path
 
 
-def files_under(path: Path, recursive: bool) -> tuple[Path, list[Path]]:
+def stamp(path: Path) -> str:
+    """Text that changes when the file does, and is empty if there is none."""
+    with suppress(OSError):
+        status = path.stat()
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return ""
+
+
+def source_items(
+    path: Path, recursive: bool, suffixes: Collection[str], what: str, readers: Callable[[Path], Sequence[Reader]]
+) -> tuple[list[Item], int]:
+    """The items of a file, folder or glob, and how many other files are there. `readers` has one for each item."""
+    root, files = (path.parent, [path]) if path.is_file() else _files_under(path, recursive)
+    chosen = [x for x in files if x == path or (x.suffix.lower() in suffixes and not x.name.startswith("."))]
+    items = []
+    for file in chosen:
+        name, parts = file.relative_to(root), readers(file)
+        for page, read in parts:
+            items.append(Item(str(name) if page is None else f"{name}#{page + 1}", file, read, name.parent, page))
+    if not items:
+        raise OpError(f"there are no {what} in {path}", "path")
+    return items, sum(not file.name.startswith(OWN_FILES) for file in files) - len(chosen)
+
+
+def _files_under(path: Path, recursive: bool) -> tuple[Path, list[Path]]:
     """The files of a folder or glob in natural order, and the folder that they are named from."""
     if path.is_dir():
         root, found = path, path.rglob("*") if recursive else path.iterdir()

@@ -1,19 +1,21 @@
 """Read and write tensor files: npy, npz, safetensors and ONNX's pb."""
 
+import io
+import tempfile
 import zipfile
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 
 from clflow.devices.tensor import native_form
-from clflow.ops.errors import OpError, suggest
-from clflow.ops.io.paths import models_extra, require_file
-from clflow.ops.ports import Destination, Item, Loaded, Sink, Source
+from clflow.ops.errors import OpError, describe_shape, suggest
+from clflow.ops.io.paths import extra, require_file
+from clflow.ops.ports import Destination, Item, Loaded, Occasion, Sink, Source
 from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.types import NARROW, TEXT, dtype_named
 from clflow.ops.registry import op
@@ -23,18 +25,53 @@ SUFFIXES = (".npy", ".npz", ".safetensors", ".pb")
 Arrays = NDArray[Any] | Mapping[str, NDArray[Any]]
 
 
-@op("io.ReadTensor", output="tensor")
+class _Joined:
+    """Joins the items' tensors along their first axis, on disk."""
+
+    resumable = True
+
+    def __init__(self, draft: Path, suffix: str):
+        self._draft, self._suffix = draft, suffix
+        self._rows = tempfile.TemporaryFile(dir=draft.parent)  # noqa: SIM115  (closed by finish)
+        self._empty: NDArray[Any] | None = None
+        self._count = 0
+
+    def add(self, piece: bytes) -> None:
+        found = _parsed(io.BytesIO(piece), self._suffix)
+        array = np.atleast_1d(found["tensor"] if isinstance(found, Mapping) else found)
+        advice = "put {index} in the path for a file per item"
+        if array.dtype == TEXT:
+            raise OpError(f"text cannot be joined in a tensor file; use io.WriteTable, or {advice}")
+        if self._empty is None:
+            self._empty = np.empty((0, *array.shape[1:]), array.dtype)
+        if (array.dtype, array.shape[1:]) != (self._empty.dtype, self._empty.shape[1:]):
+            earlier = f"{self._empty.dtype} {describe_shape(['...', *self._empty.shape[1:]])}"
+            raise OpError(f"{array.dtype} {describe_shape(array.shape)} cannot join {earlier}; {advice}")
+        self._rows.write(array.tobytes())
+        self._count += len(array)
+
+    def finish(self) -> None:
+        with self._rows:
+            if self._empty is not None:
+                self._rows.flush()
+                shape, dtype = (self._count, *self._empty.shape[1:]), self._empty.dtype
+                rows = np.memmap(self._rows, dtype, "r", shape=shape) if self._rows.tell() else np.empty(shape, dtype)
+                with self._draft.open("wb") as stream:
+                    _save(rows, stream, self._suffix)
+
+
+@op("io.ReadTensor", output="tensor", has_parts=True)
 def read_tensor(path: Path, name: str | None = None) -> Source:
     """Read a tensor. A file of several gives the one called `name`, or without it a bundle of them all."""
     _suffix(require_file(path))
     return Source([Item(path.name, path, partial(_read, path, name))], steady=True)
 
 
-@op("io.WriteTensor", collects=True)
+@op("io.WriteTensor", collector=_Joined)
 def write_tensor(tensor: Lazy, path: Destination, when: Lazy | None = None) -> Sink:
     """Write a tensor. Items that share a path are joined along the first axis."""
     _suffix(Path(path))
-    return Sink(tensor, path, save, when)
+    return Sink(tensor, path, encode, when)
 
 
 def _suffix(path: Path) -> str:
@@ -67,17 +104,20 @@ def load(path: Path) -> Arrays:
     """A file's one tensor, or its several by name."""
     suffix = _suffix(require_file(path))
     try:
-        if suffix == ".pb":
-            return usable(onnx.numpy_helper.to_array(onnx.load_tensor(path), str(path.parent)))
-        found = models_extra("safetensors.numpy").load_file(path) if suffix == ".safetensors" else np.load(path)
-        if isinstance(found, np.ndarray):
-            return usable(found)
-        return {name: usable(array) for name, array in found.items()}
+        with path.open("rb") as stream:
+            return _parsed(stream, suffix, path.parent)
     except OpError:
         raise
     except Exception as error:  # each format's reader has its own errors
         reason = "it holds pickled Python objects, or is damaged" if "pickle" in str(error) else error
         raise OpError(f"cannot read {path.name} as a tensor: {reason}") from None
+
+
+def _parsed(stream: BinaryIO, suffix: str, folder: Path = Path()) -> Arrays:
+    if suffix == ".pb":
+        return usable(onnx.numpy_helper.to_array(onnx.load_tensor(stream, "protobuf"), str(folder)))
+    found = extra("safetensors.numpy", "models").load(stream.read()) if suffix == ".safetensors" else np.load(stream)
+    return usable(found) if isinstance(found, np.ndarray) else {name: usable(array) for name, array in found.items()}
 
 
 def _read(path: Path, name: str | None) -> Loaded:
@@ -90,20 +130,23 @@ def _read(path: Path, name: str | None) -> Loaded:
     return Loaded(names[name])
 
 
-def save(loaded: Loaded, path: Path) -> None:
-    array, suffix = loaded.value, _suffix(path)
-    assert isinstance(array, np.ndarray)
+def encode(array: NDArray[Any], occasion: Occasion) -> bytes:
+    stream = io.BytesIO()
+    _save(array, stream, occasion.suffix)
+    return stream.getvalue()
+
+
+def _save(array: NDArray[Any], stream: BinaryIO, suffix: str) -> None:
     if suffix == ".pb":
-        onnx.save_tensor(onnx.numpy_helper.from_array(array, "tensor"), path)
+        onnx.save_tensor(onnx.numpy_helper.from_array(array, "tensor"), stream, "protobuf")
         return
     array = _tagged(array.astype(NARROW.get(array.dtype, array.dtype), copy=False))
-    if suffix == ".safetensors":
-        if array.dtype.kind == "U":
-            raise OpError("safetensors cannot hold text; write npy, npz or pb")
-        models_extra("safetensors.numpy").save_file({"tensor": array}, path)
+    if suffix != ".safetensors":
+        np.savez(stream, tensor=array) if suffix == ".npz" else np.save(stream, array)
+    elif array.dtype.kind == "U":
+        raise OpError("safetensors cannot hold text; write npy, npz or pb")
     else:
-        with path.open("wb") as stream:  # given a name, NumPy would add .npy to .NPY
-            np.savez(stream, tensor=array) if suffix == ".npz" else np.save(stream, array)
+        stream.write(extra("safetensors.numpy", "models").save({"tensor": array}))
 
 
 def save_bundle(arrays: Mapping[str, NDArray[Any]], path: Path) -> None:

@@ -161,4 +161,4 @@ class Kernel:
     source: Source
     arguments: list[Memory | np.generic] = field(repr=False)
     global_size: tuple[int, ...]
-    local_size: tuple[int, ...]
+    local_size: tuple[int, ...] | None

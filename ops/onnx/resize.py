@@ -14,6 +14,7 @@ from clflow.ops.primitives.evaluate import value
 from clflow.ops.primitives.indexing import gather, take
 from clflow.ops.primitives.lazy import INT32, MOST_ELEMENTS, Lazy, constant
 from clflow.ops.primitives.reduction import reduce
+from clflow.ops.primitives.taps import cubic_weights
 from clflow.ops.primitives.types import limits
 from clflow.ops.registry import onnx_op
 
@@ -60,12 +61,6 @@ class _Axis:
             return steps
         shift = (self.old - self.new / self.scale) / 2 if transform == "half_pixel_symmetric" else 0
         return (steps + 0.5) / scale + (0 if transform == "tf_half_pixel_for_nn" else shift - 0.5)
-
-
-def cubic_weights(distance: Any, sharpness: float) -> tuple[Any, Any]:
-    """Keys' cubic at distances up to 1, and from 1 to 2, for arrays or lazy tensors."""
-    near = ((sharpness + 2) * distance - (sharpness + 3)) * distance * distance + 1
-    return near, sharpness * (distance - 1) * (distance - 2) * (distance - 2)
 
 
 def _listed(given: Any, name: str, count: int) -> list[Any] | None:

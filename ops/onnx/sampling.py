@@ -1,63 +1,22 @@
 """Operators that read a picture at places that are data: grids, regions and deformed windows."""
 
 import functools
-import itertools
 import math
-import operator
 from collections.abc import Sequence
 from typing import Literal
 
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.reductions import wide
-from clflow.ops.onnx.resize import cubic_weights
 from clflow.ops.onnx.windows import Sizes, conv
 from clflow.ops.primitives.evaluate import number
 from clflow.ops.primitives.indexing import gather, require
-from clflow.ops.primitives.lazy import INT32, Lazy, arange, broadcast_shapes
+from clflow.ops.primitives.lazy import Lazy, arange, broadcast_shapes
 from clflow.ops.primitives.reduction import contract, reduce
 from clflow.ops.primitives.scope import full_precision
+from clflow.ops.primitives.taps import cubic_taps, linear_taps, reflected, total, weighted, whole, zero_outside
 from clflow.ops.registry import onnx_op
 
 Padding = Literal["zeros", "border", "reflection"]
-Tap = tuple[Lazy, Lazy]  # along one axis: a whole place, and its weight
-
-_FAR = 2.0**30
-
-
-def _whole(place: Lazy) -> Lazy:
-    """As int32, whatever the data held."""
-    return (place > -_FAR).where(place, -_FAR).minimum(_FAR).cast(INT32)
-
-
-def _linear_taps(place: Lazy) -> list[Tap]:
-    low = place.apply("floor")
-    return [(low, 1 - (place - low)), (low + 1, place - low)]
-
-
-def _zero_outside(taps: Sequence[Tap], size: int) -> list[Tap]:
-    return [(place, ((place >= 0) & (place < size)).where(weight, 0)) for place, weight in taps]
-
-
-def _weighted(
-    x: Lazy, leading: Sequence[int | Lazy], taps: Sequence[Sequence[Tap]], shape: Sequence[int]
-) -> list[Lazy]:
-    """Every corner's value times its weight. `leading` are the places on the axes before those that have taps."""
-    return [
-        gather(x, [*leading, *(_whole(place) for place, _ in corner)], shape)
-        * functools.reduce(operator.mul, (weight for _, weight in corner))
-        for corner in itertools.product(*taps)
-    ]
-
-
-def _total(terms: Sequence[Lazy]) -> Lazy:
-    return functools.reduce(operator.add, terms)
-
-
-def _reflected(place: Lazy, low: float, high: float) -> Lazy:
-    if high <= low:
-        return place * 0
-    folded = abs(place - low).apply("fmod", 2 * (high - low))
-    return low + folded.minimum(2 * (high - low) - folded)
 
 
 @onnx_op("GridSample")
@@ -79,19 +38,17 @@ def grid_sample(
             place = (unit + 1) / 2 * (size - 1) if align_corners else ((unit + 1) * size - 1) / 2
 
             def inside(place: Lazy, size: int = size) -> Lazy:
-                place = _reflected(place, -margin, size - 1 + margin) if padding_mode == "reflection" else place
+                place = reflected(place, -margin, size - 1 + margin) if padding_mode == "reflection" else place
                 return place if padding_mode == "zeros" else place.clip(0, size - 1)
 
             if mode == "nearest":
                 own = [(inside(place).apply("rint"), place.like(1))]
             elif mode.endswith("linear"):
-                own = _linear_taps(inside(place))
+                own = linear_taps(inside(place))
             else:
-                low = place.apply("floor")
-                weights = [cubic_weights(abs(place - low - step), -0.75)[step in (-1, 2)] for step in range(-1, 3)]
-                own = [(inside(low + step), weight) for step, weight in enumerate(weights, -1)]
-            taps.append(_zero_outside(own, size) if padding_mode == "zeros" else own)
-        return _total(_weighted(values, [0, 1], taps, (*x.shape[:2], *grid.shape[1:-1]))).cast(x.dtype)
+                own = [(inside(at), weight) for at, weight in cubic_taps(place)]
+            taps.append(zero_outside(own, size) if padding_mode == "zeros" else own)
+        return total(weighted(values, [0, 1], taps, (*x.shape[:2], *grid.shape[1:-1]))).cast(x.dtype)
 
 
 def _require_regions(x: Lazy, regions: Lazy, columns: int, sizes: Sequence[int]) -> None:
@@ -127,18 +84,18 @@ def roi_align(
             start, end = (corners.at(1, column - axis).along(0, 6) for column in (1, 3))
             step = (end - start if centred else (end - start).maximum(1)) / bins
             samples = step.like(sampling_ratio) if sampling_ratio > 0 else step.apply("ceil")
-            most = sampling_ratio if sampling_ratio > 0 else max(1, number(reduce(_whole(samples), "maximum")))
+            most = sampling_ratio if sampling_ratio > 0 else max(1, number(reduce(whole(samples), "maximum")))
             within = arange(most).cast(step.dtype).along(4 + axis, 6)
             place = start + arange(bins).cast(step.dtype).along(2 + axis, 6) * step + (within + 0.5) * step / samples
             seen, taken = (place >= -1) & (place <= size), within < samples
-            taps.append([(at, (seen & taken).where(weight, 0)) for at, weight in _linear_taps(place.clip(0, size - 1))])
+            taps.append([(at, (seen & taken).where(weight, 0)) for at, weight in linear_taps(place.clip(0, size - 1))])
             counts.append((samples.maximum(1), taken | within.equal(0)))
         shape = broadcast_shapes((1, x.shape[1], 1, 1, 1, 1), *(own[0][1].shape for own in taps))
         numbers = _picture_numbers(pictures.reshape(regions.shape[:1]), x).along(0, 6)
-        terms = _weighted(wide(x), [numbers, 1], taps, shape)
+        terms = weighted(wide(x), [numbers, 1], taps, shape)
         (down, rows), (across, columns) = counts
         if mode == "avg":
-            y = reduce(_total(terms), "add", [4, 5]) / (down * across)
+            y = reduce(total(terms), "add", [4, 5]) / (down * across)
         else:  # of the weighted corners, as ONNX defines it
             y = reduce((rows & columns).where(functools.reduce(Lazy.maximum, terms), -math.inf), "maximum", [4, 5])
         return y.reshape(shape[:4]).cast(x.dtype)
@@ -150,13 +107,13 @@ def max_roi_pool(x: Lazy, regions: Lazy, *, pooled_shape: list[int], spatial_sca
     with full_precision():
         scaled = wide(regions) * spatial_scale
         corners = (abs(scaled) + 0.5).apply("floor").apply("copysign", scaled)
-        numbers = _picture_numbers(_whole(wide(regions).at(1, 0)), x).along(0, 6)
+        numbers = _picture_numbers(whole(wide(regions).at(1, 0)), x).along(0, 6)
         taps, inside = [], []
         for axis, (bins, size) in enumerate(zip(pooled_shape, x.shape[2:], strict=True)):
             start, end = (corners.at(1, column - axis).along(0, 6) for column in (2, 4))
             step, place = (end - start + 1).maximum(1) / bins, arange(bins).cast(start.dtype).along(2 + axis, 6)
-            low = _whole((start + (place * step).apply("floor")).clip(0, size))
-            high = _whole((start + ((place + 1) * step).apply("ceil")).clip(0, size))
+            low = whole((start + (place * step).apply("floor")).clip(0, size))
+            high = whole((start + ((place + 1) * step).apply("ceil")).clip(0, size))
             taps.append(low + arange(max(1, number(reduce(high - low, "maximum")))).along(4 + axis, 6))
             inside.append(taps[-1] < high)
         values = gather(x, [numbers, 1, *taps], broadcast_shapes((1, x.shape[1], 1, 1, 1, 1), *(t.shape for t in taps)))
@@ -195,8 +152,8 @@ def deformed_conv(
             tap = arange(kernel[axis]).along(3 + axis, rank) * (dilations[axis] if dilations else 1)
             place = arange(places[axis]).along(3 + count + axis, rank) * (strides[axis] if strides else 1)
             regular = (tap + place - (pads[axis] if pads else 0)).cast(offsets.dtype)
-            taps.append(_zero_outside(_linear_taps(regular + offsets.at(3 + count, axis)), size))
-        samples = _total(_weighted(wide(x).split(1, *shape[1:3]), [0, 1, 2], taps, shape))
+            taps.append(zero_outside(linear_taps(regular + offsets.at(3 + count, axis)), size))
+        samples = total(weighted(wide(x).split(1, *shape[1:3]), [0, 1, 2], taps, shape))
     if mask is not None:
         samples = samples * wide(mask).reshape((batch, offset_group, 1, *shape[3:]))
     depth = math.prod(weights.shape[1:])

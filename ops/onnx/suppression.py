@@ -17,7 +17,7 @@ def non_max_suppression(
 ) -> Lazy:
     if scores.rank != 3 or boxes.shape != (scores.shape[0], scores.shape[2], 4):
         raise OpError(f"boxes of {describe_shape(boxes.shape)} do not fit scores of {describe_shape(scores.shape)}")
-    pictures, classes, count = scores.shape
+    _, classes, count = scores.shape
     each = 0 if most is None else min(count, number(most))
     if each <= 0 or scores.size == 0:
         return full((0, 3), 0, INT64)
@@ -29,8 +29,14 @@ def non_max_suppression(
         constant(default, FLOAT32) if given is None else given.reshape(())
         for given, default in ((overlap, 0), (lowest, -math.inf))
     ]
-    sources = [corners, scores, argsort(scores, 2, descending=True), stack(limits, 0)]
-    kept = launch("suppress.cl", sources, INT32, [pictures * classes * each], pictures * classes, classes, count, each)
+    kept = surviving(corners, scores, stack(limits, 0), each)
     places = true_places(kept >= 0)
     columns = [places / (classes * each), (places / each).apply("fmod", classes), take(kept, 0, places)]
     return stack([column.cast(INT64) for column in columns], 1)
+
+
+def surviving(corners: Lazy, scores: Lazy, limits: Lazy, most: int, groups: Lazy | None = None) -> Lazy:
+    """See suppress.cl."""
+    (pictures, classes, count), order = scores.shape, argsort(scores, 2, descending=True)
+    sources = [corners, scores, order, full([count], 0, FLOAT32) if groups is None else groups, limits]
+    return launch("suppress.cl", sources, INT32, [pictures * classes * most], pictures * classes, classes, count, most)

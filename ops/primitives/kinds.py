@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.ops.primitives.affine import Affine
+from clflow.ops.primitives.affine import Affine, Shape
 
 
 @dataclass(frozen=True)
@@ -89,14 +89,33 @@ class Scatter:
 
 
 @dataclass(frozen=True)
-class Raw:
-    """A hand-written kernel named KERNEL. Its arguments: the output, the sources (row-major), `scalars`."""
+class Launch:
+    """A hand-written kernel. An argument that is an int is a place among a Raw's outputs, and then its sources.
+
+    It is named KERNEL, or is a user's program whose kernel is `entry`.
+    """
 
     text: str
-    scalars: tuple[np.generic, ...]
+    arguments: tuple[int | np.generic, ...]
     global_size: tuple[int, ...]
-    local_size: tuple[int, ...]
+    local_size: tuple[int, ...] | None
+    entry: str | None = None
+
+
+@dataclass(frozen=True)
+class Raw:
+    """The first output of `launches`, run in order on row-major sources. `others` are the rest's dtypes and shapes."""
+
+    launches: tuple[Launch, ...]
+    others: tuple[tuple[np.dtype[Any], Shape], ...] = ()
     flops: int = 0
 
 
-Primitive = Input | Constant | Index | View | Reshape | Map | Gather | Reduce | Contract | Write | Scatter | Raw
+@dataclass(frozen=True)
+class Other:
+    """One of the further outputs of its source, a Raw."""
+
+    place: int
+
+
+Primitive = Input | Constant | Index | View | Reshape | Map | Gather | Reduce | Contract | Write | Scatter | Raw | Other

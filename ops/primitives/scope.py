@@ -50,12 +50,31 @@ class Loop:
     rows: int
 
 
+class TracersError(Exception):
+    """What a tracer raises through an op for its own callers. An op lets it pass."""
+
+
 class Tracer(Protocol):
     def read(self, tensor: Lazy) -> NDArray[Any]:
         """The values of a tensor that depends on the run's data. This ends a plan segment."""
 
     def guard(self, failed: Lazy, message: str) -> None:
         """Make the run's results raise `message` if the scalar `failed` turns out true."""
+
+    def capacity(self, count: Lazy) -> int:
+        """Room for a count that depends on data: a power of two, so that few plans serve all counts."""
+
+    def on_host(self, function: Callable[..., Any], inputs: Sequence[Any], foreseen: Any = None) -> Any:
+        """Tensors for the arrays that `function` makes, in each run, of the inputs' arrays. This ends a segment.
+
+        When nothing is run, the results are like `foreseen`, or unknown.
+        """
+
+    def check(self, passed: Lazy, message: str) -> None:
+        """Reject the item with `message` if the scalar `passed` turns out false."""
+
+    def on_cpu(self) -> bool:
+        """Whether the current node gets the CPU family's kernels."""
 
     def repeat(self, loop: Loop) -> Turn:
         """The last state, and each output's rows stacked along a new first axis."""

@@ -15,7 +15,7 @@ import pytest
 
 from tests.dataflow.test_models import small_model
 from tests.dataflow.test_segments import POSITIVES
-from tests.support import PHOTOS, write
+from tests.support import PHOTOS, files_in, write
 
 pytestmark = pytest.mark.slow
 
@@ -50,14 +50,14 @@ def test_a_folder_with_a_bad_file_exits_1_and_lists_it(device):
     assert (summary["done"], summary["skipped"], summary["devices"]) == (2, 1, [f"{device} {device.full_name}"])
     assert summary["failed"] == [{"item": "empty [red].png", "node": "read", "error": "empty [red].png is empty"}]
     assert "empty [red].png failed" in ended.stderr and summary["seconds"] > 0
-    assert sorted(path.name for path in Path("a/b c").iterdir()) == [
+    assert list(files_in("a/b c")) == [
         "coins-edges.png",
         "coins.slope.dx.npy",
         "page-edges.png",
         "page.slope.dx.npy",
     ]
     command("run-workflow", "edges", f"photo={folder}", "--fail-fast", status=1)
-    assert [path.name for path in Path("out").iterdir()] == ["coins-edges.png"]
+    assert list(files_in("out")) == ["coins-edges.png"]
 
 
 @pytest.mark.parametrize("value", ["x.npy", "[[1, -2, 3]]", "{dtype: float32, shape: [1, 3], values: [1, -2, 3]}"])
@@ -174,7 +174,7 @@ def test_ctrl_c_exits_130():
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130
-    assert all(path.name.endswith("-edges.png") for path in Path("out").iterdir())
+    assert all(name.endswith("-edges.png") for name in files_in("out"))
 
 
 def test_the_wheel_runs_outside_the_checkout(tmp_path):

@@ -226,3 +226,9 @@ def test_a_device_without_double_names_each_node_that_needs_it(cpu, monkeypatch)
     """).compile(cpu)
     with pytest.raises(WorkflowError, match=r"^flow.yaml:5: wide: cpu:0 has no float64"):
         executable.run({"x": [1.0]})
+
+
+def test_nodes_may_come_in_any_order():
+    model = small_model()
+    model.graph.node.reverse()
+    assert workflow_of(model).compile().run(X)["Out.0"].numpy().max() == 2

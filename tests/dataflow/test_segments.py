@@ -115,3 +115,9 @@ def test_after_orders_nodes_that_share_no_data(cpu, twin):
         executable.run({"x": np.ones((700, 700), np.float32)})
     times = {span.step.origin.name: span.event.times for span in executable._engine.resources.spans}
     assert times["late"][0] > times["early"][1] - 2e-4  # the two clocks are calibrated no better
+
+
+def test_keeping_a_value_of_the_branch_not_taken_gives_nothing():
+    with pytest.warns(UserWarning, match="its body did not run"):
+        outputs = load(BRANCHES).compile(keep=["chosen/head", "chosen/joined"]).run({"x": np.float32([1, 2])})
+    assert (outputs["chosen/head"], outputs["chosen/joined"].shape) == (None, (4,))

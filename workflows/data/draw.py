@@ -1,9 +1,10 @@
-"""Draw the examples' sample picture: python workflows/data/draw.py"""
+"""Draw the examples' sample picture and video: python workflows/data/draw.py"""
 
 import math
 import random
 from pathlib import Path
 
+import av
 from PIL import Image, ImageDraw
 
 WIDTH, HEIGHT = 960, 600
@@ -33,5 +34,19 @@ def draw_parts() -> Image.Image:
     return Image.composite(metal, belt, shapes).reduce(FINE)
 
 
+def draw_belt() -> list[Image.Image]:
+    """Two seconds in which one washer slides past parts that lie still."""
+    still, frames = draw_parts().reduce(2), []
+    for step in range(50):
+        frames.append(still.copy())
+        ImageDraw.Draw(frames[-1]).circle((40 + 8 * step, 100), 18, outline=(236, 120, 60), width=9)
+    return frames
+
+
 if __name__ == "__main__":
     draw_parts().save(Path(__file__).with_name("parts.png"), optimize=True)
+    with av.open(Path(__file__).with_name("belt.mp4"), "w") as video:
+        stream = video.add_stream("libx264", 25, width=WIDTH // 2, height=HEIGHT // 2)
+        for picture in draw_belt():
+            video.mux(stream.encode(av.VideoFrame.from_image(picture)))
+        video.mux(stream.encode())

@@ -18,6 +18,7 @@ from clflow.ops.primitives.kinds import (
     Index,
     Input,
     Map,
+    Other,
     Raw,
     Reduce,
     Reshape,
@@ -120,7 +121,7 @@ class _Fuser:
                     fusion.stored.add(tensor.sources[0])
                 for group, inner in reads:
                     self._reads[tensor.sources[0]][group, affine.compose(mapping, inner)] = None
-            case Reshape() | Raw():
+            case Reshape() | Raw() | Other():
                 fusion.dense.update(source.unreshaped for source in tensor.sources)
                 fusion.stored.update([tensor], (source.unreshaped for source in tensor.sources))
             case Scatter():

@@ -1,0 +1,69 @@
+"""What an op may ask for while it is traced: values of the run, work on the host, and checks on its results."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from clflow.dataflow.compiler.frame import Frame, UnknownError
+from clflow.dataflow.compiler.settings import Settings
+from clflow.dataflow.compiler.traced import Boundary, HostCall, Traced, lazy, stand_ins_for, tensors_in
+from clflow.dataflow.errors import Problem, Problems
+from clflow.ops.errors import OpError
+from clflow.ops.kernels.families import family_for
+from clflow.ops.primitives.evaluate import value
+from clflow.ops.primitives.lazy import INT32, Lazy
+from clflow.ops.primitives.scope import current
+
+_LEAST_CAPACITY = 256
+
+
+class Requests:
+    """The part of `scope.Tracer` that walks no graph. With no `boundary`, nothing is run."""
+
+    def __init__(self, settings: Settings, boundary: Boundary | None):
+        self._settings, self._boundary = settings, boundary
+        self.traced, self.problems = Traced(), Problems()
+        self.times: list[Lazy] = []
+        self._frames: list[Frame] = []
+
+    def read(self, tensor: Lazy) -> NDArray[Any]:
+        answer = None if self._boundary is None or self.problems else self._boundary.read(self._live(), tensor)
+        if answer is None:
+            raise UnknownError
+        return answer
+
+    def guard(self, failed: Lazy, message: str) -> None:
+        origin = current.get().origin
+        self.traced.guards.append((Problem(message, origin.file, origin.line, origin.name), failed))
+
+    def check(self, passed: Lazy, message: str) -> None:
+        self._require_no_loop()
+        origin = current.get().origin
+        self.traced.checks.append((Problem(message, origin.file, origin.line, origin.name), passed))
+
+    def capacity(self, count: Lazy) -> int:
+        room = (count.clip(_LEAST_CAPACITY, 1 << 30) - 1).cast(INT32)
+        for shift in (1, 2, 4, 8, 16):
+            room = room | room >> shift
+        return int(value(room + 1).item()) if self._boundary else _LEAST_CAPACITY
+
+    def on_host(self, function: Callable[..., Any], inputs: Sequence[Any], foreseen: Any = None) -> Any:
+        if self._boundary and not self.problems:
+            return lazy(self._boundary.call(self._live(), HostCall(current.get().origin, function, inputs)).results)
+        if foreseen is None:
+            raise UnknownError
+        return lazy(stand_ins_for(foreseen))
+
+    def on_cpu(self) -> bool:
+        return family_for(current.get().origin.device, self._settings.family).name == "cpu"
+
+    def clocks(self) -> list[Lazy]:
+        return list(self.times)
+
+    def _require_no_loop(self) -> None:
+        if len(self.times) > 1:
+            raise OpError(f"{current.get().origin.op} works once for each item, so it cannot be in a body that repeats")
+
+    def _live(self) -> list[Lazy]:
+        return [*tensors_in([frame.values for frame in self._frames]), *self.traced.results()]

@@ -1,0 +1,112 @@
+"""Run a body on each part of an item: a table's rows, or a picture's tiles."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clflow.ops.errors import OpError
+from clflow.ops.ports import Arguments, Body, Range, Rows, Table
+from clflow.ops.primitives import scope
+from clflow.ops.primitives.evaluate import number
+from clflow.ops.primitives.indexing import gather, take
+from clflow.ops.primitives.lazy import INT32, INT64, Lazy, arange, constant
+from clflow.ops.primitives.ordering import argsort
+from clflow.ops.primitives.reduction import reduce
+from clflow.ops.primitives.scope import Loop, Turn
+from clflow.ops.registry import op
+from clflow.ops.table.rows import picked, rows_at
+
+
+@op("flow.ForEach")
+def for_each(body: Body, over: Rows, args: Arguments) -> Table:
+    """Run a body for each row of a table, or along a tensor's first axis. Each of its outputs becomes a column.
+
+    Its first input is the row: a tensor, or a table of one row, whose columns are scalars. An input named as a column
+    takes that instead.
+    """
+    if not body.outputs or (isinstance(over, Lazy) and not over.rank):
+        raise OpError(f"expected rows, not {over}" if body.outputs else "the body has no outputs")
+    turns: int | None = over.shape[0] if isinstance(over, Lazy) else next(iter(over.columns.values())).shape[0]
+    order = count = None
+    if isinstance(over, Table) and over.kept is not None:  # the count stays on the device, so one plan serves all
+        order, count = (
+            argsort(over.kept.cast(INT32), 0, descending=True),
+            reduce(over.kept.cast(INT64), "add", keep=False),
+        )
+        turns = None if number(count > 0) else 0
+
+    def step(turn: Lazy, _state: Sequence[Any]) -> Turn:
+        place = turn if order is None else take(order, 0, turn)
+        row = rows_at(over, place) if isinstance(over, Lazy) else picked(over, place)
+        if (
+            isinstance(row, Table)
+            and (isinstance(args, dict) or not args)
+            and (named := row.columns.keys() & body.inputs)
+        ):
+            results = body({name: row.columns[name] for name in named} | dict(args))
+        else:
+            results = body(args, row)
+        return Turn([], list(results.values()), None if count is None else turn + 1 < count)
+
+    last = scope.tracer().repeat(Loop(step, [], [over, order, count, args], turns, len(body.outputs)))
+    return Table(dict(zip(body.outputs, last.rows, strict=True)))
+
+
+@op("flow.Tiled")
+def tiled(
+    body: Body,
+    image: Lazy,
+    args: Arguments,
+    size: Annotated[int, Range(1)] = 256,
+    overlap: Annotated[int, Range(0)] = 16,
+) -> dict[str, Lazy]:
+    """Run a body on tiles of `size` × `size`, and join its outputs, which may be a whole multiple larger.
+
+    `image`, the body's first input, is height × width × channels, or with four axes, NCHW. Each pixel of the result
+    comes from a tile that reaches at least `overlap` pixels beyond it, or to the picture's edge.
+    """
+    axes = _sides(image, "image")
+    if size <= 2 * overlap:
+        raise OpError(f"tiles of {size} have nothing left inside an overlap of {overlap} on each side", "overlap")
+    lengths, sides = [image.shape[axis] for axis in axes], [min(size, image.shape[axis]) for axis in axes]
+    starts = [
+        np.array([*range(0, n - side, size - 2 * overlap), n - side]) for n, side in zip(lengths, sides, strict=True)
+    ]
+    corners = [constant(each.ravel(), INT32) for each in np.meshgrid(*starts, indexing="ij")]
+
+    def step(turn: Lazy, _state: Sequence[Any]) -> Turn:
+        places: list[int | Lazy] = list(range(image.rank))
+        shape = list(image.shape)
+        for axis, side, corner in zip(axes, sides, corners, strict=True):
+            places[axis], shape[axis] = (arange(side) + take(corner, 0, turn)).along(axis, image.rank), side
+        return Turn([], list(body(args, gather(image, places, shape)).values()))
+
+    def joined(name: str, tiles: Lazy) -> Lazy:
+        tile = tiles.at(0, 0)
+        places: list[int | Lazy] = list(range(tile.rank))
+        shape, which = list(tile.shape), constant(0, INT32)
+        for axis, length, side, own in zip(_sides(tile, name), lengths, sides, starts, strict=True):
+            scale, rest = divmod(tile.shape[axis], side)
+            if rest or not scale:
+                raise OpError(f"{name} is {tile}, which is no whole multiple of a tile of {sides[0]} × {sides[1]}")
+            owner, inside = (constant(x, INT32).along(axis, tile.rank) for x in _owners(own, length, overlap, scale))
+            places[axis], shape[axis], which = inside, length * scale, which * len(own) + owner
+        return gather(tiles, [which, *places], shape)
+
+    last = scope.tracer().repeat(Loop(step, [], [image, args], corners[0].size, len(body.outputs)))
+    return {name: joined(name, tiles) for name, tiles in zip(body.outputs, last.rows, strict=True)}
+
+
+def _sides(tensor: Lazy, name: str) -> tuple[int, int]:
+    if tensor.rank not in (2, 3, 4) or not tensor.size:
+        raise OpError(f"{name} is {tensor}, which is neither an image nor NCHW")
+    return (2, 3) if tensor.rank == 4 else (0, 1)
+
+
+def _owners(starts: NDArray[Any], length: int, overlap: int, scale: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Along one axis, the tile that each output pixel comes from, and its place in it."""
+    pixels = np.arange(length * scale)
+    owner = np.searchsorted((starts[1:] + overlap) * scale, pixels, side="right")
+    return owner, pixels - starts[owner] * scale

@@ -1,0 +1,104 @@
+"""Ops that go by a picture's levels: thresholds and histogram equalisation."""
+
+import math
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+
+from clflow.ops.errors import OpError
+from clflow.ops.image.pixels import floats, one_channel, saturate, white
+from clflow.ops.onnx.reductions import arg_max
+from clflow.ops.ports import Image, Range
+from clflow.ops.primitives import scope
+from clflow.ops.primitives.indexing import gather, pad
+from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, Lazy, arange
+from clflow.ops.primitives.ordering import cumulative
+from clflow.ops.primitives.raw import launch
+from clflow.ops.primitives.reduction import reduce
+from clflow.ops.registry import op
+
+_MOST_COUNTS = 1 << 22  # in all the parts of a histogram
+
+
+class Thresholded(NamedTuple):
+    mask: Lazy
+    level: Lazy
+
+
+@op("image.Threshold")
+def threshold(
+    image: Image,
+    method: Literal["fixed", "otsu", "adaptive"] = "fixed",
+    value: Lazy | None = None,
+    invert: bool = False,
+    size: Annotated[int, Range(3, 1001)] = 11,
+) -> Thresholded:
+    """Mark the pixels above a `level`, or with `invert`, the others.
+
+    fixed: the level is `value`, by default half of white. otsu: the one that best splits a one-channel image.
+    adaptive: the mean of the square of `size` around each pixel, less `value`.
+    """
+    with scope.full_precision():
+        values = floats(image)
+        if method == "otsu":
+            level = _otsu(one_channel(image, "image")).cast(values.dtype)
+        elif method == "fixed":
+            level = values.like(white(image.dtype) / 2) if value is None else value.cast(values.dtype)
+        else:
+            if size % 2 == 0:
+                raise OpError(f"the size must be odd, not {size}", "size")
+            level = floats(pad(image, dict.fromkeys((0, 1), (size // 2, size // 2)), "edge")).contiguous()
+            for axis in (0, 1):
+                level = reduce(level.windows(axis, size), "add", [-1], keep=False)
+            level = level / size**2 if image.is_float else (level / size**2).apply("rint")
+            level = level if value is None else level - value.cast(values.dtype)
+        above = values > level.expand(values.shape)
+        return Thresholded(~above if invert else above, level)
+
+
+def _histogram(planes: Lazy) -> Lazy:
+    """The count of each level in each row of uint8 or uint16."""
+    (count, length), bins = planes.shape, 1 << 8 * planes.dtype.itemsize
+    share = 1 << 16 if scope.tracer().on_cpu() else 1 << 10
+    parts = max(1, min(length // share, _MOST_COUNTS // bins))
+    shape = (count, parts, bins)
+    counts = launch("histogram.cl", [planes], INT32, shape, count * parts, parts, length, bins, coarse=True)
+    return reduce(counts.cast(INT64), "add", [1], keep=False)
+
+
+def _otsu(plane: Lazy) -> Lazy:
+    """Other types than uint8 and uint16 have 256 bins over their range, and get a bin's middle, as in scikit-image."""
+    if plane.dtype not in (np.uint8, np.uint16):
+        values = floats(plane)
+        finite = abs(values) < math.inf
+        low, high = (
+            reduce(finite.where(values, x), f, keep=False) for f, x in (("minimum", math.inf), ("maximum", -math.inf))
+        )
+        place = (values - low) / (high - low) * 256
+        return (
+            low
+            + (_otsu((place > 0).where(place, 0).minimum(255).cast(np.uint8)).cast(low.dtype) + 0.5)
+            * (high - low)
+            / 256
+        )
+    counts = _histogram(plane.reshape([1, plane.size])).at(0, 0)
+    below, weight = cumulative(counts, 0), cumulative(counts * arange(counts.size).cast(INT64), 0)
+    dark, light = below.cast(FLOAT32), (plane.size - below).cast(FLOAT32)
+    gap = (weight.at(0, -1) - weight).cast(FLOAT32) / light - weight.cast(FLOAT32) / dark
+    level: Lazy = arg_max((dark * light > 0).where(dark * light * gap * gap, 0), axis=0, keepdims=0)
+    return level
+
+
+@op("image.Equalize")
+def equalize(image: Image) -> Image:
+    """Spread each colour channel's levels so that its histogram is as flat as can be. It takes uint8 and uint16."""
+    if image.dtype not in (np.uint8, np.uint16):
+        raise OpError(f"expected uint8 or uint16, not {image.dtype}; convert it with image.FromTensor", "image")
+    pixels, channels = image.size // image.shape[2], image.shape[2]
+    with scope.full_precision():
+        below = cumulative(_histogram(image.move_axis(2, 0).reshape([channels, pixels])), 1)
+        darkest = reduce((below > 0).where(below, pixels), "minimum", [1])
+        spread = (below - darkest).cast(FLOAT32) * (white(image.dtype) / (pixels - darkest).cast(FLOAT32))
+        alpha = arange(channels).along(0, 2).equal(channels - 1 if channels % 2 == 0 else -1)
+        levels = (darkest.equal(pixels) | alpha).where(arange(below.shape[1]).cast(FLOAT32), spread)
+        return gather(saturate(levels, image.dtype), [2, image.cast(INT32)], image.shape)

@@ -1,0 +1,1 @@
+"""Ops on tables: named columns with a row for each thing found."""

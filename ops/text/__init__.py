@@ -1,0 +1,1 @@
+"""Ops between text and tensors. They work on the host."""

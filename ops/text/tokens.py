@@ -1,0 +1,110 @@
+"""Text to tokens, and a recogniser's scores to text."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from clflow.ops.errors import OpError
+from clflow.ops.io import paths, records
+from clflow.ops.onnx.reductions import arg_max
+from clflow.ops.ports import Range, Text
+from clflow.ops.primitives import scope
+from clflow.ops.primitives.lazy import FLOAT32, Lazy, constant, full
+from clflow.ops.primitives.reduction import reduce
+from clflow.ops.primitives.types import TEXT
+from clflow.ops.registry import op
+from clflow.ops.table.tables import names_in
+
+
+class Tokens(NamedTuple):
+    input_ids: Lazy
+    attention_mask: Lazy
+    token_type_ids: Lazy
+
+
+class Reading(NamedTuple):
+    text: Lazy
+    score: Lazy
+
+
+@op("text.Tokenize", host=True)
+def tokenize(
+    text: Text,
+    path: Path,
+    max_length: Annotated[int, Range(2)] | None = None,
+    multiple: Annotated[int, Range(1, 4096)] = 1,
+) -> Tokens:
+    """Turn lines into int64 tokens with a tokenizer.json, padded to the longest line and up to a `multiple`.
+
+    Lines are cut at `max_length`, or where the file says.
+    """
+    tokenizer = _tokenizer(path, paths.stamp(path), max_length, multiple)
+
+    def encode(lines: NDArray[Any]) -> list[NDArray[np.int64]]:
+        rows = tokenizer.encode_batch(lines.ravel().tolist())
+        shape = (len(rows), len(rows[0].ids) if rows else 0)
+        parts = ("ids", "attention_mask", "type_ids")
+        return [np.array([getattr(row, part) for row in rows], np.int64).reshape(shape) for part in parts]
+
+    return Tokens(*scope.tracer().on_host(encode, [text]))
+
+
+@lru_cache(4)
+def _tokenizer(path: Path, _stamp: str, max_length: int | None, multiple: int) -> Any:
+    tokenizers, text = paths.extra("tokenizers", "models"), records.text_of(path)
+    try:
+        tokenizer = tokenizers.Tokenizer.from_str(text)
+        usual = tokenizer.padding or tokenizers.Padding()
+        tokenizer.padding = tokenizers.Padding(
+            usual.direction, usual.pad_id, usual.pad_type_id, usual.pad_token, None, multiple
+        )
+        tokenizer.truncation = tokenizers.Truncation(max_length) if max_length else tokenizer.truncation
+        return tokenizer.compile()
+    except Exception as error:  # it raises nothing narrower
+        raise OpError(f"{path.name} is not a tokenizer.json: {error}", "path") from None
+
+
+@op("text.CtcDecode", host=True)
+def ctc_decode(scores: Lazy, path: Path, blank: int = 0) -> Reading:
+    """Read text from a CTC model's batch × steps × classes. `score` is the mean over the characters read.
+
+    `path` is the alphabet: a line for each class, a JSON list or vocabulary, or an ONNX model with a `character`
+    entry. If it is short of one class, that is the `blank`; if of two, the last is a space.
+    """
+    if scores.rank not in (2, 3) or scores.dtype == TEXT or not -scores.shape[-1] <= blank < scores.shape[-1]:
+        raise OpError(f"expected batch × steps × classes, with the blank among those, not {scores}", "scores")
+    classes, alphabet = scores.shape[-1], list(_alphabet(path, paths.stamp(path)))
+    if not 0 <= classes - len(alphabet) <= 2:
+        raise OpError(f"{path.name} has {len(alphabet):,} characters, and the model {classes:,} classes", "path")
+    blank, missing = blank % classes, classes - len(alphabet)
+    alphabet += [" "] * (missing == 2)
+    alphabet[blank : blank + (not missing)] = [""]
+
+    def decode(best: NDArray[Any], peaks: NDArray[Any]) -> list[NDArray[Any]]:
+        read = (best != blank) & (np.diff(best, prepend=-1) != 0)
+        lines = ["".join(alphabet[each] for each in row[marks]) for row, marks in zip(best, read, strict=True)]
+        return [np.array(lines, TEXT), ((peaks * read).sum(1) / np.maximum(1, read.sum(1))).astype(FLOAT32)]
+
+    scores = scores.along(3 - scores.rank, 3)
+    best = [arg_max(scores, axis=2, keepdims=0), reduce(scores.cast(FLOAT32), "maximum", [2], keep=False)]
+    foreseen = [constant("", TEXT).expand(scores.shape[:1]), full(scores.shape[:1], 0, FLOAT32)]
+    return Reading(*scope.tracer().on_host(decode, best, foreseen))
+
+
+@lru_cache(4)
+def _alphabet(path: Path, _stamp: str) -> list[str]:
+    if path.suffix.lower() != ".onnx":
+        return [name for _, name in sorted(names_in(path).items())]
+    try:
+        entries = onnx.load(paths.require_file(path), "protobuf", load_external_data=False).metadata_props
+    except OpError:
+        raise
+    except Exception as error:  # protobuf's errors differ between its implementations
+        raise OpError(f"{path.name} is not an ONNX model", "path") from error
+    if found := next((each.value for each in entries if each.key == "character"), None):
+        return list(found.rstrip("\n").split("\n"))
+    raise OpError(f'{path.name} has no "character" entry in its metadata; give the alphabet as a text file', "path")

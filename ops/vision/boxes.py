@@ -1,0 +1,152 @@
+"""Decode a detector's boxes, thin them out, and map them back to the source picture."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.onnx.reductions import arg_max
+from clflow.ops.onnx.suppression import surviving
+from clflow.ops.ports import Image, Range, Table
+from clflow.ops.primitives import scope
+from clflow.ops.primitives.indexing import stack
+from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, constant, full
+from clflow.ops.primitives.reduction import reduce
+from clflow.ops.registry import op
+from clflow.ops.table.rows import column_named, kept, picked
+
+Share = Annotated[float, Range(0, 1)]
+
+
+def numbers(table: Table, name: str, port: str) -> Lazy:
+    column: Lazy = table.columns[column_named(table, name, port)]
+    if column.dtype.hasobject or column.size != column.shape[0]:
+        raise OpError(f'"{name}" is {column}, not one number for each box', port)
+    return column.reshape(column.shape[:1]).cast(FLOAT32)
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """By their centres. A box is turned about its centre, by `angle` degrees clockwise."""
+
+    x: Lazy
+    y: Lazy
+    width: Lazy
+    height: Lazy
+    angle: Lazy
+
+    @classmethod
+    def of(cls, table: Table, port: str = "boxes") -> Self:
+        left, top, width, height = (numbers(table, name, port) for name in ("left", "top", "width", "height"))
+        angle = numbers(table, "angle", port) if "angle" in table.columns else full(left.shape, 0, FLOAT32)
+        return cls(left + width / 2, top + height / 2, width, height, angle)
+
+    def columns(self) -> dict[str, Lazy]:
+        return {
+            "left": self.x - self.width / 2,
+            "top": self.y - self.height / 2,
+            "width": self.width,
+            "height": self.height,
+        }
+
+    def direction(self) -> tuple[Lazy, Lazy]:
+        turn = self.angle * (math.pi / 180)
+        return turn.apply("cos"), turn.apply("sin")
+
+
+@op("vision.DecodeBoxes", output="boxes")
+def decode_boxes(tensor: Lazy, score: Share = 0.25, format: Literal["auto", "v8", "v5", "v10"] = "auto") -> Table:
+    """Turn a YOLO model's output for one picture into the boxes that reach `score`.
+
+    v8 is [4 + classes, boxes] and v5 is [boxes, 5 + classes], both from a centre and a size. v10 is [boxes, 6]: two
+    corners, score and class. auto takes the longer axis for the boxes.
+    """
+    if tensor.rank < 2 or math.prod(tensor.shape[:-2]) != 1:
+        raise OpError(f"expected one picture's boxes, such as [1, 84, 8400], not {tensor}", "tensor")
+    shape = tensor.shape[-2:]
+    if format == "auto" and shape[1] == 6 < shape[0]:
+        raise OpError(
+            f'{describe_shape(tensor.shape)} may be v5 with one class, or v10; say which in "format"', "format"
+        )
+    format = format if format != "auto" else "v5" if shape[0] > shape[1] > 6 else "v8"
+    with scope.full_precision():
+        rows = tensor.reshape(shape).cast(FLOAT32).move_axis(0, int(format == "v8"))
+        if rows.shape[1] < 5 + (format != "v8") or (format == "v10" and rows.shape[1] != 6):
+            raise OpError(f"{describe_shape(tensor.shape)} is not in the format {format}", "tensor")
+        a, b, c, d, fifth = (rows.at(1, column) for column in range(5))
+        if format == "v10":
+            columns = {
+                "left": a,
+                "top": b,
+                "width": c - a,
+                "height": d - b,
+                "score": fifth,
+                "class": rows.at(1, 5).cast(INT64),
+            }
+        else:
+            chances = rows.slice(1, 4) if format == "v8" else rows.slice(1, 5) * fifth.along(0, 2)
+            best = {"score": reduce(chances, "maximum", [1], keep=False), "class": arg_max(chances, axis=1, keepdims=0)}
+            columns = Boxes(a, b, c, d, a * 0).columns() | best
+        return Table(columns, columns["score"] >= score)
+
+
+@op("vision.Nms", output="boxes")
+def suppress(boxes: Table, iou: Share = 0.45, per_class: bool = True, limit: Annotated[int, Range(1)] = 300) -> Table:
+    """Keep, best first, up to `limit` boxes that overlap no better one by more than `iou`.
+
+    A rotated box counts as the upright one around it.
+    """
+    with scope.full_precision():
+        found, scores = Boxes.of(boxes), numbers(boxes, "score", "boxes")
+        if scores.size == 0:
+            return boxes
+        cosine, sine = map(abs, found.direction()) if "angle" in boxes.columns else (scores.like(1), scores.like(0))
+        across, down = (
+            (cosine * found.width + sine * found.height) / 2,
+            (sine * found.width + cosine * found.height) / 2,
+        )
+        corners = stack([found.x - across, found.y - down, found.x + across, found.y + down], 1)
+        groups = numbers(boxes, "class", "boxes") if per_class and "class" in boxes.columns else None
+        scores, limits = kept(boxes).where(scores, -math.inf).along(2, 3), constant([iou, -math.inf], FLOAT32)
+        places = surviving(corners.along(1, 3), scores, limits, min(limit, scores.size), groups)
+        return picked(boxes, places, places >= 0)
+
+
+@op("vision.MapBack", output="boxes")
+def map_back(
+    boxes: Table, transform: Lazy | None = None, resized: Image | None = None, image: Image | None = None
+) -> Table:
+    """Move boxes onto the source picture: undo a Letterbox's `transform`, or the Resize of `image` to `resized`.
+
+    Upright boxes are cut to the picture.
+    """
+    if transform is None and resized is not None and image is not None:
+        (tall, wide, _), (height, width, _) = resized.shape, image.shape
+        transform = constant([wide / width, tall / height, 0, 0, width, height], FLOAT32)
+    elif transform is None or transform.shape != (6,) or resized is not None:
+        raise OpError('give either the "transform" of an image.Letterbox, or both "resized" and "image"')
+    with scope.full_precision():
+        old, (scale_x, scale_y, left, top, *sizes) = (
+            Boxes.of(boxes),
+            (transform.cast(FLOAT32).at(0, n) for n in range(6)),
+        )
+        x, y = (old.x - left) / scale_x, (old.y - top) / scale_y
+        if "angle" in boxes.columns:
+            cosine, sine = old.direction()
+            stretch = (cosine / scale_x).apply("hypot", sine / scale_y)
+            angle = (sine / scale_y).apply("arctan2", cosine / scale_x) * (180 / math.pi)
+            moved = Boxes(x, y, old.width * stretch, old.height / (scale_x * scale_y * stretch), angle)
+            return Table(boxes.columns | moved.columns() | {"angle": angle}, boxes.kept)
+        columns = dict(boxes.columns)
+        sides = zip(
+            ("left", "top"),
+            ("width", "height"),
+            (x, y),
+            (old.width / scale_x, old.height / scale_y),
+            sizes,
+            strict=True,
+        )
+        for start, length, centre, side, size in sides:
+            columns[start] = (centre - side / 2).clip(0, size)
+            columns[length] = (centre + side / 2).clip(0, size) - columns[start]
+        return Table(columns, boxes.kept)
