@@ -7,7 +7,7 @@ import pytest
 
 from clflow.app.cli import reference
 from clflow.dataflow import Workflow
-from tests.support import PHOTOS
+from tests.support import PHOTOS, load
 
 CHECKOUT = Path(__file__).parents[1]
 
@@ -39,3 +39,17 @@ def test_the_python_examples(place, check):
 
 def test_the_op_reference_is_current():
     assert (CHECKOUT / "docs/reference.md").read_text("utf-8") == reference.page(), "run ./dev docs"
+
+
+def test_the_own_kernel_and_ops():
+    Path("kernel.yaml").write_text(blocks("docs/own-code.md", "yaml")[0])
+    assert Workflow.load("kernel.yaml").compile(allow_code=True).run()["y"].numpy().tolist() == [1, 8, 27]
+    Path("mine.py").write_text(blocks("docs/own-code.md", "python")[0])
+    workflow = load("""
+        plugins: [mine.py]
+        nodes:
+          detail: {op: my.Detail, with: {image: [[[0], [0], [0]], [[0], [0], [9]]]}}
+          peak: {op: my.Brightest, with: {image: $detail, count: 1}}
+        outputs: {x: $peak.x}
+    """)
+    assert workflow.compile(allow_code=True).run()["x"].numpy().tolist() == [2]
