@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,7 @@ def _json_columns(text: str, file: str) -> dict[str, list[Any]]:
 def _csv_columns(text: str, file: str, wanted: str | None) -> dict[str, list[Any]]:
     """The first row is the header, and shows the delimiter."""
     csv.field_size_limit(MOST_BYTES)
+    text = re.sub(r"\Asep=.\n", "\n", text)  # a hint for Excel
 
     def header(delimiter: str) -> list[str]:
         rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)

@@ -111,6 +111,7 @@ def batches(name, content, column="text"):
         ("a.txt", "\ufeffone, 1\r\n\r\ntwo; 2\r\n  \r\né"),
         ("a.csv", 'id,text\n1,"one, 1"\n2,two; 2\n3,é\n'),
         ("a.csv", '\ufeff\r\nId;Text;\r\n1;one, 1;\r\n;;\r\n\r\n2;"two; 2";\r\n3;é;\r\n'),
+        ("a.csv", 'sep=;\nid;text\n1;one, 1\n2;"two; 2"\n3;é'),
         ("a.tsv", "text\tid\none, 1\t1\ntwo; 2\t2\né\t3"),
         ("a.jsonl", '{"text": "one, 1"}\n\n{"id": 2, "text": "two; 2"}\n{"text": "\\u00e9"}\n'),
     ],
