@@ -108,6 +108,7 @@ def load_plugin(path: Path) -> None:
         if spec is None:
             raise OpError(f"{path.name} is not a Python file, which ends in .py")
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        sys.path += {str(path.parent)} - set(sys.path)  # last, so that its neighbours hide no installed module
         with _users_code(str(path)):
             exec(compile(path.read_bytes(), path, "exec"), vars(module))
         _loaded[path] = paths.stamp(path)

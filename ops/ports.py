@@ -67,11 +67,12 @@ Model = Annotated[Body, "model"]  # a body that is named by the path of an ONNX 
 
 @dataclass(frozen=True)
 class Moment:
-    """When a frame of the video `file` is shown, and for how long, in seconds."""
+    """When a frame of the video `file` is shown, and for how long, in seconds; and its pixels' width over height."""
 
     file: Path
     time: Fraction
     duration: Fraction
+    aspect: Fraction = Fraction(1)
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,9 @@ class Collector(Protocol):
     resumable: ClassVar[bool]
 
     def __init__(self, draft: Path, suffix: str): ...
+
+    def check(self, piece: Any) -> None:
+        """Raise if it does not fit those before. This is asked before any of an item's files is written."""
 
     def add(self, piece: Any) -> None: ...
 

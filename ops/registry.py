@@ -125,6 +125,11 @@ def installed_ops() -> list[Op]:
     return [each for name, each in _PLUGINS.items() if name not in before]
 
 
+def plugin_ops() -> Mapping[str, Op]:
+    """Those loaded so far, by their names in lower case."""
+    return _PLUGINS
+
+
 def find_op(name: str, opset: int = DEFAULT_OPSET) -> Op:
     """An op by its name in any letter case."""
     if found := _own_op(name, opset):

@@ -13,13 +13,14 @@ def frame_of(number, size=(48, 64)):
     return pixels
 
 
-def make_video(path, times, size=(48, 64), sound=None, rotation=0, options=None):
+def make_video(path, times, size=(48, 64), sound=None, rotation=0, mirror=False, aspect=1, options=None):
     """`times` are each frame's, in seconds."""
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream("libx264", 1 / Fraction(times[1] - times[0]), {"crf": "10", "preset": "fast"})
         stream.height, stream.width, stream.pix_fmt = *size, "yuv444p"
         stream.time_base = stream.codec_context.time_base = Fraction(1, 30_000)
-        stream.set_display_rotation(rotation)
+        stream.set_display_rotation(rotation, hflip=mirror)
+        stream.codec_context.sample_aspect_ratio = Fraction(aspect)
         track = container.add_stream(sound, 48_000, layout="mono") if sound else None
         for number, time in enumerate(times):
             frame = av.VideoFrame.from_ndarray(frame_of(number, size), "rgb24")

@@ -1,8 +1,9 @@
 """The run command: progress, the profile and the summary."""
 
+import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -59,7 +60,8 @@ def run(
         raise WorkflowError([Problem(f'--profile names the trace to write, which ends in .json, not "{profile}"')])
     if profile and cluster:
         raise WorkflowError([Problem("--profile times this machine's devices, so it cannot go with --cluster")])
-    workflow = Workflow(load_graph(file, allow_code))
+    with redirect_stdout(sys.stderr):
+        workflow = Workflow(load_graph(file, allow_code))
     choices: dict[str, Any] = {"device": device, "precision": precision, "mode": mode, "keep": save}
     choices["allow_code"] = allow_code
     executable = workflow.compile(**choices, profile=profile is not None)
@@ -67,7 +69,8 @@ def run(
     if not workflow._graph.with_role("sink"):
         save = [*workflow.outputs, *save]
     job = Job(executable._engine, {}, inputs, out, list(dict.fromkeys(save)), "resume" if resume else "new")
-    with closing(job.results(spread, fail_fast=fail_fast)) as results:
+    # What a plugin prints must not spoil the JSON.
+    with redirect_stdout(sys.stderr), closing(job.results(spread, fail_fast=fail_fast)) as results:
         summary = _follow(job, results)
     summary.files += map(str, job.collected)
     summary.devices, summary.seconds = sorted(job.devices), round(time.perf_counter() - started, 3)
@@ -111,7 +114,7 @@ def _follow(job: Job, results: Iterator[Result]) -> Summary:
                     summary.files += map(str, result.files)
                     progress.advance(bar)
         except KeyboardInterrupt:
-            if finished := summary.done + summary.resumed:
+            if finished := summary.done + len(job.holding):
                 say(f"{finished:,} of {counted(len(items.labels), 'item')} are done; --resume goes on.", on=terminal)
             raise
     return summary

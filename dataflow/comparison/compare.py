@@ -88,7 +88,7 @@ def compare(
     isolate: bool = False,
 ) -> Comparison:
     """With `isolate`, each node reads the reference's results, so an error is its own; whole runs are left out."""
-    job = Stages(Engine(way.graph, way.settings), {}, _with_random(way.graph, inputs), writes=False)
+    job = Stages(Engine(way.graph, way.settings), {}, with_random(way.graph, inputs), writes=False)
     if len(job.items.labels) > 1:
         warnings.warn(
             f"comparing {job.items.labels[0].name}, the first of {len(job.items.labels):,} items", stacklevel=1
@@ -117,7 +117,7 @@ def compare(
     return Comparison(str(way), str(reference), tolerance, nodes, outputs, unmatched)
 
 
-def _with_random(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
+def with_random(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """Seeded values for the tensors that have none: normal floats, and otherwise ones, which suit masks and indices."""
     filled, random = dict(inputs), np.random.default_rng(0)
     for name, declared in graph.inputs.items():

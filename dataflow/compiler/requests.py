@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from clflow.dataflow.compiler.frame import Frame, UnknownError
@@ -14,20 +15,27 @@ from clflow.ops.kernels.families import family_for
 from clflow.ops.primitives.evaluate import value
 from clflow.ops.primitives.lazy import INT32, Lazy
 from clflow.ops.primitives.scope import current
+from clflow.ops.primitives.types import TEXT
 
 _LEAST_CAPACITY = 256
 
 
 class Requests:
-    """The part of `scope.Tracer` that walks no graph. With no `boundary`, nothing is run."""
+    """The part of `scope.Tracer` that walks no graph. With no `boundary`, nothing is run.
+
+    If it `guesses`, as for the shapes of a body that has no turn, whatever would be read is ones.
+    """
 
     def __init__(self, settings: Settings, boundary: Boundary | None):
         self._settings, self._boundary = settings, boundary
         self.traced, self.problems = Traced(), Problems()
+        self.guesses = False
         self.times: list[Lazy] = []
         self._frames: list[Frame] = []
 
     def read(self, tensor: Lazy) -> NDArray[Any]:
+        if self.guesses and tensor.dtype != TEXT:
+            return np.ones(tensor.shape, tensor.dtype)
         answer = None if self._boundary is None or self.problems else self._boundary.read(self._live(), tensor)
         if answer is None:
             raise UnknownError

@@ -27,6 +27,7 @@ class Settings:
     profile: bool
     family: str | None
     expose: bool = False  # keep every node's results
+    scopes: tuple[str, ...] | None = None  # or only those of the graphs with these prefixes
     allow_code: bool = False
     favourite: Device | None = None  # chosen wherever a choice allows it, as a cluster worker's own device is
 

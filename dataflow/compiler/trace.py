@@ -27,7 +27,7 @@ from clflow.dataflow.compiler.traced import (
     replaced,
     tensors_in,
 )
-from clflow.dataflow.errors import Problem, WorkflowError, problem_of
+from clflow.dataflow.errors import Problem, Problems, WorkflowError, problem_of
 from clflow.dataflow.workflow.graph import MOST_NESTING, MOST_NODES, PREVIOUS, Graph, Node
 from clflow.dataflow.workflow.inputs import locate
 from clflow.dataflow.workflow.loading import Library
@@ -38,7 +38,7 @@ from clflow.ops.ports import Arguments, Body, Empty, Model, Sink, Table, TensorS
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, constant
 from clflow.ops.primitives.scope import Loop, Origin, Turn, current, tracing
-from clflow.ops.table.rows import compacted
+from clflow.ops.table.rows import compacted, row_count
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,15 @@ class Given:
 
 def trace(graph: Graph, given: Given, settings: Settings, library: Library, boundary: Boundary | None) -> Traced:
     """With no `boundary`, nothing is run."""
+    traced, problems = attempt(graph, given, settings, library, boundary)
+    problems.refuse()
+    return traced
+
+
+def attempt(
+    graph: Graph, given: Given, settings: Settings, library: Library, boundary: Boundary | None
+) -> tuple[Traced, Problems]:
+    """As much of a trace as works."""
     tracer = _Tracer(settings, library, boundary, given)
     traced, problems = tracer.traced, tracer.problems
     with tracing(Origin("", "", settings.device, settings.precision, str(graph.file)), tracer):
@@ -74,8 +83,7 @@ def trace(graph: Graph, given: Given, settings: Settings, library: Library, boun
             elif name not in traced.outputs:
                 message = f'there is no value "{name}" to keep{suggest(name, tracer.keepable)}'
                 problems.append(Problem(message, str(graph.file)))
-    problems.refuse()
-    return traced
+    return traced, problems
 
 
 @dataclass(frozen=True)
@@ -124,9 +132,12 @@ class _Tracer(Requests):
         origin, traced, times, depth = current.get().origin, self.traced, self.clocks(), self.depth
         settings, library, keepable, in_bodies = self._settings, self._library, self.keepable, self.in_bodies
 
+        guesses = self.guesses or loop.most_turns == 0
+
         def one_turn(number: Slot, state: Sequence[Any], boundary: Boundary | None) -> Traced:
             inner = _Tracer(settings, library, boundary, Given({}))
             inner.depth, inner.keepable, inner.in_bodies = depth, keepable, in_bodies
+            inner.guesses = guesses
             with tracing(origin, inner), inner._reporting(lambda _: origin.line, origin.file, origin.name):
                 inner.traced.turn = inner._turn(loop, times, lazy(number), lazy(state))
             inner.problems.refuse()
@@ -144,11 +155,11 @@ class _Tracer(Requests):
             except WorkflowError as error:
                 self.problems.extend(error.problems)
                 raise UnknownError from None
-            traced.nodes |= inner.nodes
+            traced.adopt(inner)
             return loops.foreseen(loop, inner.turn)
         live = [*self._live(), *tensors_in(loop.uses)]
         done = self._boundary.repeat(live, Repetition(origin, loop.state, loop.most_turns, one_turn))
-        traced.nodes |= done.last.nodes
+        traced.adopt(done.last)
         traced.looped |= done.last.nodes.keys()
         traced.outputs |= lazy(done.outputs)
         traced.exposed |= lazy(done.exposed)
@@ -169,6 +180,7 @@ class _Tracer(Requests):
         frame = Frame(graph, prefix or "", inputs, keep)
         self.keepable += frame.names() if keep else []
         self._frames.append(frame)
+        self.traced.body_inputs |= {prefix + name: value for name, value in inputs.items()} if prefix else {}
         self.depth += 1
         try:
             for node in graph.nodes:
@@ -228,7 +240,8 @@ class _Tracer(Requests):
             if node.after and node.op.role == "device" and self._boundary and not self.problems:
                 self._boundary.read(self._live(), None)
             results = self.traced.nodes[origin] = self._results(node, frame, f"{origin.name}/")
-            exposes = settings.expose and node.op.role == "device"
+            shown = settings.scopes is None or frame.prefix in settings.scopes
+            exposes = settings.expose and shown and node.op.role == "device"
             frame.values[node.name] = self._exposed(origin, results, node.outputs) if exposes else results
 
     def _exposed(self, origin: Origin, results: Outputs, count: int | None) -> Outputs:
@@ -257,15 +270,18 @@ class _Tracer(Requests):
             return Outputs({op.outputs[0]: frame.values[node.name]})
         if node.bypass:
             return _bypassed(node, frame)
+        bodies = {
+            port.name: self._body(frame.resolve(node.ports[port.name]), frame)
+            for port in op.ports
+            if port.annotation in (Body, Model)
+        }
+        self.traced.bodies |= {(current.get().origin.name, port): body for port, body in bodies.items()}
         ports, args = frame.resolve(dict(node.ports)), frame.resolve(node.args)
         if op.name == PREVIOUS:
             return Outputs({op.outputs[0]: self._previous(node, ports)})
         for port in op.ports:
             if port.annotation is Path and ports.get(port.name) is not None:
                 ports[port.name] = self._library.noted(locate(ports[port.name], frame.graph.file))
-        bodies = {
-            port.name: self._body(ports[port.name], frame) for port in op.ports if port.annotation in (Body, Model)
-        }
         if bodies:
             require_declared(args, list(bodies.values()))
         inside = [name.removeprefix(prefix) for name in self._settings.keep if prefix and name.startswith(prefix)]
@@ -311,4 +327,7 @@ def _bypassed(node: Node, frame: Frame) -> Outputs:
     first = next((x for each in wired for x in ([each] if isinstance(each, Table) else tensors_in(each))), None)
     if first is None:
         raise OpError("only a node with a tensor wired in can be bypassed")
-    return Outputs(dict.fromkeys(() if node.op.role == "sink" else node.op.outputs or ["0"], first))
+    outputs = Outputs(dict.fromkeys(() if node.op.role == "sink" else node.op.outputs or ["0"], first))
+    if isinstance(first, Table) and "count" in outputs:
+        outputs["count"] = row_count(first)
+    return outputs

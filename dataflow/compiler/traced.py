@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from numpy.typing import NDArray
 
 from clflow.dataflow.errors import Problem
+from clflow.dataflow.workflow.graph import Graph
 from clflow.ops.ports import Sink, Table
 from clflow.ops.primitives.kinds import Input
 from clflow.ops.primitives.lazy import DType, Lazy
@@ -46,6 +47,14 @@ class Traced:
     carried: dict[str, Lazy] = field(default_factory=dict)  # to the next item, by node
     turn: Turn | None = None
     looped: set[Origin] = field(default_factory=set)
+    bodies: dict[tuple[str, str], Graph] = field(default_factory=dict)  # by node and port
+    body_inputs: dict[str, Any] = field(default_factory=dict)  # by their whole names
+
+    def adopt(self, turn: Traced) -> None:
+        """Take over what the trace of a loop's step found out."""
+        self.nodes |= turn.nodes
+        self.bodies |= turn.bodies
+        self.body_inputs |= turn.body_inputs
 
     def results(self) -> list[Lazy]:
         """Every tensor that the run must leave on a device."""

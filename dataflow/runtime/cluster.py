@@ -71,7 +71,13 @@ class Cluster:
                     for label in itertools.islice(waiting, max(0, room - len(under_way))):
                         key = f"clflow-{token}-{label.index}"
                         under_way.append((label, client.submit(_work, order, label, key=key, priority=-label.index)))
-                    yield self._outcome(client, *under_way.popleft())
+                    label, future = under_way.popleft()
+                    outcome = self._outcome(client, future)
+                    if outcome is None:  # Dask blames all that a dead worker held, so this one gets a try alone
+                        for _, other in under_way:
+                            self._outcome(client, other)
+                        outcome = self._outcome(client, client.submit(_work, order, label, key=f"{future.key}-alone"))
+                    yield outcome or Outcome(label, error=RunError(Problem("each worker that took this item died")))
             finally:
                 under_way.clear()
                 if not self._local:
@@ -81,7 +87,8 @@ class Cluster:
     @contextmanager
     def _client(self, choice: Any) -> Iterator[Any]:
         dask = self._dask
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        for name in ("distributed", "tornado", "asyncio"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         if not self._local:
             try:
                 dask.comm.get_address_host_port(self._address)  # a client that is given nonsense never closes
@@ -94,6 +101,7 @@ class Cluster:
             return
         loopback = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
         options = loopback | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
+        options["preload"] = ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"]  # Ctrl-C is this process's
         workers = {
             str(each): {"cls": dask.Nanny, "options": options} for each in matching_devices(choice) if each.valid
         }
@@ -101,7 +109,8 @@ class Cluster:
         with dask.SpecCluster(workers, scheduler) as cluster, dask.Client(cluster, set_as_default=False) as client:
             yield client
 
-    def _outcome(self, client: Any, label: Label, future: Any) -> Outcome:
+    def _outcome(self, client: Any, future: Any) -> Outcome | None:
+        """None if its workers died."""
         seen = time.monotonic()
         while True:
             try:
@@ -111,7 +120,7 @@ class Cluster:
                 if time.monotonic() > seen + _NO_WORKER_SECONDS:
                     raise RunError(Problem(f"the cluster has had no worker for {_NO_WORKER_SECONDS} s")) from None
             except self._dask.KilledWorker:
-                return Outcome(label, error=RunError(Problem("each worker that took this item died")))
+                return None
             except self._dask.client.FutureCancelledError as error:
                 raise RunError(Problem(f"the cluster was lost: {error}")) from error
             except ModuleNotFoundError as error:

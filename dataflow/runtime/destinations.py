@@ -76,6 +76,12 @@ class Destinations:
         for piece in outcome.pieces:
             with self._blaming(piece.node):
                 self._claim(piece, piece.node if piece.collected else f"{piece.node} for {outcome.label.name}")
+                if (
+                    piece.collected
+                    and (adding := self._open.get(piece.node))
+                    and adding.path == self._folder / piece.path
+                ):
+                    adding.collector.check(piece.content) if piece.content is not None else None
         # What is collected goes last, so that a table has no row for an item whose picture could not be written.
         for piece in sorted((x for x in outcome.pieces if x.content is not None), key=lambda x: x.collected):
             with self._blaming(piece.node):

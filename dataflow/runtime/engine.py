@@ -43,10 +43,12 @@ class Computed:
 class Engine:
     """An executable's cache of segments, and the device resources behind them."""
 
-    def __init__(self, graph: Graph, settings: Settings):
+    def __init__(
+        self, graph: Graph, settings: Settings, resources: Resources | None = None, library: Library | None = None
+    ):
         self.graph, self.settings = graph, settings
-        self.resources = Resources(profile=settings.profile)
-        self.library = Library(settings.allow_code)
+        self.resources = resources or Resources(profile=settings.profile)
+        self.library = library or Library(settings.allow_code)
         self.jobs = itertools.count()
         self.last_trace = Traced()
         self.last_plans: Mapping[Plan, int] = {}

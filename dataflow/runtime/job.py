@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -68,10 +68,11 @@ class Job:
         with ExitStack() as stack:
             stack.callback(self._journal.close)
             stack.callback(destinations.finish)
-            fresh = [label for label in labels if label.index not in self.holding]
+            fresh, remaining = [label for label in labels if label.index not in self.holding], iter(labels)
+            stack.callback(self._deliver_holding, remaining, destinations)
             outcomes = stack.enter_context(closing((spread or _here)(stages, fresh)))
             fitting = outcomes if self.holding else _unless_none_fits(outcomes)
-            for label in labels:
+            for label in remaining:
                 resumed = label.index in self.holding
                 outcome, files = record.recalled(label) if record and resumed else next(fitting), []
                 if record:
@@ -84,6 +85,15 @@ class Job:
                 yield Result(label.name, outcome.outputs, outcome.error, tuple(files), outcome.rejections, resumed)
                 if fail_fast and outcome.error:
                     return
+            if record:
+                record.name_leftovers()
+
+    def _deliver_holding(self, labels: Iterable[Label], destinations: Destinations) -> None:
+        """A resumed run that stops early still has the rows of all that is done."""
+        for label in labels if self._record and self.holding else ():
+            if self._record and label.index in self.holding:
+                with suppress(RunError):
+                    destinations.deliver(self._record.recalled(label))
 
     def _on_collected(self, path: Path) -> None:
         self.collected.append(path)
@@ -108,7 +118,8 @@ def _overlapped(pool: ThreadPoolExecutor, stage: Callable[[T], Outcome], items: 
     under_way: deque[Future[Outcome]] = deque()
     for item in items:
         under_way.append(pool.submit(stage, item))
-        if len(under_way) > _AHEAD:
+        # What an item carries to the next counts only once it is written.
+        while len(under_way) > (0 if isinstance(item, Outcome) and item.carries else _AHEAD):
             yield under_way.popleft().result()
     while under_way:
         yield under_way.popleft().result()

@@ -64,10 +64,10 @@ class Journal:
             database.execute("DELETE FROM contents WHERE key = ?", [key])
             database.executemany("INSERT INTO contents VALUES (?, ?, ?)", [(key, *x) for x in (contents or {}).items()])
 
-    def clear(self) -> None:
+    def clear(self, *kinds: str) -> None:
         with self._database() as database:
-            database.execute("DELETE FROM facts")
-            database.execute("DELETE FROM contents")
+            database.executemany("DELETE FROM facts WHERE key > ? AND key < ?", map(_span, kinds))
+            database.executemany("DELETE FROM contents WHERE key > ? AND key < ?", map(_span, kinds))
 
     def close(self) -> None:
         if self._connection:

@@ -35,8 +35,7 @@ def job_tag(graph: Graph, inputs: Mapping[str, Any]) -> str:
 
 
 def earlier_results(journal: Journal, folder: Path) -> set[Path]:
-    items = (path for entry in journal.facts("item").values() for _, path, _, _ in entry["pieces"])
-    return {(folder / path).resolve() for path in set(items)}
+    return {(folder / path).resolve() for path in journal.facts("written")}
 
 
 class Record:
@@ -47,6 +46,7 @@ class Record:
         self._source_stamp = cache(stamp)
         self._numbered = any("index" in templates.placeholders(each) for each in stages.templates.values())
         self._noted: dict[Path, str] = {}
+        self._paths: set[str] = set()
         self._started, self._through, self._recipe = False, -1, _recipe(stages)
         self._identities = list(map(self._identity, stages.items.labels))
         # The items of a video can only be done again together.
@@ -115,7 +115,7 @@ class Record:
         if not self._started:
             self._started = True
             if not self._continues:
-                self._journal.clear()
+                self._journal.clear("item", "video", "read")
             self._journal.store("run", "recipe", self._recipe)
             self._journal.store("run", "open", True)
 
@@ -125,6 +125,10 @@ class Record:
         for path, then in outcome.stamps.items() - self._noted.items():
             self._journal.store("read", str(path), then)
         self._noted |= outcome.stamps
+        for name in {str(piece.path) for piece in outcome.pieces} - self._paths:
+            self._paths.add(name)
+            if label.index not in self.holding:
+                self._journal.store("written", name, True)
         if label.index not in self.holding:
             entry = {
                 "identity": None if outcome.error else self._identities[label.index],
@@ -137,6 +141,14 @@ class Record:
             }
             rows = {n: x.content for n, x in enumerate(outcome.pieces) if x.collected and isinstance(x.content, bytes)}
             self._journal.store("item", label.name, entry, rows)
+
+    def name_leftovers(self) -> None:
+        earlier = self._journal.facts("written").keys() - self._paths
+        if left := sorted(self._folder / path for path in earlier if (self._folder / path).exists()):
+            others = f" and {len(left) - 1:,} more" * (len(left) > 1)
+            warnings.warn(
+                f"an earlier run wrote {left[0]}{others}, and this one did not; delete what is outdated", stacklevel=1
+            )
 
     def collected(self, path: Path) -> None:
         if path in self._videos and self._through >= self._videos[path][-1]:

@@ -17,7 +17,7 @@ from clflow.dataflow.workflow.graph import Node
 from clflow.dataflow.workflow.inputs import resolve_inputs
 from clflow.ops.errors import OpError
 from clflow.ops.io import tensors
-from clflow.ops.ports import Destination, Occasion, Sink
+from clflow.ops.ports import Destination, Occasion, Sink, Table
 
 _JOB_STRIDE = 0x9E3779B1  # between the random operators' clocks in one job and the next, which are 32 bits
 
@@ -83,6 +83,7 @@ class Stages:
         self.templates: dict[str, str] = {}
         self._clock = next(engine.jobs) * _JOB_STRIDE
         self._earlier: tuple[Path | None, Mapping[str, Feed]] = (None, {})
+        self._latest: tuple[Outcome, Mapping[str, Feed]] | None = None
         for node in self.sinks.values():
             with problems.at(graph.file, node.line_of("path"), node.name):
                 self._check_path(node)
@@ -104,7 +105,9 @@ class Stages:
         return outcome
 
     def compute(self, outcome: Outcome) -> Outcome:
-        """Start the item's kernels. Call it in the items' order if the workflow carries state."""
+        """Start the item's kernels. If the workflow carries state, the item before must have been written."""
+        if self._latest and not self._latest[0].error:
+            self._earlier = (self._latest[0].label.file, self._latest[1])
         label, (file, earlier) = outcome.label, self._earlier
         with outcome.catching(), failing_at():
             if outcome.read:
@@ -112,7 +115,7 @@ class Stages:
                 computed = self.engine.compute(values, None, earlier if file == label.file else {}, number)
                 if computed.carried:
                     computed.verify()
-                    self._earlier = (label.file, computed.carried)
+                    self._latest = (outcome, computed.carried)
                 outcome.computed, outcome.outputs, outcome.carries = computed, computed.outputs, list(computed.carried)
         used = dict.fromkeys(device for device, _ in list(self.engine.resources.streams))
         outcome.devices = [f"{device} {device.full_name}" for device in used]
@@ -130,9 +133,15 @@ class Stages:
                 occasion = Occasion(outcome.label.name, "", read.profile, read.moment)
                 for origin, sink in computed.sinks:
                     with failing_at(origin.file, origin.line, origin.name):
+                        collects = bool(origin.name in self.sinks and self.sinks[origin.name].op.collector)
                         if sink.when is None or on_host(sink.when).any():
-                            collects = origin.name in self.sinks and bool(self.sinks[origin.name].op.collector)
                             outcome.pieces.append(self._piece(origin.name, sink, outcome.label, occasion, collects))
+                        elif isinstance(sink.value, Table) and not templates.placeholders(sink.path):
+                            # The run's table is written even with no rows, or an earlier run's would pass for it.
+                            none = replace(
+                                sink, value=Table({k: x[:0] for k, x in on_host(sink.value.columns).items()})
+                            )
+                            outcome.pieces.append(self._piece(origin.name, none, outcome.label, occasion, collects))
                 for name in self.save:
                     with failing_at(self.engine.graph.file, node=name):
                         for sink in self._saves(name, computed.outputs[name]):

@@ -55,17 +55,25 @@ _NODE_KEYS = ("op", "with", "args", "device", "precision", "after", "bypass", "o
 
 
 def read_workflow(file: Path, allow_code: bool) -> Graph:
-    def refusal(message: str) -> WorkflowError:
-        return WorkflowError([Problem(message, str(file))])
-
     if file.stat().st_size > MOST_BYTES:
-        raise refusal(f"the file is over the limit of {MOST_BYTES >> 20} MiB for a workflow")
-    document = yaml_text.parse(file.read_bytes(), str(file))
+        raise _refusal(f"the file is over the limit of {MOST_BYTES >> 20} MiB for a workflow", file)
+    graph, problems = read_partly(file.read_bytes(), file, allow_code)
+    problems.refuse()
+    return graph
+
+
+def read_partly(text: bytes, file: Path, allow_code: bool) -> tuple[Graph, Problems]:
+    """The graph without the nodes that have problems. Raises only if nothing can be made of the text."""
+    document = yaml_text.parse(text, str(file))
     if document is None:
-        raise refusal("the file is empty")
+        raise _refusal("the file is empty", file)
     if not isinstance(document, Table):
-        raise refusal('this is not a workflow, which is a YAML mapping that starts with "version: 1"')
+        raise _refusal('this is not a workflow, which is a YAML mapping that starts with "version: 1"', file)
     return _Reader(file).read(document, allow_code)
+
+
+def _refusal(message: str, file: Path) -> WorkflowError:
+    return WorkflowError([Problem(message, str(file))])
 
 
 @dataclass
@@ -85,7 +93,7 @@ class _Reader:
         self._reading: list[_Subflow] = []
         self._unloaded: int | None = None
 
-    def read(self, document: Table, allow_code: bool) -> Graph:
+    def read(self, document: Table, allow_code: bool) -> tuple[Graph, Problems]:
         keys = self._keys(document, _FILE_KEYS, 1)
         if keys.get("version") is None:
             self._note(f'the file must state its version; add "version: {VERSION}"', 1)
@@ -102,10 +110,9 @@ class _Reader:
         if plugins and (self._problems or not allow_code):
             self._unloaded = keys.lines["plugins"]
         graph = replace(self._graph(keys, {}), mode=self._choice(keys, "mode", MODES) or "pipeline")
-        self._problems.refuse()
         meaning = repr({key: value for key, value in keys.items() if key not in _NO_EFFECT})
         digest = hashlib.sha256(meaning.encode(errors="replace")).hexdigest()
-        return replace(graph, digest=digest, files=tuple(plugins), unloaded=self._unloaded)
+        return replace(graph, digest=digest, files=tuple(plugins), unloaded=self._unloaded), self._problems
 
     def _at(self, line: int | None, node: str | None = None) -> AbstractContextManager[None]:
         return self._problems.at(self._file, line, node)
@@ -171,6 +178,7 @@ class _Reader:
                 self._subflow(name, visible[name])
         for name in nodes.keys() & inputs.keys():
             self._note("an input has this name too", nodes.lines[name], name)
+        earlier = len(self._problems)
         read = {name: self._node(name, nodes[name], nodes.lines[name], visible) for name in nodes}
         declared = {name: self._input(name, inputs[name], inputs.lines[name]) for name in inputs}
         results = {}
@@ -182,14 +190,17 @@ class _Reader:
                 wiring.check_reference(results[name], declared, read)
         if not nodes and not outputs and not self._problems:
             self._note('there are no "nodes"', keys.lines.get("nodes"))
+        ordered = wiring.connect(declared, read, self._file, self._problems)
+        faulty = {str(problem.node).partition(": ")[0] for problem in self._problems[earlier:]}
         return Graph(
             self._file,
             declared,
-            wiring.connect(declared, read, self._file, self._problems),
+            tuple(node for node in ordered if node.name not in faulty),
             results,
             self._setting(keys, "description", str) or "",
             tuple(self._setting(keys, "device", list[str]) or ()) or None,
             self._choice(keys, "precision", PRECISIONS),
+            opset=self._opset,
         )
 
     def _subflow(self, name: str, subflow: _Subflow) -> Graph:

@@ -57,7 +57,7 @@ def _explained(error: yaml.MarkedYAMLError, lines: list[str], file: str) -> Prob
     return Problem(f"this is not valid YAML: {error.problem}{start}", file, last + 1)
 
 
-def _scalar(text: str) -> Any:
+def scalar(text: str) -> Any:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if _INTEGER.fullmatch(text) or _BASED.fullmatch(text):
@@ -120,7 +120,7 @@ class _Builder:
             plain = not event.style and not str(event.tag).endswith("str")
             if plain and re.search(f"(^|:|^[-+.0-9]+){_ODD_SPACE}|{_ODD_SPACE}$", event.value):
                 self._note(_NO_BREAK, event)
-            value = _scalar(event.value) if plain else event.value
+            value = scalar(event.value) if plain else event.value
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self._value(item, depth + 1) for item in self._until(yaml.SequenceEndEvent)]
         else:

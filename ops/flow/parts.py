@@ -11,12 +11,11 @@ from clflow.ops.ports import Arguments, Body, Range, Rows, Table
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import number
 from clflow.ops.primitives.indexing import gather, take
-from clflow.ops.primitives.lazy import INT32, INT64, Lazy, arange, constant
+from clflow.ops.primitives.lazy import INT32, Lazy, arange, constant
 from clflow.ops.primitives.ordering import argsort
-from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.scope import Loop, Turn
 from clflow.ops.registry import op
-from clflow.ops.table.rows import picked, rows_at
+from clflow.ops.table.rows import picked, row_count, rows_at
 
 
 @op("flow.ForEach")
@@ -33,7 +32,7 @@ def for_each(body: Body, over: Rows, args: Arguments) -> Table:
     if isinstance(over, Table) and over.kept is not None:  # the count stays on the device, so one plan serves all
         order, count = (
             argsort(over.kept.cast(INT32), 0, descending=True),
-            reduce(over.kept.cast(INT64), "add", keep=False),
+            row_count(over),
         )
         turns = None if number(count > 0) else 0
 

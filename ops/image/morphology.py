@@ -34,7 +34,11 @@ def morphology(
     if operation in steps:
         return result
     larger, smaller = (image, result) if operation == "tophat" else (result, image)
-    return larger & ~smaller if image.dtype == BOOL else larger - smaller.minimum(larger)
+    return (
+        larger & ~smaller
+        if image.dtype == BOOL
+        else larger - (smaller.minimum(larger) if image.dtype.kind == "u" else smaller)
+    )
 
 
 def _spans(shape: Shape, size: int) -> list[tuple[int, int]]:

@@ -30,6 +30,7 @@ _FORMATS = {
     ".webp": (("uint8",), True),
     ".bmp": (("uint8",), False),
 }
+SUFFIXES = tuple(_FORMATS)
 _OPTIONS: dict[str, dict[str, Any]] = {".jpg": {"Q": 95}, ".jpeg": {"Q": 95}, ".webp": {"lossless": True}}
 
 
@@ -41,7 +42,7 @@ def read_image(path: Path, mode: Mode = "keep", recursive: bool = False) -> Sour
         count = _pages(file)
         return [(page, partial(_read, file, page, mode)) for page in (range(count) if count > 1 else [None])]
 
-    return Source(*paths.source_items(path, recursive, _FORMATS, "pictures", readers))
+    return Source(*paths.source_items(path, recursive, SUFFIXES, "pictures", readers))
 
 
 @op("io.WriteImage")
@@ -51,7 +52,7 @@ def write_image(image: Image, path: Destination, when: Lazy | None = None) -> Si
         image = image.cast(np.uint8) * 255
     if not path.endswith("{name}"):  # else the ending is each item's own
         _check_format(Path(path).suffix.lower(), image.dtype.name, image.shape[2])
-    return Sink(image, path, _encode, when)
+    return Sink(image, path, encode, when)
 
 
 def _check_format(suffix: str, dtype: str, channels: int) -> None:
@@ -132,7 +133,7 @@ def _with_channels(pixels: NDArray[Any], mode: Mode) -> NDArray[Any]:
     return result
 
 
-def _encode(pixels: NDArray[Any], occasion: Occasion) -> bytes:
+def encode(pixels: NDArray[Any], occasion: Occasion) -> bytes:
     suffix, profile = occasion.suffix, occasion.profile
     _check_format(suffix, pixels.dtype.name, pixels.shape[2])
     colour, deep = pixels.shape[2] >= 3, pixels.dtype == np.uint16

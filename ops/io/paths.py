@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,11 @@ def stamp(path: Path) -> str:
     return ""
 
 
+def refuse(message: str) -> Loaded:
+    """The reader of an item that is known to be bad."""
+    raise OpError(message)
+
+
 def source_items(
     path: Path, recursive: bool, suffixes: Collection[str], what: str, readers: Callable[[Path], Sequence[Reader]]
 ) -> tuple[list[Item], int]:
@@ -68,7 +74,12 @@ def source_items(
     chosen = [x for x in files if x == path or (x.suffix.lower() in suffixes and not x.name.startswith("."))]
     items = []
     for file in chosen:
-        name, parts = file.relative_to(root), readers(file)
+        try:
+            name, parts = file.relative_to(root), readers(file)
+        except OpError as error:
+            if file == path:
+                raise
+            name, parts = file.relative_to(root), [(None, partial(refuse, str(error)))]
         for page, read in parts:
             items.append(Item(str(name) if page is None else f"{name}#{page + 1}", file, read, name.parent, page))
     if not items:

@@ -70,7 +70,10 @@ def _csv_columns(text: str, file: str, wanted: str | None) -> dict[str, list[Any
         rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         return next(([cell.strip() for cell in row] for row in rows if "".join(row).strip(f" {_DELIMITERS}")), [])
 
-    delimiter = max(_DELIMITERS, key=lambda x: (str(wanted).lower() in map(str.lower, header(x)), len(header(x))))
+    delimiter = max(
+        "\t" if file.lower().endswith(".tsv") else _DELIMITERS,
+        key=lambda x: (str(wanted).lower() in map(str.lower, header(x)), len(header(x))),
+    )
     names, rows = header(delimiter), []
     named = max((place + 1 for place, name in enumerate(names) if name), default=0)
     if repeated := next((name for name in names if name and names.count(name) > 1), None):

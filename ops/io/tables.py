@@ -28,17 +28,27 @@ class _Rows:
 
     def __init__(self, draft: Path, suffix: str):
         self._stream, self._headed = draft.open("wb"), suffix == ".csv"
-        self._header: bytes | None = None
+        self._header = b""
+
+    def _header_of(self, piece: bytes) -> bytes:
+        return piece[: piece.index(b"\n") + 1] if self._headed else b""
+
+    def check(self, piece: bytes) -> None:
+        if self._stream.tell() and self._header != (header := self._header_of(piece)) != piece:
+            raise OpError(f"the columns differ from those of the items before: {header.decode().strip()}")
 
     def add(self, piece: bytes) -> None:
-        header = piece[: piece.index(b"\n") + 1] if self._headed else b""
-        if self._header not in (None, header):
-            raise OpError(f"the columns differ from those of the items before: {header.decode().strip()}")
-        self._stream.write(piece if self._header is None else piece[len(header) :])
-        self._header = header
+        """The first piece with rows decides the columns: with none, a column's width may not be known."""
+        header = self._header_of(piece)
+        if self._stream.tell():
+            self._stream.write(piece[len(header) :])
+        else:
+            self._header = header
+            self._stream.write(b"" if piece == header else piece)
 
     def finish(self) -> None:
-        self._stream.close()
+        with self._stream:
+            self._stream.write(b"" if self._stream.tell() else self._header)
 
 
 @op("io.WriteTable", collector=_Rows)

@@ -36,17 +36,29 @@ class _Joined:
         self._empty: NDArray[Any] | None = None
         self._count = 0
 
-    def add(self, piece: bytes) -> None:
+    def _array(self, piece: bytes) -> NDArray[Any]:
         found = _parsed(io.BytesIO(piece), self._suffix)
         array = np.atleast_1d(found["tensor"] if isinstance(found, Mapping) else found)
-        advice = "put {index} in the path for a file per item"
+        advice, first = "put {index} in the path for a file per item", self._empty
         if array.dtype == TEXT:
             raise OpError(f"text cannot be joined in a tensor file; use io.WriteTable, or {advice}")
-        if self._empty is None:
-            self._empty = np.empty((0, *array.shape[1:]), array.dtype)
-        if (array.dtype, array.shape[1:]) != (self._empty.dtype, self._empty.shape[1:]):
-            earlier = f"{self._empty.dtype} {describe_shape(['...', *self._empty.shape[1:]])}"
+        if (
+            first is not None
+            and self._count
+            and len(array)
+            and (array.dtype, array.shape[1:]) != (first.dtype, first.shape[1:])
+        ):
+            earlier = f"{first.dtype} {describe_shape(['...', *first.shape[1:]])}"
             raise OpError(f"{array.dtype} {describe_shape(array.shape)} cannot join {earlier}; {advice}")
+        return array
+
+    def check(self, piece: bytes) -> None:
+        self._array(piece)
+
+    def add(self, piece: bytes) -> None:
+        array = self._array(piece)
+        if not self._count:
+            self._empty = np.empty((0, *array.shape[1:]), array.dtype)
         self._rows.write(array.tobytes())
         self._count += len(array)
 

@@ -1,7 +1,8 @@
 """Write frames as a video, with their source's timing and sound."""
 
 import warnings
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
@@ -37,6 +38,18 @@ class _Frame:
     crf: int
 
 
+def _onwards(packets: Iterable[Any]) -> Iterator[Any]:
+    """Where recordings were joined, times start over. Those are moved to follow on, as the frames' are."""
+    shifts, ends = Counter[int](), dict[int, tuple[int, int]]()
+    for packet in (each for each in packets if each.dts is not None and each.pts is not None):
+        track = packet.stream.index
+        if track in ends and packet.dts + shifts[track] <= ends[track][0]:
+            shifts[track] = sum(ends[track]) - packet.dts
+        packet.pts, packet.dts = packet.pts + shifts[track], packet.dts + shifts[track]
+        ends[track] = (packet.dts, packet.duration or 1)
+        yield packet
+
+
 class _Sound:
     """A source's audio tracks, copied as far as the frames have got. The video's time 0 is its `start`."""
 
@@ -51,20 +64,31 @@ class _Sound:
                 warnings.warn(f"the sound of {file.name} does not fit this format, and is encoded anew", stacklevel=1)
             self._tracks[track.index] = (stream, copied)
         packets = source.demux(source.streams.audio) if self._tracks else ()
-        self._packets = (packet for packet in packets if packet.dts is not None and packet.pts is not None)
+        self._packets, self._damaged = _onwards(packets), False
         self._packet = next(self._packets, None)
 
     def copy_until(self, time: Fraction) -> None:
+        """Damaged sound fails no frame."""
         while (packet := self._packet) is not None and packet.pts * packet.time_base < self._start + time:
-            self._packet, (stream, copied) = next(self._packets, None), self._tracks[packet.stream.index]
-            shift, priming = round(self._start / packet.time_base), packet.pts < 0 and not self._start
-            packet.pts, packet.dts = packet.pts - shift, packet.dts - shift
-            if packet.pts >= 0 or priming:
-                if copied:
-                    packet.stream = stream
-                    self._target.mux(packet)
-                for samples in () if copied else packet.decode():
-                    self._target.mux(stream.encode(samples))
+            try:
+                self._packet = None
+                self._packet = next(self._packets, None)
+                self._copy(packet)
+            except paths.extra("av", "video").FFmpegError:
+                if not self._damaged:
+                    warnings.warn(f"some of the sound of {self.file.name} is damaged, and is left out", stacklevel=1)
+                self._damaged = True
+
+    def _copy(self, packet: Any) -> None:
+        stream, copied = self._tracks[packet.stream.index]
+        shift, priming = round(self._start / packet.time_base), packet.pts < 0 and not self._start
+        packet.pts, packet.dts = packet.pts - shift, packet.dts - shift
+        if packet.pts >= 0 or priming:
+            if copied:
+                packet.stream = stream
+                self._target.mux(packet)
+            for samples in () if copied else packet.decode():
+                self._target.mux(stream.encode(samples))
 
     def finish(self) -> None:
         for stream, copied in self._tracks.values():
@@ -89,14 +113,17 @@ class _Video:
         self._shift = self._end = Fraction(0)
         self._lengths: dict[int, int] = {}
 
+    def check(self, piece: _Frame) -> None:
+        height, width = piece.pixels.shape[:2]
+        if self._stream is not None and (width, height) != (self._stream.width, self._stream.height):
+            sizes = f"{width} × {height}, and the video's are {self._stream.width} × {self._stream.height}"
+            raise OpError(f"this frame is {sizes}; resize it, or put {{stem}} in the path")
+
     def add(self, piece: _Frame) -> None:
-        moment, (height, width) = piece.moment, piece.pixels.shape[:2]
+        moment = piece.moment
         with self._encoding():
             if self._stream is None:
                 self._start(piece)
-            if (width, height) != (self._stream.width, self._stream.height):
-                sizes = f"{width} × {height}, and the video's are {self._stream.width} × {self._stream.height}"
-                raise OpError(f"this frame is {sizes}; resize it, or put {{stem}} in the path")
             if moment and moment.file != self._source:
                 if self._source and self._sound and self._sound._tracks:
                     warnings.warn(f"only the sound of {self._sound.file.name} is copied", stacklevel=1)
@@ -120,6 +147,8 @@ class _Video:
         stream.time_base = stream.codec_context.time_base = _TICK
         stream.codec_context.colorspace, stream.codec_context.color_range = _BT601, _LIMITED_RANGE
         if piece.moment:
+            if piece.moment.aspect != 1:
+                stream.codec_context.sample_aspect_ratio = piece.moment.aspect
             self._sound = _Sound(piece.moment.file, piece.moment.time, self._container, self._closing)
 
     def _mux(self, frame: Any) -> None:

@@ -10,8 +10,9 @@ from clflow.ops.errors import OpError, suggest
 from clflow.ops.ports import Table
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.indexing import take
-from clflow.ops.primitives.lazy import Lazy, full
+from clflow.ops.primitives.lazy import INT64, Lazy, full
 from clflow.ops.primitives.ordering import true_places
+from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.types import TEXT
 
 
@@ -33,6 +34,10 @@ def kept(table: Table) -> Lazy:
     """Whether each row is part of the table."""
     marks: Lazy = full(next(iter(table.columns.values())).shape[:1], 1, bool) if table.kept is None else table.kept
     return marks
+
+
+def row_count(table: Table) -> Lazy:
+    return reduce(kept(table).cast(INT64), "add", keep=False)
 
 
 def rows_at(column: Lazy, places: Lazy) -> Lazy:

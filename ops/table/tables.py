@@ -15,10 +15,9 @@ from clflow.ops.io import paths, records
 from clflow.ops.ports import Entries, Table
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, constant
-from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.types import TEXT
 from clflow.ops.registry import op
-from clflow.ops.table.rows import column_named, compacted, kept, require_columns
+from clflow.ops.table.rows import column_named, compacted, kept, require_columns, row_count
 
 
 class Filtered(NamedTuple):
@@ -68,14 +67,14 @@ def filter_(table: Table, column: str, min: Lazy | None = None, max: Lazy | None
         if bound is not None:
             kind = values.dtype if values.is_float else FLOAT32 if bound.is_float else INT64
             marks = marks & holds(values.cast(kind), bound.reshape(()).cast(kind))
-    return Filtered(Table(table.columns, marks), reduce(marks.cast(INT64), "add", keep=False))
+    return Filtered(Table(table.columns, marks), row_count(Table(table.columns, marks)))
 
 
 @op("table.Lookup", output="names", host=True)
 def lookup(indices: Lazy, path: Path) -> Lazy:
     """Turn indices into names: a text file's lines, or a JSON list or mapping, such as a model's `id2label`."""
     names = names_in(path)
-    if indices.dtype.kind not in "biu":
+    if indices.dtype.kind not in "biu" and indices.size:
         raise OpError(f"expected whole numbers, not {indices}; convert it with Cast", "indices")
 
     def look_up(numbers: NDArray[Any]) -> NDArray[Any]:

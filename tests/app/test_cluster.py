@@ -91,3 +91,16 @@ def test_local_starts_a_worker_for_each_device_on_loopback_only(cpu, twin):
 def test_what_cannot_be_spread_is_refused(words, message):
     assert message in command("run-workflow", *words, status=2).stderr
     assert not Path("out").exists()
+
+
+def test_an_item_that_kills_its_workers_fails_alone(cluster):
+    prepare(8)
+    plugin = 'import os\nfrom clflow.ops import op\n@op("my.Fatal")\n'
+    Path("fatal.py").write_text(plugin + "def fatal(x):\n    return os._exit(1) if x.max() == 2 else x\n")
+    flow = write("""
+        plugins: [fatal.py]
+        nodes: {read: {op: io.ReadImage, with: {path: in}}, fatal: {op: my.Fatal, with: {x: $read}}}
+        outputs: {x: $fatal}
+    """)
+    summary = run(flow, "--allow-code", "--cluster", cluster.scheduler.address, status=1)
+    assert (summary["done"], [each["item"] for each in summary["failed"]]) == (7, ["2.png"])

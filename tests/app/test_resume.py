@@ -155,3 +155,12 @@ def test_a_terminal_gets_a_bar_with_rate_and_time_left():
             while part := os.read(screen, 1 << 16):
                 shown += part
     assert all(each in shown for each in (b"/120", b"items/s", b"0:00:0", b"120 items done"))
+
+
+def test_a_resumed_run_that_stops_early_keeps_the_rows_that_it_had():
+    flow = prepare(5)
+    run(flow)
+    Path("in/1.png").write_text("junk")
+    run(flow, "--resume", "--fail-fast", status=1)
+    assert [row["item"] for row in rows_of("out/peaks.csv")] == ["0.png", "2.png", "3.png", "4.png"]
+    assert "an earlier run wrote out/1-soft.png" in run(flow, "--resume", status=1)["said"]

@@ -8,7 +8,7 @@ import pytest
 import skimage
 
 from clflow.dataflow import WorkflowError
-from tests.support import arrays, load
+from tests.support import arrays, load, rows_of
 
 CROPS = """
     inputs: {image: {type: tensor}, boxes: {type: table}}
@@ -122,3 +122,27 @@ def test_a_cycle_needs_previous_and_a_start(old, new, message):
     pages("a", [1])
     with pytest.raises(WorkflowError, match=message):
         load(STATE.replace(old, new)).compile().run()
+
+
+def test_an_item_that_cannot_be_written_leaves_no_row_and_no_state():
+    Path("in").mkdir()
+    cv2.imwritemulti("in/a.tif", [np.zeros((2, width), np.uint8) for width in (2, 3, 2)])
+    workflow = load("""
+        nodes:
+          read: {op: io.ReadImage, with: {path: in}}
+          earlier: {op: flow.Previous, with: {value: $count, initial: 0}}
+          count: {op: Add, with: {A: $earlier, B: 1}}
+          row: {op: table.Make, with: {columns: {count: $count}}}
+          rows: {op: io.WriteTable, with: {table: $row, path: t.csv}}
+          all: {op: io.WriteTensor, with: {tensor: $read, path: all.npy}}
+    """)
+    assert [result.error and result.error.node for result in workflow.compile().stream()] == [None, "all", None]
+    assert rows_of("out/t.csv") == [{"item": "a.tif#1", "count": "1"}, {"item": "a.tif#3", "count": "2"}]
+
+
+def test_with_no_rows_a_body_that_reads_sizes_still_gives_its_columns_their_form():
+    executable = load(CROPS.replace("{data: $part,", "{data: $part, axes: [0, 1],")).compile()
+    table = executable.run(
+        {"image": np.ones((2, 2, 3), np.int32), "boxes": {"left": [0], "width": [1], "name": ["a"]}}
+    )["table"]
+    assert (table["sum"].dtype, table["sum"].shape, table["name"].dtype) == (np.int32, (0, 3), object)

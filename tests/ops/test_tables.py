@@ -147,3 +147,21 @@ def test_ctc_merges_repeats_and_drops_blanks(alphabet, text, family):
     scores = np.eye(4, dtype=np.float32)[[[1, 1, 0, 1, 2, 2, 3], [0] * 7]] * np.float32([1, 0.5, 1, 1])
     lines, score = run_op("text.CtcDecode", family, ("text", "score"), scores=scores, path="letters.txt")
     assert (lines.tolist(), score.tolist()) == ([text, ""], [0.75, 0])
+
+
+def test_a_bad_text_file_in_a_folder_fails_alone():
+    Path("a.txt").write_bytes(b"caf\xe9"), Path("b.txt").write_text("fine")
+    workflow = load("nodes: {read: {op: io.ReadText, with: {path: .}}}\noutputs: {text: $read}")
+    assert [(result.name, bool(result.error)) for result in workflow.compile().stream()] == [
+        ("a.txt", True),
+        ("b.txt", False),
+    ]
+
+
+def test_a_bypassed_filter_counts_every_row_and_a_table_is_written_even_if_no_item_adds_to_it():
+    workflow = load(f"""{SCORES.replace("max: 2}", "max: 2}, bypass: true")}
+      save: {{op: io.WriteTable, with: {{table: $band, path: t.csv, when: false}}}}
+    outputs: {{count: $band.count}}
+    """)
+    assert workflow.compile().run({"scores": np.float32([9, 9, 9, 0])})["count"].numpy() == 3
+    assert Path("out/t.csv").read_text() == "item,score,name,run\n"

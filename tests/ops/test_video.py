@@ -1,5 +1,6 @@
 """Videos in and out: timing, rotation, odd sizes, sound, and damage."""
 
+import itertools
 from fractions import Fraction
 from pathlib import Path
 
@@ -92,10 +93,10 @@ def test_pictures_become_a_video_and_one_of_another_size_fails_alone():
     assert list(frames_of("out/all.mp4")) == steady(3, 2)
 
 
-@pytest.mark.parametrize("name", ["in.mp4", "in.mkv"])
+@pytest.mark.parametrize("name", ["in.mp4", "in.mkv", "in.avi"])
 def test_a_video_that_is_cut_short_says_so_and_keeps_what_it_has(name):
     make_video(name, steady(200), options={"movflags": "faststart"} if name == "in.mp4" else None)
-    Path(name).write_bytes(Path(name).read_bytes()[: Path(name).stat().st_size * 3 // 4])
+    Path(name).write_bytes(Path(name).read_bytes()[: Path(name).stat().st_size * (1 if name == "in.avi" else 3) // 4])
     results = copy(name)
     assert f"{name} is cut short" in str(results[-1].error)
     assert 0 < len(frames_of("out/copy.mp4")) == sum(not result.error for result in results)
@@ -108,3 +109,27 @@ def test_what_is_no_video_fails_by_name():
     assert [(x.name, bool(x.error)) for x in results] == [("a.mp4", True), ("b.mp4#1", False), ("b.mp4#2", False)]
     with pytest.raises(WorkflowError, match='gif" is not a video format'):
         copy("b.mp4", "copy.gif")
+
+
+def test_a_mirror_tag_is_applied_and_the_pixels_aspect_is_kept():
+    copy(make_video("in.mp4", steady(3), mirror=True, aspect=Fraction(4, 3)))
+    assert np.abs(frames_of("out/copy.mp4")[0].astype(int) - frame_of(0)[:, ::-1]).mean() < 3
+    with av.open("out/copy.mp4") as container:
+        assert container.streams.video[0].sample_aspect_ratio == Fraction(4, 3)
+
+
+def test_a_damaged_frame_fails_under_its_own_number():
+    with av.open(make_video("in.mp4", steady(20))) as container:
+        packets = [each for each in container.demux(video=0) if each.size]
+        # One that is shown before a frame decoded earlier, and that is small enough for none to depend on it.
+        lost = min((b for a, b in itertools.pairwise(packets) if b.pts < a.pts), key=lambda each: each.size)
+        number, start, size = round(lost.pts * lost.time_base * 25), lost.pos, lost.size
+    data = Path("in.mp4").read_bytes()
+    Path("in.mp4").write_bytes(data[:start] + b"\xff" * size + data[start + size :])
+    assert [result.name for result in copy("in.mp4") if result.error] == [f"in.mp4#{number + 1}"]
+
+
+def test_joined_recordings_keep_all_their_frames_and_sound():
+    Path("twice.ts").write_bytes(Path(make_video("in.ts", steady(25), sound="aac")).read_bytes() * 2)
+    assert [result.error for result in copy("twice.ts")] == [None] * 50
+    assert len(sound_of("out/copy.mp4")) == pytest.approx(2 * len(sound_of("in.ts")), abs=3)
