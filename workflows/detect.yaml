@@ -20,13 +20,13 @@ nodes:
   drawn:  {op: vision.Draw, with: {image: $read, boxes: $boxes, label: [class, score]}}
   save:   {op: io.WriteVideo, with: {frame: $drawn, path: "{stem}-boxes.mp4"}}
 layout:
-  read: [0, 0]
-  square: [240, 0]
-  tensor: [480, 0]
-  yolo: [720, 0]
-  all: [960, 0]
-  best: [1200, 0]
-  boxes: [1440, 0]
-  report: [1680, 0]
-  drawn: [1680, 180]
-  save: [1920, 0]
+  read: [0, 70]
+  square: [260, 70]
+  tensor: [520, 70]
+  yolo: [780, 70]
+  all: [1040, 70]
+  best: [1300, 70]
+  boxes: [1560, 70]
+  report: [1820, 0]
+  drawn: [1820, 140]
+  save: [2080, 140]

@@ -19,10 +19,10 @@ outputs:
   mask: $strong
 layout:
   read: [0, 0]
-  floats: [240, -120]
-  gray: [480, -120]
-  smooth: [720, -120]
-  slope: [960, -120]
-  strong: [1200, -120]
-  marked: [1440, 0]
-  save: [1680, 0]
+  floats: [260, 0]
+  gray: [520, 0]
+  smooth: [780, 0]
+  slope: [1040, 0]
+  strong: [1300, 0]
+  marked: [1560, 0]
+  save: [1820, 0]

@@ -21,10 +21,10 @@ nodes:
 outputs:
   vectors: $vectors
 layout:
-  read: [0, 0]
-  tokens: [240, 0]
-  model: [480, 0]
-  real: [480, 180]
-  pooled: [720, 0]
-  vectors: [960, 0]
-  save: [1200, 0]
+  read: [0, 90]
+  tokens: [260, 90]
+  model: [520, 0]
+  real: [520, 180]
+  pooled: [780, 90]
+  vectors: [1040, 90]
+  save: [1300, 90]

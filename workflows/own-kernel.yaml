@@ -27,7 +27,7 @@ outputs:
   image: $bytes
 layout:
   read: [0, 0]
-  floats: [240, 0]
-  shade: [480, 0]
-  bytes: [720, 0]
-  save: [960, 0]
+  floats: [260, 0]
+  shade: [520, 0]
+  bytes: [780, 0]
+  save: [1040, 0]

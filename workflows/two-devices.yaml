@@ -17,10 +17,10 @@ nodes:
 outputs:
   image: $joined
 layout:
-  read: [0, 0]
-  soft: [240, 0]
-  gray: [240, 180]
-  slope: [480, 0]
-  lines: [720, 0]
-  joined: [960, 0]
-  save: [1200, 0]
+  read: [0, 120]
+  soft: [780, 0]
+  gray: [260, 120]
+  slope: [520, 120]
+  lines: [780, 240]
+  joined: [1040, 120]
+  save: [1300, 120]

@@ -23,5 +23,5 @@ subflows:
     outputs: {image: $image}
 layout:
   read: [0, 0]
-  larger: [240, 0]
-  save: [480, 0]
+  larger: [260, 0]
+  save: [520, 0]

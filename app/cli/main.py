@@ -83,6 +83,18 @@ def run(
 
 
 @clflow.command()
+def edit(
+    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help="A workflow, a model or an example.")] = None,
+    debug: Debug = False,
+) -> None:
+    """Open the editor."""
+    with reporting(debug):
+        from clflow.app.cli import editing
+
+        editing.edit(file)
+
+
+@clflow.command()
 def check(
     file: File,
     values: Values = None,

@@ -1,0 +1,1 @@
+"""The editor: Qt views over a Qt-free document, with the engine in child processes."""

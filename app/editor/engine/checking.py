@@ -1,0 +1,136 @@
+"""Find the document's problems and shapes, without running it."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from clflow.app.editor.engine.messages import Checked, Devices, Form, Import, Imported, Subject
+from clflow.app.editor.engine.workbench import Workbench
+from clflow.dataflow.compiler.trace import Given, attempt
+from clflow.dataflow.compiler.traced import Slot
+from clflow.dataflow.errors import Problem
+from clflow.dataflow.runtime.feeds import numbered
+from clflow.dataflow.runtime.preview import stand_in
+from clflow.dataflow.workflow.graph import MOST_NODES, Graph, Reference
+from clflow.dataflow.workflow.loading import load_graph
+from clflow.dataflow.workflow.writer import write_workflow
+from clflow.devices import list_devices
+from clflow.devices.memory import describe_size
+from clflow.ops.io.tensors import save_bundle
+from clflow.ops.ports import Table
+from clflow.ops.primitives.types import TEXT
+from clflow.ops.registry import find_op, plugin_ops
+
+# How many of a body's first inputs its op supplies, where that is not none; the rest are for `args`.
+_SUPPLIED = {"flow.ForEach": 1, "flow.Tiled": 1, "Loop": MOST_NODES, "Scan": MOST_NODES, "SequenceMap": MOST_NODES}
+
+
+def form_of(value: Any, *, table: bool = False) -> Form:
+    """Of a lazy tensor or a computed one. A dict is a bundle, unless it is said to be a `table`."""
+    value = getattr(value, "value", value) if not isinstance(value, Slot) else value
+    if isinstance(value, Table) or (table and isinstance(value, Mapping)):
+        return Form("table", remark=f"table of {len(value.columns if isinstance(value, Table) else value)}")
+    if isinstance(value, Mapping | list | tuple):
+        kind = "bundle" if isinstance(value, Mapping) else "sequence"
+        return Form(kind, remark=f"{kind} of {len(value)}")
+    return Form.of(value.dtype, value.shape) if hasattr(value, "shape") else Form()
+
+
+def check(bench: Workbench, subject: Subject) -> Checked:
+    loaded = bench.load(subject)
+    graph, problems = loaded.graph, list(loaded.problems)
+    plugins = {name: replace(op, call=print) for name, op in plugin_ops().items()}  # a closure cannot be sent
+    if graph is None or loaded.settings is None:
+        return Checked(subject, problems, needs_consent=loaded.needs_consent, plugins=plugins)
+    slots = numbered(loaded.values, [])
+    assumed = {name: Slot(-1, *x) for name, each in graph.inputs.items() if name not in slots and (x := stand_in(each))}
+    traced, found = attempt(graph, Given(slots | assumed), loaded.settings, bench.library, None)
+    refused = [each for each in found if "--allow-code" in each.message]
+    problems += [each for each in found if each not in refused]
+    forms = {name: {"value": form_of(value)} for name, value in (slots | assumed).items() if name in graph.inputs}
+    devices = {}
+    for origin, outputs in traced.nodes.items():
+        op = find_op(origin.op)
+        forms[origin.name] = {port: form_of(value) for port, value in (outputs or {}).items()}
+        text = any(form.dtype == TEXT for form in forms[origin.name].values())
+        devices[origin.name] = "host" if op.role != "device" or op.host or text else str(origin.device)
+    bodies: dict[str, Any] = {}
+    supplied = {origin.name: _SUPPLIED.get(origin.op, 0) for origin in traced.nodes}
+    for (name, _), body in traced.bodies.items():
+        given = supplied.get(name, 0)
+        bodies[name] = (
+            list(dict.fromkeys([*bodies.get(name, [()])[0], *list(body.inputs)[given:]])),
+            list(body.outputs),
+        )
+    for name, inputs in traced.body_inputs.items():
+        forms.setdefault(name, {"value": form_of(inputs)})
+    inner = traced.bodies.get(subject.trail[-1]) if subject.trail else None
+    return Checked(
+        subject,
+        _in_order(problems),
+        forms,
+        devices,
+        frozenset(assumed),
+        loaded.items,
+        loaded.label.name if loaded.label and graph.with_role("source") else "",
+        loaded.needs_consent or bool(refused),
+        plugins,
+        bodies,
+        _as_section(inner) if inner else None,
+    )
+
+
+def _in_order(problems: list[Problem]) -> list[Problem]:
+    """An empty workflow is only unfinished."""
+    return sorted({x: None for x in problems if x.message != 'there are no "nodes"'}, key=lambda each: each.line or 0)
+
+
+def _as_section(graph: Graph) -> dict[str, Any]:
+    """As a file would have it, but with its own names, and words in place of weights."""
+
+    def shown(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(shown, value))
+        if isinstance(value, dict):
+            return {key: shown(item) for key, item in value.items()}
+        if isinstance(value, np.ndarray):
+            return (
+                value.tolist()
+                if value.size <= 4 and value.dtype.kind in "bi"
+                else str(Form.of(value.dtype, value.shape))
+            )
+        return value if isinstance(value, Reference | int | float | str | None) else getattr(value, "name", str(value))
+
+    nodes = {x.name: {"op": x.op.name, "with": shown(dict(x.ports)), "args": shown(x.args or [])} for x in graph.nodes}
+    inputs = {name: {"type": declared.type} for name, declared in graph.inputs.items()}
+    return {"opset": graph.opset, "inputs": inputs, "nodes": nodes, "outputs": shown(dict(graph.outputs))}
+
+
+def import_model(request: Import) -> Imported:
+    graph = load_graph(str(request.model))
+    request.folder.mkdir(parents=True, exist_ok=True)
+    place = Path(tempfile.mkdtemp(dir=request.folder), request.model.with_suffix(".yaml").name)
+    weights = place.with_suffix(".weights.npz")
+    written = write_workflow(graph, weights.name)
+    if written.weights:
+        save_bundle(written.weights, weights)
+    return Imported(written.text, place)
+
+
+def list_all_devices() -> Devices:
+    rows = [
+        (
+            str(each),
+            each.name,
+            each.engine,
+            describe_size(each.memory),
+            ", ".join(name + " (storage)" * (how == "storage") for name, how in each.precisions.items()),
+            "yes" if each.valid else f"no: {each.reason}",
+        )
+        for each in list_devices()
+    ]
+    return Devices(rows, [str(each) for each in list_devices() if each.valid])

@@ -1,0 +1,46 @@
+"""The window's end of a child process."""
+
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from clflow.app.editor.engine.messages import Died
+
+
+class Link:
+    """Never blocks. `hear` is called on another thread, with the link and each answer."""
+
+    def __init__(self, hear: Callable[["Link", object], None]):
+        ours, theirs = socket.socketpair()
+        with theirs:
+            command = [sys.executable, "-P", "-m", "clflow.app.editor.engine.child", str(theirs.fileno())]
+            self.process = subprocess.Popen(
+                command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL, start_new_session=True
+            )
+        self._connection, self._hear = Connection(ours.detach()), hear
+        self._writer = ThreadPoolExecutor(1, "clflow-link")
+        self.sent = 0
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def send(self, request: object) -> int:
+        """Returns its number."""
+        self.sent += 1
+        self._writer.submit(self._connection.send, (self.sent, request))  # which fails unseen: the listener reports it
+        return self.sent
+
+    def kill(self) -> None:
+        self._hear = lambda *_: None
+        self.process.kill()
+
+    def _listen(self) -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                answer = self._connection.recv()
+                self._hear(self, answer)
+        status = self.process.wait()
+        self._hear(self, Died(status))

@@ -1,0 +1,37 @@
+"""Each node's time and kernels, and the timeline, from a profiled run."""
+
+import sys
+from collections import defaultdict
+
+from clflow.app.editor.engine.messages import Bar, Measured
+from clflow.dataflow.compiler.report import report
+from clflow.dataflow.compiler.steps import Step
+from clflow.dataflow.runtime.engine import Engine
+from clflow.dataflow.runtime.profile import mean_seconds
+
+_MOST_BARS = 20_000
+
+
+def measured(engine: Engine) -> Measured:
+    spans, plans = engine.resources.spans or [], engine.last_plans
+    waits = {
+        step: [plan.steps[each] for each in places]
+        for plan in plans
+        for step, places in zip(plan.steps, plan.schedule.waits, strict=True)
+    }
+    bars, latest = list[Bar](), dict[Step, int]()
+    for span in spans[:_MOST_BARS]:
+        step, (device, stream) = span.step, span.lane
+        awaited = tuple(latest[each] for each in waits.get(step, ()) if each in latest)
+        latest[step] = len(bars)
+        bars.append(Bar(f"{device} stream {stream}", step.origin.name, *span.event.times, not step.kernel, awaited))
+    kernels: dict[str, dict[str, None]] = defaultdict(dict)
+    for step in waits:
+        for origin in step.nodes:
+            if step.kernel:
+                source = step.kernel.source
+                kernels[origin.name][
+                    sys.intern(source.text if source.entry else source.text.replace("KERNEL", source.name))
+                ] = None
+    reports = {each.name: each for each in report(engine.last_trace, plans, mean_seconds(spans))}
+    return Measured(reports, bars, {name: list(texts) for name, texts in kernels.items()})

@@ -1,0 +1,318 @@
+"""Run the document: one item with every value kept, computing only what has changed; or the whole job."""
+
+import hashlib
+import itertools
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from clflow.app.editor.engine.checking import form_of
+from clflow.app.editor.engine.looking import Lookout, thumbnail
+from clflow.app.editor.engine.measuring import measured
+from clflow.app.editor.engine.messages import (
+    Compared,
+    Form,
+    Key,
+    Measured,
+    Preview,
+    Previewed,
+    Progress,
+    RunAll,
+    Said,
+    Started,
+    Subject,
+    Thumbnail,
+)
+from clflow.app.editor.engine.workbench import Loaded, Workbench, without
+from clflow.dataflow.comparison.compare import reference_way, with_random
+from clflow.dataflow.comparison.differences import difference
+from clflow.dataflow.comparison.ways import OwnWay
+from clflow.dataflow.compiler.settings import Settings
+from clflow.dataflow.compiler.traced import Outputs, replaced, tensors_in
+from clflow.dataflow.errors import Problem, RunError, WorkflowError
+from clflow.dataflow.runtime.engine import Computed, Engine
+from clflow.dataflow.runtime.feeds import Feed, Strings, feeds_of, on_host
+from clflow.dataflow.runtime.job import Job
+from clflow.dataflow.runtime.replay import Resources
+from clflow.dataflow.workflow.graph import PREVIOUS, Graph, Node, Reference
+from clflow.devices import Tensor, list_devices
+from clflow.ops.ports import Empty, Table, TensorSequence
+from clflow.ops.registry import plugin_ops
+
+_ENGINES_KEPT = 4  # and with them the weights that they packed
+
+
+@dataclass
+class _Kept:
+    """A node's results, and those of the nodes in its open body. Constants are traced again, not `fed` back."""
+
+    mark: str
+    values: dict[Key, Any]
+    thumbnails: dict[Key, tuple[int, Thumbnail | None]]
+    fed: bool
+    rejections: dict[str, str]
+
+
+class Runner:
+    def __init__(self, bench: Workbench, lookout: Lookout, say: Callable[[object], None]):
+        self._bench, self._lookout, self._say = bench, lookout, say
+        self._resources, self._engines = Resources(profile=True), deque[Engine](maxlen=_ENGINES_KEPT)
+        self._kept: dict[str, _Kept] = {}
+        self._carried: dict[object, dict[str, Feed]] = {}  # by the file and index of the item that left it
+        self._random: dict[str, Any] = {}
+        self._measured, self._versions = Measured(), itertools.count(1)
+        self.halted = threading.Event()
+
+    def preview(self, request: Preview) -> None:
+        loaded = self._load(request.subject)
+        if loaded.graph is None or loaded.settings is None:
+            return
+        graph, settings = self._preview(request.subject, loaded, loaded.graph, loaded.settings)
+        if request.against:
+            other = reference_way(OwnWay(graph, settings), [request.against], None, None)
+            assert isinstance(other, OwnWay)
+            exposing = replace(other.settings, expose=True, scopes=settings.scopes)
+            found = self._compute(graph, exposing, loaded.values, self._earlier(loaded))[1].exposed
+            errors: dict[str, float] = defaultdict(float)
+            for key in found.keys() & self._lookout.values.keys():
+                error = difference(on_host(found[key]), on_host(self._lookout.values[key])).error
+                errors[key[0]] = max(errors[key[0]], error)
+            self._say(Compared(dict(errors)))
+
+    def _load(self, subject: Subject) -> Loaded:
+        """A tensor input with no value gets random ones."""
+        loaded = self._bench.load(subject)
+        for name, declared in loaded.graph.inputs.items() if loaded.graph else ():
+            if loaded.graph and name not in loaded.values and name in loaded.marks:
+                mark, loaded.whole = loaded.marks[name], False
+                if mark not in self._random:
+                    self._random[mark] = feeds_of(with_random(replace(loaded.graph, inputs={name: declared}), {}))
+                loaded.values |= self._random[mark]
+        return loaded
+
+    def _earlier(self, loaded: Loaded) -> dict[str, Feed]:
+        return self._carried.get((loaded.label.file, loaded.label.index - 1), {}) if loaded.label else {}
+
+    def _preview(self, subject: Subject, loaded: Loaded, graph: Graph, settings: Settings) -> tuple[Graph, Settings]:
+        """Returns the graph of the nodes that work."""
+        scopes = ("", *(f"{name}/" for name, _ in subject.trail))
+        settings, problems, earlier = (
+            replace(settings, expose=True, scopes=scopes),
+            list[Problem](),
+            self._earlier(loaded),
+        )
+        graph = replace(without(graph, [node.name for node in graph.with_role("sink")]), outputs={})
+        marks, built = self._marks(graph, loaded, scopes, earlier), _kernels_built()
+        self._kept = {name: kept for name, kept in self._kept.items() if marks.get(name) == kept.mark}
+        for name in loaded.marks.keys() & loaded.values.keys() - self._kept.keys():
+            node = next((each for each in graph.nodes if each.name == name), None)
+            self._keep(
+                name, marks[name], {(name, node.op.outputs[0] if node else "value"): loaded.values[name]}, fed=False
+            )
+        while stale := self._stale(graph):
+            given = {name: _fed(name, kept) for name, kept in self._kept.items() if kept.fed and name not in stale}
+            part = replace(graph, nodes=tuple(node for node in graph.nodes if node.name in stale))
+            try:
+                engine, computed = self._compute(part, settings, loaded.values | given, earlier)
+            except (WorkflowError, RunError) as error:
+                found = error.problems if isinstance(error, WorkflowError) else error.args
+                failed = {str(each.node).partition("/")[0] for each in found} & stale
+                problems += [each for each in found if "--allow-code" not in each.message]
+                graph = without(graph, failed or stale)
+                continue
+            self._keep_all(engine, computed, marks, loaded)
+            latest = measured(engine)
+            self._measure(
+                Measured(
+                    {**self._measured.reports, **latest.reports},
+                    latest.bars,
+                    {**self._measured.kernels, **latest.kernels},
+                )
+            )
+            break
+        self._publish(subject, problems, sorted(stale), _kernels_built() - built)
+        return graph, settings
+
+    def _marks(
+        self, graph: Graph, loaded: Loaded, scopes: tuple[str, ...], earlier: Mapping[str, Feed]
+    ) -> dict[str, str]:
+        """For each node, a digest of all that its results follow from."""
+        marks, shared = (
+            dict(loaded.marks),
+            (self._bench.generation, graph.device, graph.precision, graph.opset, graph.file),
+        )
+        for node in graph.nodes:
+            if node.op.role == "device":
+                opened = [each for each in scopes if each.startswith(f"{node.name}/")]
+                state = (
+                    (loaded.label, list(map(id, earlier.values())))
+                    if earlier and (node.op.takes_args or node.op.name == PREVIOUS)
+                    else None
+                )
+                facts = (shared, _meaning(node), [marks.get(each) for each in node.needs], opened, state)
+                marks[node.name] = hashlib.blake2b(repr(facts).encode(errors="replace")).hexdigest()
+        return marks
+
+    def _stale(self, graph: Graph) -> set[str]:
+        """The nodes to compute: those that changed, and the constants and sources that they read."""
+        stale = {node.name for node in graph.nodes if node.name not in self._kept}
+        for node in reversed(graph.nodes):
+            if node.name in stale:
+                stale.update(
+                    x for x in node.needs if x not in graph.inputs and not (x in self._kept and self._kept[x].fed)
+                )
+        return stale
+
+    def _compute(
+        self, graph: Graph, settings: Settings, values: Mapping[str, Any], earlier: Mapping[str, Feed]
+    ) -> tuple[Engine, Computed]:
+        self._say(Started(_suspects(graph)))
+        engine = Engine(graph, settings, self._resources, self._bench.library)
+        self._resources.spans = []
+        computed = engine.compute(values, None, earlier)
+        computed.verify()
+        self._resources.drain()
+        self._engines.append(engine)
+        return engine, computed
+
+    def _keep_all(self, engine: Engine, computed: Computed, marks: Mapping[str, str], loaded: Loaded) -> None:
+        grouped: dict[str, dict[Key, Any]] = defaultdict(dict)
+        for key, value in computed.exposed.items():
+            grouped[key[0].partition("/")[0]][key] = value
+        for origin, outputs in engine.last_trace.nodes.items():
+            if outputs is not None and origin.name in marks and origin.name not in loaded.marks:
+                whole = all((origin.name, port) in computed.exposed for port in outputs)
+                constant = all(each.known for each in tensors_in(outputs))
+                self._keep(origin.name, marks[origin.name], grouped[origin.name], fed=whole and not constant)
+        for problem, passed in computed.checks:
+            if not passed.numpy() and (outer := str(problem.node).partition("/")[0]) in self._kept:
+                self._kept[outer].rejections[str(problem.node)] = problem.message
+        if computed.carried and loaded.label:
+            self._carried = dict(list(self._carried.items())[-2:])
+            self._carried.setdefault((loaded.label.file, loaded.label.index), {}).update(computed.carried)
+
+    def _keep(self, name: str, mark: str, values: dict[Key, Any], *, fed: bool) -> None:
+        pictured = {key: value for key, value in values.items() if form_of(value).pictured}
+        thumbnails = {key: (next(self._versions), thumbnail(on_host(value))) for key, value in pictured.items()}
+        self._kept[name] = _Kept(mark, values, dict(thumbnails), fed, {})
+
+    def _measure(self, found: Measured) -> None:
+        self._measured = found
+        self._say(found)
+
+    def _publish(self, subject: Subject, problems: list[Problem], computed: list[str], built: int) -> None:
+        forms: dict[str, dict[str, Form]] = defaultdict(dict)
+        for kept in self._kept.values():
+            for (name, port), value in kept.values.items():
+                forms[name][port] = form_of(
+                    value,
+                    table=all(isinstance(x, Tensor | Strings) for x in value.values())
+                    if isinstance(value, dict)
+                    else False,
+                )
+        kept_all = self._kept.values()
+        self._lookout.values = {key: value for kept in kept_all for key, value in kept.values.items()}
+        thumbnails = {key: each for kept in kept_all for key, each in kept.thumbnails.items()}
+        rejections = {name: message for kept in kept_all for name, message in kept.rejections.items()}
+        self._say(Previewed(subject, problems, dict(forms), thumbnails, rejections, computed, built))
+
+    def run_all(self, request: RunAll) -> Said:
+        """Show the item, time it as it really runs, fused, and then do the job."""
+        self.halted.clear()
+        self._bench.forget_sources()
+        loaded = self._load(request.subject)
+        if loaded.graph is None or loaded.settings is None:
+            return Said("Nothing ran: see Problems.", failed=True)
+        graph, settings = loaded.graph, loaded.settings
+        working = self._preview(request.subject, loaded, graph, settings)[0]
+        unreadable = loaded.items > 1 and all(
+            x.node in {n.name for n in graph.with_role("source")} for x in loaded.problems
+        )
+        if loaded.needs_consent or (loaded.problems and not unreadable):
+            return Said(
+                "No file was written: see Problems." if loaded.problems else "Allow the file's code first.", failed=True
+            )
+        if len(working.nodes) == len(graph.nodes) - len(graph.with_role("sink")) and not loaded.problems:
+            ends = {x.name: Reference(x.name) for x in graph.nodes if not graph.outputs and not graph.with_role("sink")}
+            engine = self._compute(replace(graph, outputs=graph.outputs or ends), settings, loaded.values, {})[0]
+            self._resources.spans = []
+            engine.compute(loaded.values)  # the first run paid for loading its kernels
+            self._resources.drain()
+            self._measure(measured(engine))
+        if not loaded.whole and not unreadable:
+            return Said("Ran on random values. Give each input a value to write files.")
+        return self._job(graph, settings, request)
+
+    def _job(self, graph: Graph, settings: Settings, request: RunAll) -> Said:
+        self._say(Started(_suspects(graph)))
+        with closing(Engine(graph, settings, library=self._bench.library)) as engine:
+            save = [] if graph.with_role("sink") else list(graph.outputs)
+            job = Job(engine, self._bench.steady, {}, request.out, save, "new")
+            total, done, files, problems, told = len(job.stages.items.labels), 0, 0, list[Problem](), 0.0
+            failed = rejected = 0
+            with closing(job.results()) as results:
+                for result in results:
+                    done, files = done + 1, files + len(result.files)
+                    failed, rejected = failed + bool(result.error), rejected + bool(result.rejections)
+                    for each in result.error.args if result.error else ():
+                        problems.append(replace(each, message=f"{result.name}: {each.message}"))
+                    if time.monotonic() > told + 0.05:
+                        self._say(Progress(done, total, problems[:100]))
+                        told = time.monotonic()
+                    if self.halted.is_set():
+                        break
+        self._say(Progress(done, total, problems[:100]))
+        counts = [
+            f"{done - failed:,} of {total:,} done",
+            f"{failed:,} failed" * bool(failed),
+            f"{rejected:,} rejected" * bool(rejected),
+        ]
+        wrote = f" Wrote {count:,} under {request.out}" if (count := files + len(job.collected)) else ""
+        return Said(f"{'Stopped: ' * (done < total)}{', '.join(filter(None, counts))}.{wrote}", failed=bool(failed))
+
+
+def _meaning(value: Any) -> Any:
+    """All of a node but its place in the file."""
+    if isinstance(value, Node):
+        ports = _meaning([dict(value.ports), value.args])
+        return (
+            value.name,
+            value.op.name,
+            id(value.op),
+            ports,
+            value.device,
+            value.precision,
+            value.bypass,
+            value.outputs,
+            value.carried,
+        )
+    if isinstance(value, Graph):
+        inputs = [replace(each, line=None) for each in value.inputs.values()]
+        return (inputs, list(map(_meaning, value.nodes)), value.outputs, value.device, value.precision)
+    return replaced(value, Graph | np.ndarray, lambda x: _meaning(x) if isinstance(x, Graph) else (x.dtype, x.tolist()))
+
+
+def _fed(name: str, kept: _Kept) -> Outputs:
+    def fed(value: Any) -> Any:
+        if isinstance(value, dict):
+            return Table({column: fed(each) for column, each in value.items()})
+        if isinstance(value, list):
+            return TensorSequence(map(fed, value))
+        return Empty.EMPTY if value is None else Feed(value.numpy() if isinstance(value, Strings) else value)
+
+    return Outputs({port: fed(value) for (node, port), value in kept.values.items() if node == name})
+
+
+def _suspects(graph: Graph) -> list[str]:
+    nodes = (node for body in graph.with_bodies() for node in body.nodes)
+    return [node.name for node in nodes if node.op.runs_code or node.op.name.lower() in plugin_ops()]
+
+
+def _kernels_built() -> int:
+    return sum(len(device._context().kernels) for device in list_devices() if device.is_open)

@@ -1,0 +1,172 @@
+"""One graph of the document as nodes and sockets, however much is wrong with it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from clflow.dataflow.workflow.graph import PREVIOUS, Reference
+from clflow.ops.errors import OpError
+from clflow.ops.ports import Body, Entries, Model, Op, Port, Table
+from clflow.ops.registry import DEFAULT_OPSET, find_op
+
+Place = tuple[str | int, ...]  # of a value in a node: ("with", "image"), ("args", 0)
+Signature = tuple[Sequence[str], Sequence[str]]  # a body's inputs and outputs
+
+WIRED_INPUTS = ("tensor", "table", "sequence")  # the other kinds are shown where they are used
+
+
+def key_in(mapping: Any, key: str) -> str:
+    """As the file spells it."""
+    keys = mapping if isinstance(mapping, dict) and key not in mapping else ()
+    return next((each for each in keys if each.lower() == key.lower()), key)
+
+
+def entry(mapping: Any, key: str) -> Any:
+    return mapping.get(key_in(mapping, key)) if isinstance(mapping, dict) else None
+
+
+def entries(mapping: Any, key: str) -> dict[str, Any]:
+    found = entry(mapping, key)
+    return found if isinstance(found, dict) else {}
+
+
+def reference_in(value: Any) -> Reference | None:
+    if isinstance(value, str) and value.startswith("$") and not value.startswith("$$"):
+        return Reference.parse(value[1:])
+    return value if isinstance(value, Reference) else None
+
+
+def references_under(value: Any, place: Place = ()) -> Iterator[tuple[Place, Reference]]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from references_under(item, (*place, key))
+    elif reference := reference_in(value):
+        yield place, reference
+
+
+@dataclass(frozen=True)
+class Socket:
+    """Something that a wire can end at. `source` is the wire's start."""
+
+    place: Place
+    label: str
+    port: Port | None
+    value: Any
+    source: Reference | None
+
+
+@dataclass(frozen=True)
+class Member:
+    """A node, or with `is_input`, one of the graph's inputs. `content` is what the file says of it."""
+
+    name: str
+    op_name: str
+    op: Op | None
+    content: dict[str, Any]
+    sockets: tuple[Socket, ...] = ()
+    outputs: tuple[str, ...] = ()
+    is_input: bool = False
+
+    @property
+    def body_ports(self) -> list[str]:
+        return [port.name for port in self.op.ports if port.annotation in (Body, Model)] if self.op else []
+
+
+@dataclass
+class Outline:
+    """`section` is a workflow or a subflow. `bodies` are those of its nodes, and `plugins` the ops that it adds."""
+
+    section: dict[str, Any]
+    opset: int = DEFAULT_OPSET
+    bodies: Mapping[str, Signature] = field(default_factory=dict)
+    plugins: Mapping[str, Op] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.inputs, nodes = entries(self.section, "inputs"), entries(self.section, "nodes")
+        self.members = {
+            name: Member(name, f"{kind} input", None, content, outputs=("value",), is_input=True)
+            for name, content in self.inputs.items()
+            if (kind := str(entry(content, "type")).lower()) in WIRED_INPUTS and name not in nodes
+        }
+        self._ends = {*self.members, *nodes}
+        self._files = {name for name, x in nodes.items() if str(entry(x, "op")).lower() == "io.readtensor"}
+        self.members |= {name: self._node(name, x if isinstance(x, dict) else {}) for name, x in nodes.items()}
+        layout = entries(self.section, "layout")
+        self.positions = {name: at for name, given in layout.items() if (at := _position(given))}
+        self.notes = {name: str(x["note"]) for name, x in layout.items() if isinstance(x, dict) and "note" in x}
+        self.results = {(x.name, x.port): str(at[0]) for at, x in references_under(entries(self.section, "outputs"))}
+
+    def op_named(self, name: str) -> Op | None:
+        with suppress(OpError):
+            return self.plugins.get(name.lower()) or find_op(name, self.opset)
+        return None
+
+    def _node(self, name: str, content: dict[str, Any]) -> Member:
+        op_name = str(entry(content, "op") or "no op")
+        op, given, args = self.op_named(op_name), entries(content, "with"), entry(content, "args")
+        inputs, outputs = self.bodies.get(name, ((), ()))
+        sockets: dict[Place, Socket] = {}
+
+        def add(place: Place, label: str, port: Port | None, value: Any) -> None:
+            source = reference_in(value)
+            # A wire for each weight would bury the graph.
+            wired = source and source.name in self._ends and not (source.port and source.name in self._files)
+            sockets.setdefault(place, Socket(place, label, port, value, source if wired else None))
+
+        for port in op.ports if op else ():
+            value = entry(given, port.name)
+            if port.variadic:
+                for number, item in enumerate(
+                    [*(value if isinstance(value, list) else [value] * (value is not None)), None]
+                ):
+                    add(("with", port.name, number), f"{port.name} {number}", port, item)
+            elif port.takes_tensor or port.annotation is Table:
+                add(("with", port.name), port.name, port, value)
+            elif port.annotation == Entries and port.name == "columns":
+                for key, item in (value if isinstance(value, dict) else {}).items():
+                    add(("with", port.name, key), key, None, item)
+                add(("with", port.name, ""), "new column", None, None)
+        for place, reference in references_under(given):
+            own = op.port(str(place[0])) if op else None
+            if reference.name in self._ends and not (own and own.variadic):
+                add(
+                    ("with", own.name if own else place[0], *place[1:]),
+                    str(place[-1] if own and own.annotation == Entries else place[0]),
+                    None,
+                    reference,
+                )
+        if isinstance(args, list):
+            for number, item in enumerate([*args, None][: max(len(args), len(inputs))]):
+                add(("args", number), inputs[number] if number < len(inputs) else f"arg {number}", None, item)
+        else:
+            for key, item in (dict.fromkeys(inputs) | (args if isinstance(args, dict) else {})).items():
+                add(("args", key), key, None, item)
+        if op and op.name == "opencl.Kernel":
+            outputs = list(entries(given, "outputs"))
+        return Member(
+            name,
+            op.name if op else op_name,
+            op,
+            content,
+            tuple(sockets.values()),
+            (op.outputs if op else ()) or tuple(outputs),
+        )
+
+    def needs(self, name: str) -> list[str]:
+        return [each.source.name for each in self.members[name].sockets if each.source]
+
+    def upstream(self, name: str) -> set[str]:
+        """The member, and all that it waits for."""
+        found, pending = set(), [name]
+        while pending:
+            if (each := pending.pop()) not in found:
+                found.add(each)
+                pending += self.needs(each) if self.members[each].op_name != PREVIOUS else []
+        return found
+
+
+def _position(given: Any) -> tuple[float, float] | None:
+    at: Any = given.get("at") if isinstance(given, dict) else given
+    fits = isinstance(at, list) and len(at) == 2 and all(isinstance(x, int | float) and abs(x) < 1e8 for x in at)
+    return (at[0], at[1]) if fits else None

@@ -1,0 +1,273 @@
+"""The canvas: mouse, keys and drops, turned into gestures and commands."""
+
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import (
+    QContextMenuEvent,
+    QCursor,
+    QDragEnterEvent,
+    QDropEvent,
+    QHelpEvent,
+    QKeyEvent,
+    QMouseEvent,
+    QPainter,
+    QPainterPathStroker,
+)
+from PySide6.QtWidgets import QMenu, QToolTip
+
+from clflow.app.editor.model.cards import HEAD, ROW, WIDTH, Card
+from clflow.app.editor.views import gestures
+from clflow.app.editor.views.commands import Commands
+from clflow.app.editor.views.gestures import Gesture, Hit
+from clflow.app.editor.views.painting import SKETCH_ZOOM, chip_of, rect_of
+from clflow.app.editor.views.palette import OP_TYPE, Search
+from clflow.app.editor.views.session import Session
+from clflow.app.editor.views.viewport import Viewport
+from clflow.app.editor.views.widgets import Choices, fill_menu, tip
+
+Key = Qt.Key
+
+_REACH, _TREMOR = 12, 4
+_STEPS = {Key.Key_Left: (-1, 0), Key.Key_Right: (1, 0), Key.Key_Up: (0, -1), Key.Key_Down: (0, 1)}
+
+
+class Canvas(Viewport):
+    properties_wanted = Signal()
+    file_dropped = Signal(object)
+
+    def __init__(self, session: Session):
+        super().__init__(session)
+        self.commands, self.search, self.menu = Commands(session), Search(session, self), QMenu(self)
+        self.gesture: Gesture | None = None
+        self._pressed, self._space, self._presses = QPointF(), False, 0
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setAcceptDrops(True)
+        self.setAccessibleName("Canvas")
+
+    def hit(self, point: QPointF, *, wires: bool = True) -> Hit | None:
+        x, y, board = point.x(), point.y(), self.session.board
+        for card in reversed(board.within(x - _REACH, y, x + _REACH, y)):
+            across, row, inputs = x - card.x, int((y - card.y - HEAD) // ROW), len(card.face.inputs)
+            close = self.zoom >= SKETCH_ZOOM
+            if close and 0 <= row < inputs and across < (_REACH if wires else WIDTH):
+                return Hit("input", card, row)
+            if close and 0 <= row - inputs < len(card.ports) and across > WIDTH - (4 * _REACH if wires else WIDTH):
+                return Hit("output", card, row - inputs)
+            if 0 <= across <= WIDTH:
+                on_chip = (
+                    close and card.face.device not in ("", "host") and chip_of(card.face).contains(across, y - card.y)
+                )
+                return Hit("chip" if on_chip else "body", card)
+        stroker = QPainterPathStroker()
+        stroker.setWidth(_REACH)
+        for wire, path in self.painter.wires_within(board, QRectF(x, y, 1, 1)) if wires else ():
+            if stroker.createStroke(path).contains(point):
+                return Hit("wire", wire.source, wire.output)
+        return None
+
+    # The mouse
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        point, session = self.to_board(event.position()), self.session
+        hit, self._pressed, self.steered = self.hit(point), event.position(), True
+        adds = bool(event.modifiers() & (Qt.KeyboardModifier.ShiftModifier | Qt.KeyboardModifier.ControlModifier))
+        if event.button() == Qt.MouseButton.MiddleButton or self._space:
+            self.gesture = gestures.Pan(self, point)
+        elif event.button() != Qt.MouseButton.LeftButton:
+            return
+        elif self.minimap.contains(event.position()):
+            self.gesture = gestures.Steer(self, point)
+        elif hit is None:
+            self.gesture = gestures.Band(self, point, adds=adds)
+        elif hit.part in ("input", "output"):
+            self.gesture = gestures.Wiring(self, point, hit)
+        elif hit.part == "wire":
+            session.inspect(hit.card.face.name, hit.card.ports[hit.row] if hit.card.ports else "")
+        else:
+            name, chosen = hit.card.face.name, session.selection
+            if adds or name not in chosen:
+                session.select(
+                    [each for each in [*chosen, name] if (each == name) != (each in chosen)] if adds else [name]
+                )
+            if hit.part == "chip":
+                self.choose_device(hit.card)
+            else:
+                self.gesture = gestures.Carry(self, point, hit.card)
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if gesture := self.gesture:
+            gesture.point = self.to_board(event.position())
+            gesture.dragged |= (event.position() - self._pressed).manhattanLength() > _TREMOR
+            if gesture.dragged:
+                gesture.move()
+                self.update()
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        self.mouseMoveEvent(event)
+        gesture, self.gesture = self.gesture, None
+        if gesture:
+            gesture.drop() if gesture.dragged else gesture.click()
+            self.update()
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        hit = self.hit(self.to_board(event.position()))
+        if hit is None and not self.minimap.contains(event.position()):
+            self.search_at(self.to_board(event.position()))
+        elif hit and hit.part == "body":
+            self._open(hit.card)
+
+    def _open(self, card: Card) -> None:
+        ports = card.member.body_ports if card.member else []
+        if len(ports) > 1:
+            self._pop_up(card, {port: partial(self.session.enter, card.face.name, port) for port in ports})
+        elif ports:
+            self.session.enter(card.face.name, ports[0])
+        else:
+            self.properties_wanted.emit()
+
+    def _pop_up(self, card: Card, choices: Choices) -> None:
+        fill_menu(self.menu, choices)
+        corner = rect_of(card).topLeft() + chip_of(card.face).bottomLeft()
+        self.menu.popup(self.mapToGlobal(self.to_screen(corner).toPoint()))
+
+    def choose_device(self, card: Card) -> None:
+        usable = {f"{row[0]}  {row[1]}": row[0] for row in self.session.devices.rows if row[-1] == "yes"}
+        choices = {"As the workflow": None} | usable
+        self._pop_up(card, {text: partial(self.commands.set_all, "device", x) for text, x in choices.items()})
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        by_mouse = event.reason() == QContextMenuEvent.Reason.Mouse
+        hit = self.hit(self.to_board(QPointF(event.pos()))) if by_mouse else None
+        if hit and hit.card.face.name not in self.session.selection:
+            self.session.select([hit.card.face.name])
+        self.menu.clear()
+        self.menu.addActions(self.actions())
+        self.menu.popup(event.globalPos())
+
+    def paint_gesture(self, painter: QPainter) -> None:
+        if self.gesture and self.gesture.dragged:
+            self.gesture.paint(painter)
+
+    def lay_out(self) -> None:
+        self.session.move(self.session.board.automatic())
+        self.fit()
+
+    # Adding
+
+    def spot(self) -> QPointF:
+        """For something new: under the mouse on empty canvas, else beside the selection, or in the middle."""
+        mouse, cards = QPointF(self.mapFromGlobal(QCursor.pos())), self.session.board.cards
+        if self.underMouse() and self.hit(self.to_board(mouse)) is None and not self.session.selection:
+            return self.to_board(mouse)
+        last = cards.get(self.session.selection[-1]) if self.session.selection else None
+        point = QPointF(last.x + WIDTH + 60, last.y) if last else self.area.center() - QPointF(WIDTH / 2, 60)
+        while near := self.session.board.within(point.x(), point.y() - 20, point.x() + WIDTH, point.y() + 120):
+            point.setY(max(rect_of(card).bottom() for card in near) + 30)
+        return point
+
+    def search_at(self, point: QPointF, wire: Hit | None = None) -> None:
+        self.steered = True
+        self.search.offer(self.to_screen(point).toPoint(), wire, lambda op: self.add(op, point, wire))
+
+    def search_here(self) -> None:
+        """What is added follows the selected card."""
+        card = self._current()
+        self.search_at(self.spot(), Hit("output", card) if card and card.ports else None)
+
+    def add(self, op: str, point: QPointF, wire: Hit | None = None) -> None:
+        self.steered = True
+        if name := self.commands.add(op, (point.x(), point.y()), wire):
+            self.bring_into_view(name)
+        self.setFocus()
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if event.mimeData().hasFormat(OP_TYPE) or any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        point, self.steered = self.to_board(event.position()), True
+        corner, hit = point - QPointF(WIDTH / 2, 20), self.hit(point)
+        if event.mimeData().hasFormat(OP_TYPE):
+            self.add(bytes(event.mimeData().data(OP_TYPE).data()).decode(), corner)
+        for number, file in enumerate(Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()):
+            if file.suffix.lower() in (".yaml", ".yml"):
+                self.file_dropped.emit(file)
+            else:
+                self.commands.add_file(file, (corner.x(), corner.y() + 230 * number), hit.card if hit else None)
+        event.acceptProposedAction()
+        self.setFocus()
+
+    # The keyboard
+
+    def _current(self) -> Card | None:
+        return self.session.board.cards[self.session.selection[-1]] if self.session.selection else None
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress and event.key() == Key.Key_Tab:
+            self.search_here()
+            return True
+        if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
+            hit = self.hit(self.to_board(QPointF(event.pos())), wires=False)
+            face = hit.card.face if hit and hit.card.face.op else None
+            forms = [f"{port}: {form}" for port, form in face.outputs] if face else []
+            lines = [face.name, *forms, self.session.findings.problem(face.name)] if face else []
+            QToolTip.showText(event.globalPos(), tip("\n".join(lines).strip()), self)
+            return True
+        return super().event(event)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        key, card, session = Key(event.key()), self._current(), self.session
+        if key in _STEPS and event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            across, down = (10 * each for each in _STEPS[key])
+            self._presses, self.steered = self._presses + (not event.isAutoRepeat()), True
+            places = {
+                name: (x + across, y + down)
+                for name, (x, y) in session.board.positions.items()
+                if name in session.selection
+            }
+            session.move(places, ("keys", self._presses)) if places else self.pan(QPointF(-10 * across, -10 * down))
+        elif key in _STEPS:
+            self._walk(card, QPointF(*_STEPS[key]), adds=bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier))
+        elif key in (Key.Key_Return, Key.Key_Enter) and card:
+            self._open(card)
+        elif key == Key.Key_D and card:
+            self.choose_device(card)
+        elif Key.Key_1 <= key <= Key.Key_9 and card and key - Key.Key_1 < len(card.ports):
+            session.inspect(card.face.name, card.ports[key - Key.Key_1])
+        elif key == Key.Key_Escape:
+            self._back_out()
+        elif key == Key.Key_Space:
+            self._space = True
+        else:
+            super().keyPressEvent(event)
+
+    def _back_out(self) -> None:
+        if self.gesture:
+            self.gesture = None
+            self.session.cancel()
+        elif self.session.selection:
+            self.session.select([])
+        elif self.session.trail:
+            self.session.leave(len(self.session.trail) - 1)
+
+    def keyReleaseEvent(self, event: QKeyEvent) -> None:
+        self._space &= event.key() != Key.Key_Space or event.isAutoRepeat()
+
+    def _walk(self, card: Card | None, direction: QPointF, *, adds: bool) -> None:
+        """To the nearest card that way."""
+        here = QPointF(card.x, card.y) if card else self.corner
+
+        def distance(other: Card) -> float:
+            step = QPointF(other.x, other.y) - here
+            along = QPointF.dotProduct(step, direction)
+            if card is None:
+                return step.manhattanLength()
+            return 2 * step.manhattanLength() - along if along > 0 else float("inf")
+
+        nearest = min(self.session.board.listed, key=distance, default=None)
+        if nearest and distance(nearest) < float("inf"):
+            name = nearest.face.name
+            self.session.select([*(each for each in self.session.selection if adds and each != name), name])
+            self.bring_into_view(name)

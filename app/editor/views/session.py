@@ -1,0 +1,284 @@
+"""What the views share: the document, the graph that is open, the selection, and the engine's findings."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from clflow.app.editor.engine import messages
+from clflow.app.editor.engine.messages import Key, Subject
+from clflow.app.editor.model import edits
+from clflow.app.editor.model.cards import Board
+from clflow.app.editor.model.document import EMPTY, Document
+from clflow.app.editor.model.edits import Position, Section
+from clflow.app.editor.model.findings import Findings
+from clflow.app.editor.model.outline import Outline, entries, entry, key_in
+from clflow.app.editor.model.splicing import EditError
+from clflow.app.editor.views.engines import Engines
+from clflow.app.editor.views.theme import Theme, system_theme
+from clflow.dataflow.errors import Problem
+from clflow.ops.registry import DEFAULT_OPSET
+
+_FINDINGS = {
+    messages.Checked: "checked",
+    messages.Previewed: "previewed",
+    messages.Measured: "measured",
+    messages.Compared: "compared",
+}
+
+
+@dataclass(frozen=True)
+class Level:
+    """A body that has been entered. `path` leads to it in the document, unless it is another file's."""
+
+    node: str
+    port: str
+    path: tuple[str, ...] | None
+
+
+class Session(QObject):
+    changed = Signal()  # the board, or the findings
+    edited = Signal()  # the text
+    entered = Signal()  # another graph is shown
+    selected = Signal()
+    inspecting = Signal(object)
+    found = Signal(object)  # any answer of the engine
+    said = Signal(str, bool)
+    themed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.engines, self.theme, self.live = Engines(), system_theme(), True
+        self.engines.answered.connect(self._take)
+        self.engines.lost.connect(self._lose_runner)
+        self.engines.busy_changed.connect(self._catch_up)
+        self.devices = messages.Devices((), ())
+        self._redraw = QTimer(self, singleShot=True, interval=0)
+        self._redraw.timeout.connect(self._rebuild)
+        self.show(Document())
+        self.engines.send(messages.ListDevices())
+
+    def show(self, document: Document, *, trusted: bool = False) -> None:
+        self.engines.stop()
+        self.document, self.trusted, self.item = document, trusted, 0
+        self.against: str | None = None
+        self.trail: list[Level] = []
+        self.selection: list[str] = []
+        self.findings, self.owed = Findings(), False
+        self.board = Board(Outline({}), self.findings)
+        self._outlined: object = None
+        self._after_edit()
+        self.entered.emit()
+
+    def set_theme(self, theme: Theme) -> None:
+        self.theme = theme
+        self.themed.emit()
+
+    # The open graph
+
+    @property
+    def prefix(self) -> str:
+        return f"{self.trail[-1].node}/" if self.trail else ""
+
+    @property
+    def path(self) -> tuple[str, ...] | None:
+        return self.trail[-1].path if self.trail else ()
+
+    @property
+    def outline(self) -> Outline:
+        return self.board.outline
+
+    def enter(self, name: str, port: str) -> None:
+        body, path = entry(entries(self.outline.members[name].content, "with"), port), self.path
+        while path is not None and str(body) not in entries(holder := _at(self.document.tree.data, path), "subflows"):
+            path = path[:-2] if path else None
+        self.trail.append(
+            Level(self.prefix + name, port, None if path is None else (*path, key_in(holder, "subflows"), body))
+        )
+        self.leave(len(self.trail))
+
+    def leave(self, depth: int) -> None:
+        """Go to that level of the trail."""
+        del self.trail[depth:]
+        self.selection, self.board = [], Board(Outline({}), self.findings)
+        self.findings = replace(self.findings, prefix=self.prefix)
+        self.refresh()
+        self._rebuild()
+        self.entered.emit()
+
+    def _rebuild(self) -> None:
+        checked, outline = self.findings.checked, self.outline
+        bodies = {
+            name.removeprefix(self.prefix): x for name, x in checked.bodies.items() if name.startswith(self.prefix)
+        }
+        try:
+            root = self.document.tree.data
+            current = checked.subject and checked.subject.trail == self.subject.trail
+            section = _at(root, self.path) if self.path is not None else (checked.inner if current else None) or {}
+            if (facts := (id(section), bodies, list(checked.plugins))) != self._outlined or not outline.section:
+                opset = entry(section, "opset") or entry(root, "opset")
+                outline = Outline(section, opset if isinstance(opset, int) else DEFAULT_OPSET, bodies, checked.plugins)
+                self._outlined = facts
+        except EditError:
+            pass  # the last graph that could be read stays in view
+        self.board = Board(outline, self.findings, self.board.positions)
+        if (selection := [name for name in self.selection if name in self.board.cards]) != self.selection:
+            self.select(selection)
+        self.changed.emit()
+
+    def select(self, names: Iterable[str]) -> None:
+        self.selection = list(names)
+        self.selected.emit()
+
+    def inspect(self, name: str, port: str) -> None:
+        self.inspecting.emit((self.prefix + name, port))
+
+    def reveal(self, whole_name: str) -> str | None:
+        """Select a node by its whole name, or the card that holds it."""
+        while self.trail and not whole_name.startswith(self.prefix):
+            self.leave(len(self.trail) - 1)
+        name = whole_name.removeprefix(self.prefix)
+        found = next((each for each in (name, name.partition("/")[0]) if each in self.board.cards), None)
+        self.select([found] if found else [])
+        return found
+
+    # Edits
+
+    def edit(
+        self, label: str, change: Callable[[Section], Any], gesture: object = None, *, places: bool = False
+    ) -> Any:
+        """Change the open graph, and return what `change` does. One that `places` cards first fixes the others."""
+        return self.edit_file(label, lambda _, section: change(section), gesture, places=places)
+
+    def edit_file(
+        self, label: str, change: Callable[[Section, Section], Any], gesture: object = None, *, places: bool = False
+    ) -> Any:
+        results = []
+
+        def apply(root: Section) -> None:
+            if self.path is None:
+                raise EditError("this body is another file's; open that file to edit it")
+            section = _at(root, self.path)
+            loose = {name: at for name, at in self.board.positions.items() if name not in self.outline.positions}
+            if places and loose:
+                edits.move(section, loose)
+            results.append(change(root, section))
+
+        try:
+            self.document.edit(label, apply, gesture)
+        except EditError as error:
+            self.said.emit(f"{str(error)[0].upper()}{str(error)[1:]}.", True)
+            self._rebuild()
+            return None
+        self._after_edit(meaning=label not in ("Move", "Note"))
+        return results[0]
+
+    def edit_root(self, label: str, change: Callable[[Section], Any]) -> None:
+        """Change the workflow itself, whichever graph is open."""
+        try:
+            self.document.edit(label, change)
+        except EditError as error:
+            self.said.emit(str(error), True)
+        self._after_edit()
+
+    def cancel(self) -> None:
+        """Put back the cards that a gesture has moved."""
+        self._rebuild()
+
+    def trust(self) -> None:
+        self.trusted = True
+        self.refresh()
+
+    def move(self, positions: Mapping[str, Position], gesture: object = None) -> None:
+        self.edit("Move", lambda section: edits.move(section, positions), gesture, places=True)
+
+    def replace_text(self, label: str, text: str, gesture: object = None) -> None:
+        self.document.replace(label, text, gesture)
+        self._after_edit()
+
+    def step_history(self, *, forwards: bool) -> None:
+        self.document.redo() if forwards else self.document.undo()
+        self._after_edit()
+
+    def _after_edit(self, *, meaning: bool = True) -> None:
+        if meaning:
+            self.findings = replace(self.findings, failures=())
+            self.refresh()
+        self._rebuild()
+        self.edited.emit()
+
+    # The engine
+
+    @property
+    def subject(self) -> Subject:
+        trail: tuple[Key, ...] = tuple((level.node, level.port) for level in self.trail)
+        return Subject(self.document.text, self.document.place, self.trusted, self.item, trail)
+
+    @property
+    def out(self) -> Path:
+        return (self.document.file.parent if self.document.file else Path.cwd()) / "out"
+
+    def refresh(self) -> None:
+        self.engines.send(messages.Check(self.subject))
+        if self.live and self.document.text != EMPTY:
+            self.preview()
+
+    def preview(self) -> None:
+        self.owed = self.engines.in_job
+        if not self.owed:
+            self.engines.send(messages.Preview(self.subject, self.against))
+
+    def _catch_up(self) -> None:
+        if self.owed and not self.engines.in_job:
+            self.preview()
+
+    def run(self) -> None:
+        if not self.engines.in_job:
+            self._note(failures=())
+            self.engines.send(messages.RunAll(self.subject, self.out))
+
+    def stop(self) -> None:
+        self.owed = False
+        self.engines.stop()
+
+    def go_to(self, item: int) -> None:
+        self.item = max(0, min(item, self.findings.checked.items - 1))
+        self.engines.send(messages.Check(self.subject))
+        self.preview()
+
+    def colour_by(self, colouring: str, against: str | None = None) -> None:
+        self.against = against
+        self._note(colouring=colouring, compared=messages.Compared())
+        if against:
+            self.preview()
+
+    def _note(self, **findings: Any) -> None:
+        self.findings = replace(self.findings, **findings)
+        self._redraw.start()
+
+    def _take(self, answer: Any) -> None:
+        if (subject := getattr(answer, "subject", None)) and subject.file != self.document.place:
+            return
+        if type(answer) in _FINDINGS:
+            self._note(**{_FINDINGS[type(answer)]: answer})
+        elif isinstance(answer, messages.Progress) and tuple(answer.problems) != self.findings.failures:
+            self._note(failures=tuple(answer.problems))
+        elif isinstance(answer, messages.Devices):
+            self.devices = answer
+        elif isinstance(answer, messages.Said):
+            self.said.emit(answer.text, answer.failed)
+        self.found.emit(answer)
+
+    def _lose_runner(self, why: str, suspects: Iterable[str]) -> None:
+        failures = tuple(Problem(f"{why}{' while this node ran' * bool(name)}", node=name or None) for name in suspects)
+        self.owed = False
+        self._note(previewed=messages.Previewed(), failures=failures)
+        self.said.emit(str(failures[0]) if failures else why, bool(failures))
+
+
+def _at(data: Section, path: Iterable[str]) -> Section:
+    for key in path:
+        data = entries(data, key)
+    return data

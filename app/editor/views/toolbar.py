@@ -1,0 +1,99 @@
+"""Run, Stop, Live, the defaults, the stepper and the colouring."""
+
+import shlex
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtGui import QAction, QGuiApplication
+from PySide6.QtWidgets import QSizePolicy, QToolBar, QToolButton, QWidget
+
+from clflow.app.editor.model import edits
+from clflow.app.editor.model.cards import shown
+from clflow.app.editor.model.outline import entry
+from clflow.app.editor.model.splicing import EditError
+from clflow.app.editor.views.session import Session
+from clflow.app.editor.views.widgets import Choices, button, fill_menu, label, menu_button
+from clflow.dataflow.workflow.graph import PRECISIONS
+
+
+class Toolbar(QToolBar):
+    def __init__(self, session: Session, run: QAction, stop: QAction, live: QAction):
+        super().__init__("Run", movable=False)
+        self._session = session
+        self.setObjectName("toolbar")
+        self.toggleViewAction().setVisible(False)
+        self.run, self.stop, self.live = (self._button(each) for each in (run, stop, live))
+        self.run.setObjectName("run")
+        self.device = self._menu(lambda: {x: self._setter("device", x) for x in ("auto", *session.devices.usable)})
+        self.precision = self._menu(lambda: {x: self._setter("precision", x) for x in PRECISIONS})
+        self.back, self.item = button("◀", lambda: session.go_to(session.item - 1), "Previous item"), label()
+        self.forth = button("▶", lambda: session.go_to(session.item + 1), "Next item")
+        self._stepper = [self.addWidget(each) for each in (self.back, self.item, self.forth)]
+        self.colouring = self._menu(self._colourings)
+        space = QWidget()
+        space.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        self.addWidget(space)
+        self.command = button(
+            "Copy as command", self.copy_command, "The command that runs this workflow with no window"
+        )
+        self.addWidget(self.command)
+        session.changed.connect(self._refresh)
+        self._refresh()
+
+    def _button(self, action: QAction) -> QToolButton:
+        made = QToolButton()
+        made.setDefaultAction(action)
+        self.addWidget(made)
+        return made
+
+    def _menu(self, choices: Callable[[], Choices]) -> QToolButton:
+        opener = menu_button()
+        opener.menu().aboutToShow.connect(lambda: fill_menu(opener.menu(), choices()))
+        self.addWidget(opener)
+        return opener
+
+    def _setter(self, key: str, value: str) -> Callable[[], object]:
+        usual = value in ("auto", "float32")
+        return lambda: self._session.edit_root(
+            f"Set {key}", lambda root: edits.set_key(root, key, None if usual else value)
+        )
+
+    def _colourings(self) -> Choices:
+        session = self._session
+        own = self.precision.text().split()[0]
+        choices = {each: partial(session.colour_by, each) for each in ("category", "time", "memory")}
+        others = [*(each for each in PRECISIONS if each != own), *session.devices.usable, "unoptimized"]
+        return choices | {f"error against {each}": partial(session.colour_by, "error", each) for each in others}
+
+    def _refresh(self) -> None:
+        session, checked = self._session, self._session.findings.checked
+        try:
+            root = session.document.tree.data
+        except EditError:
+            root = {}
+        self.device.setText(f"Device: {shown(entry(root, 'device') or 'auto')[:16]} ▾")
+        self.precision.setText(f"{entry(root, 'precision') or PRECISIONS[0]} ▾")
+        self.colouring.setText(
+            f"Colour by: {session.findings.colouring}{f' against {session.against}' if session.against else ''} ▾"
+        )
+        name, place = checked.item_name, min(session.item + 1, checked.items)
+        self.item.setText(f"{name if len(name) < 24 else '…' + name[-22:]}  {place:,} / {checked.items:,}")
+        for action in self._stepper:
+            action.setVisible(checked.items > 1)
+        self.back.setEnabled(place > 1)
+        self.forth.setEnabled(place < checked.items)
+
+    def copy_command(self) -> None:
+        session, file = self._session, self._session.document.file
+        if file is None:
+            session.said.emit("Save the workflow first: the command runs its file.", True)
+            return
+        paths = [
+            str(each.relative_to(Path.cwd()) if each.is_relative_to(Path.cwd()) else each)
+            for each in (file, session.out)
+        ]
+        words = ["run-workflow", f"./{paths[0]}" if paths[0].startswith("-") else paths[0]]
+        words += ["--out", paths[1]] * (paths[1] != "out") + ["--allow-code"] * session.trusted
+        QGuiApplication.clipboard().setText(shlex.join(words))
+        session.said.emit(f"Copied: {shlex.join(words)}{'  (save first)' * session.document.modified}", False)

@@ -1,0 +1,162 @@
+"""A window onto the board: pan, zoom, fit and the minimap."""
+
+from collections.abc import Iterable
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen, QTransform, QWheelEvent
+from PySide6.QtWidgets import QWidget
+
+from clflow.app.editor.model.cards import Card
+from clflow.app.editor.views.painting import Painter, rect_of
+from clflow.app.editor.views.session import Session
+
+_LEAST_ZOOM, _MOST_ZOOM, _READABLE_ZOOM = 0.001, 3.0, 0.85
+_MAP = (150, 80)
+
+
+class Viewport(QWidget):
+    """`corner` is the point of the board at its top left."""
+
+    def __init__(self, session: Session):
+        super().__init__()
+        self.session, self.painter = session, Painter()
+        self.zoom, self.corner = 1.0, QPointF(-40, -40)
+        self.steered = False  # by the user, since the graph was opened
+        self._extent = QRectF()
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setMinimumSize(320, 160)
+        session.changed.connect(self.moved)
+        session.entered.connect(self._start)
+        session.selected.connect(self.update)
+        session.themed.connect(self.update)
+
+    def to_board(self, point: QPointF) -> QPointF:
+        return point / self.zoom + self.corner
+
+    def to_screen(self, point: QPointF) -> QPointF:
+        return (point - self.corner) * self.zoom
+
+    @property
+    def area(self) -> QRectF:
+        return QRectF(self.corner, self.to_board(QPointF(self.width(), self.height())))
+
+    def moved(self) -> None:
+        """The cards have changed."""
+        bounds = self.session.board.bounds
+        self._extent = (
+            QRectF(QPointF(*bounds[:, :2].min(0)), QPointF(*bounds[:, 2:].max(0))) if len(bounds) else QRectF()
+        )
+        self.painter.forget_places()
+        if not self.steered:
+            self._first_view()
+        self.update()
+
+    def _start(self) -> None:
+        self.steered = False
+        self.moved()
+
+    def resizeEvent(self, event: object) -> None:
+        self.moved()
+
+    def _first_view(self) -> None:
+        """All of it, or if that could not be read, its start."""
+        self._frame(self._extent, 1)
+        if self.zoom < _READABLE_ZOOM - 0.15:
+            self.zoom = _READABLE_ZOOM
+            left = self._extent.left()
+            first = self.session.board.within(
+                left, self._extent.top(), left + self.area.width() - 240, self._extent.bottom()
+            )
+            start = _around(first)
+            self.corner = QPointF(left - 30, min(start.center().y() - self.area.height() / 2, start.top() - 20))
+
+    def _frame(self, box: QRectF, most: float) -> None:
+        if box.isEmpty():
+            self.zoom, self.corner = 1, QPointF(-40, -40)
+        else:
+            self.zoom = max(
+                _LEAST_ZOOM, min(most, (self.width() - 40) / box.width(), (self.height() - 40) / box.height())
+            )
+            self.centre_on(box.center())
+
+    def fit(self) -> None:
+        """On the selection, if that is several cards, or on everything."""
+        chosen = [self.session.board.cards[name] for name in self.session.selection]
+        self.steered = True
+        self._frame(_around(chosen) if len(chosen) > 1 else self._extent, 1)
+        self.update()
+
+    def centre_on(self, point: QPointF) -> None:
+        self.corner = point - QPointF(self.width(), self.height()) / (2 * self.zoom)
+        self.update()
+
+    def bring_into_view(self, name: str) -> None:
+        if (card := self.session.board.cards.get(name)) and (self.zoom < 0.4 or not self.area.contains(rect_of(card))):
+            self.steered, self.zoom = True, max(self.zoom, _READABLE_ZOOM) if self.zoom < 0.4 else self.zoom
+            self.centre_on(rect_of(card).center())
+
+    def pan(self, pixels: QPointF) -> None:
+        self.steered, self.corner = True, self.corner - pixels / self.zoom
+        self.update()
+
+    def zoom_by(self, factor: float, about: QPointF | None = None) -> None:
+        about = QPointF(self.rect().center()) if about is None else about
+        fixed, self.zoom = self.to_board(about), min(_MOST_ZOOM, max(_LEAST_ZOOM, self.zoom * factor))
+        self.pan(about - self.to_screen(fixed))
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        """A wheel zooms, and a touchpad pans unless Ctrl is held."""
+        if event.phase() == Qt.ScrollPhase.NoScrollPhase or event.modifiers() & Qt.KeyboardModifier.ControlModifier:
+            self.zoom_by(1.0015 ** event.angleDelta().y(), event.position())
+        else:
+            self.pan(QPointF(event.pixelDelta()))
+
+    # The minimap
+
+    @property
+    def minimap(self) -> QRectF:
+        """Empty while all is in view."""
+        hidden = self._extent.isEmpty() or self.area.contains(self._extent)
+        return QRectF() if hidden else QRectF(self.width() - _MAP[0] - 10, self.height() - _MAP[1] - 10, *_MAP)
+
+    def onto_minimap(self) -> QTransform:
+        """A long chain is squeezed more in length than in height, or it would be a hairline."""
+        box, extent = self.minimap.adjusted(6, 6, -6, -6), self._extent
+        across, down = box.width() / extent.width(), box.height() / extent.height()
+        across, down = min(across, down), min(down, max(across, 0.03))
+        return (
+            QTransform()
+            .translate(box.center().x(), box.center().y())
+            .scale(across, down)
+            .translate(-extent.center().x(), -extent.center().y())
+        )
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        session, theme = self.session, self.session.theme
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), QColor(theme.canvas))
+            painter.scale(self.zoom, self.zoom)
+            painter.translate(-self.corner)
+            self.painter.board(painter, session.board, self.area, self.zoom, theme, set(session.selection))
+            self.paint_gesture(painter)
+            painter.resetTransform()
+            if not self.minimap.isEmpty():
+                painter.setPen(QColor(theme.line))
+                painter.setBrush(QColor(theme.window))
+                painter.drawRoundedRect(self.minimap, 5, 5)
+                painter.setClipRect(self.minimap)
+                painter.setTransform(self.onto_minimap())
+                self.painter.sketch(painter, session.board, theme, wires=False)
+                painter.setPen(QPen(QColor(theme.text), 0))
+                painter.setBrush(Qt.BrushStyle.NoBrush)
+                painter.drawRect(self.area)
+
+    def paint_gesture(self, painter: QPainter) -> None:
+        """Whatever the mouse is in the middle of."""
+
+
+def _around(cards: Iterable[Card]) -> QRectF:
+    box = QRectF()
+    for card in cards:
+        box = box.united(rect_of(card))
+    return box
