@@ -18,9 +18,9 @@ outputs:
   image: $joined
 layout:
   read: [0, 120]
-  soft: [780, 0]
-  gray: [260, 120]
-  slope: [520, 120]
+  soft: [520, 0]
+  gray: [260, 240]
+  slope: [520, 240]
   lines: [780, 240]
-  joined: [1040, 120]
-  save: [1300, 120]
+  joined: [1040, 0]
+  save: [1040, 300]

@@ -1,7 +1,6 @@
 """Time the editor's window, off screen at 1280 × 720, from an input event to the picture that shows its result."""
 
 import argparse
-import gc
 import itertools
 import os
 import statistics
@@ -14,6 +13,7 @@ import cv2
 from PySide6.QtCore import QPoint, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
+from clflow.app.collecting import collect_seldom
 from clflow.app.editor.views.window import Window
 from tests.editor.hands import Hands, pause, until
 from tests.support import PHOTOS, write
@@ -118,7 +118,7 @@ def main():
         os.environ["QT_LOGGING_RULES"] = "default.warning=false"
         application = QApplication([])
         hands = Hands(Window())
-        gc.freeze()
+        collect_seldom()
         hands.settle()
         print("\n| Editor | Measured | Aim |\n|---|--:|--:|")
         print(f"| open, lay out and show the shapes of 2,000 nodes | {opening(hands) / 1e3:.1f} s | 3 s |")

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
+from clflow.app.collecting import collect_seldom
 from clflow.app.editor.engine import messages
 from clflow.app.editor.engine.checking import check, import_model, list_all_devices
 from clflow.app.editor.engine.looking import Lookout
@@ -62,6 +63,7 @@ def main(handle: int) -> None:
 
     warnings.simplefilter("always", UserWarning)
     warnings.showwarning = lambda message, *_, **__: say(messages.Said(str(message)))
+    collect_seldom()
     bench, lookout = Workbench(), Lookout()
     runner = Runner(bench, lookout, say)
     work: dict[type, Callable[[Any], object]] = {

@@ -1,5 +1,6 @@
 """The window's end of a child process."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -15,13 +16,16 @@ from clflow.app.editor.engine.messages import Died
 class Link:
     """Never blocks. `hear` is called on another thread, with the link and each answer."""
 
-    def __init__(self, hear: Callable[["Link", object], None]):
+    def __init__(self, hear: Callable[["Link", object], None], *, yields: bool = False):
+        """One that `yields` leaves the cores to the window and the other child when they want them."""
         ours, theirs = socket.socketpair()
         with theirs:
             command = [sys.executable, "-P", "-m", "clflow.app.editor.engine.child", str(theirs.fileno())]
             self.process = subprocess.Popen(
-                command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL, start_new_session=True
+                command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL, process_group=0
             )
+        if yields:
+            os.setpriority(os.PRIO_PROCESS, self.process.pid, os.getpriority(os.PRIO_PROCESS, 0) + 10)
         self._connection, self._hear = Connection(ours.detach()), hear
         self._writer = ThreadPoolExecutor(1, "clflow-link")
         self.sent = 0

@@ -4,8 +4,8 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,10 +22,10 @@ from clflow.ops.primitives.types import dtype_name
 WIDTH, HEAD, ROW, THUMBNAIL, LINE, FOOT = 200, 48, 19, 96, 15, 24
 
 _LETTERS, _MOST_LINES = 28, 5  # of a message or a note
+_UNKNOWN = Form()
 
 
-@dataclass(frozen=True)
-class Face:
+class Face(NamedTuple):
     """All that decides a card's look. A note has only `lines`."""
 
     name: str
@@ -42,7 +42,7 @@ class Face:
     heat: float | None = None
     bypassed: bool = False
 
-    @cached_property
+    @property
     def height(self) -> int:
         text = LINE * len(self.lines) + 8 * bool(self.lines)
         rows = ROW * (len(self.inputs) + len(self.outputs))
@@ -67,14 +67,18 @@ class Card:
         return Reference(self.face.name, self.ports[row] if row else None)
 
     def row_of(self, port: str | None) -> int:
-        """A column, or a part of a bundle, comes from the first output."""
-        wanted, names = (port or "0").lower(), [each.lower() for each in self.ports]
-        found = next((names.index(each) for each in (wanted, wanted.partition(".")[0]) if each in names), None)
-        return found if found is not None else int(wanted) if wanted.isdecimal() and int(wanted) < len(names) else 0
+        return _row_of(self.ports, port)
 
 
-@dataclass(frozen=True)
-class Wire:
+@lru_cache(1024)
+def _row_of(ports: tuple[str, ...], port: str | None) -> int:
+    """A column, or a part of a bundle, comes from the first output."""
+    wanted, names = (port or "0").lower(), [each.lower() for each in ports]
+    found = next((names.index(each) for each in (wanted, wanted.partition(".")[0]) if each in names), None)
+    return found if found is not None else int(wanted) if wanted.isdecimal() and int(wanted) < len(names) else 0
+
+
+class Wire(NamedTuple):
     source: Card
     output: int
     target: Card
@@ -128,8 +132,8 @@ class Board:
         outputs = []
         for row, port in enumerate(ports):
             exported = (name, port) in self.outline.results or (row == 0 and (name, None) in self.outline.results)
-            outputs.append((f"{port} →" if exported else port, forms.get(port, Form())))
-        picture = next((port for port in ports if forms.get(port, Form()).pictured), None)
+            outputs.append((f"{port} →" if exported else port, forms.get(port, _UNKNOWN)))
+        picture = next((port for port in ports if forms.get(port, _UNKNOWN).pictured), None)
         heat, figure = self._heat.get(name, (None, ""))
         return Face(
             name,
@@ -151,20 +155,19 @@ class Board:
         if source is None:
             return None
         ports = self._ports[source.name]
-        port = ports[Card(Face(""), None, ports).row_of(source.port)] if ports else ""
-        kind = self.findings.forms(source.name).get(port, Form()).kind
+        port = ports[_row_of(ports, source.port)] if ports else ""
+        kind = self.findings.forms(source.name).get(port, _UNKNOWN).kind
         return "tensor" if kind == "table" and source.port not in (None, port) else kind
 
     def _wire(self, source: Reference, target: Card, row: int) -> Wire:
         card = self.cards[source.name]
-        devices = {self.findings.device(each.face.name) for each in (card, target)}
-        crosses = len(devices) == 2 and all(":" in each for each in devices)
+        start, end = self.findings.device(source.name), self.findings.device(target.face.name)
+        crosses = start != end and ":" in start and ":" in end
         return Wire(card, card.row_of(source.port), target, row, target.face.inputs[row][1] or "", crosses)
 
     def automatic(self) -> dict[str, Position]:
-        members = self.outline.members
-        needs = {name: self.outline.needs(name) for name in members}
-        return arranged(needs, {name: self.cards[name].face.height for name in members})
+        outline = self.outline
+        return _arranged(tuple((x, tuple(outline.needs(x)), self.cards[x].face.height) for x in outline.members))
 
     def _place(self) -> None:
         stated = {name: at for name, at in self.outline.positions.items() if name in self.cards}
@@ -204,6 +207,12 @@ class Board:
         if target.member.op_name != PREVIOUS and target.face.name in self.outline.upstream(source.face.name):
             return f"That would be a cycle, which only {PREVIOUS} can close"
         return misfit(source.face.outputs[output][1], socket)
+
+
+@lru_cache(1)
+def _arranged(cards: tuple[tuple[str, tuple[str, ...], int], ...]) -> dict[str, Position]:
+    """Most edits and findings change no wire and no height."""
+    return arranged({name: needs for name, needs, _ in cards}, {name: height for name, _, height in cards})
 
 
 def misfit(form: Form, socket: Socket) -> str | None:

@@ -1,5 +1,7 @@
 """Sort the ops into the palette's groups."""
 
+from functools import cache
+
 from clflow.ops.ports import Op
 
 _OWN = {
@@ -38,10 +40,13 @@ CATEGORIES = (
 
 
 def category_of(op: Op | None) -> str:
-    if op is None:
-        return "Plugins"
-    if "." in op.name:
-        return _OWN.get(op.name.partition(".")[0], "Plugins")
-    if op.name == "ReverseSequence":
+    return _by_name(op.name) if op else "Plugins"
+
+
+@cache
+def _by_name(name: str) -> str:
+    if "." in name:
+        return _OWN.get(name.partition(".")[0], "Plugins")
+    if name == "ReverseSequence":
         return "Shape and index"
-    return next((group for group, words in _WORDS.items() if any(x in op.name for x in words.split())), "Maths")
+    return next((group for group, words in _WORDS.items() if any(x in name for x in words.split())), "Maths")

@@ -22,7 +22,7 @@ class Engines(QObject):
     def __init__(self) -> None:
         super().__init__()
         self._heard.connect(self._hear)
-        self._checker, self.runner = Link(self._heard.emit), Link(self._heard.emit)
+        self._checker, self.runner = Link(self._heard.emit), Link(self._heard.emit, yields=True)
         self._awaited = self._served = self._job = self._stopped = 0
         self._since_stop: object = None  # the latest work, which a stop that came before it must not take along
         self._suspects: Sequence[str] = ()
@@ -64,7 +64,7 @@ class Engines(QObject):
     def _replace_runner(self, why: str, suspects: Sequence[str]) -> None:
         self._deadline.stop()
         self.runner.kill()
-        self.runner, self._suspects = Link(self._heard.emit), ()
+        self.runner, self._suspects = Link(self._heard.emit, yields=True), ()
         self._awaited = self._served = self._job = 0
         self.lost.emit(why, suspects)
         self.busy_changed.emit()

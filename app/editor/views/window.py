@@ -1,6 +1,5 @@
 """The main window: its panels, and what passes between them."""
 
-import gc
 import signal
 from typing import Any
 
@@ -9,6 +8,7 @@ from PySide6.QtCore import QSettings, Qt
 from PySide6.QtGui import QCloseEvent, QGuiApplication
 from PySide6.QtWidgets import QApplication, QMainWindow, QProgressBar, QSizePolicy, QSplitter, QTabWidget, QWidget
 
+from clflow.app.collecting import collect_seldom
 from clflow.app.editor.engine import messages
 from clflow.app.editor.views import menus, panels, theme
 from clflow.app.editor.views.canvas import Canvas
@@ -233,5 +233,5 @@ def edit(file: str | None) -> int:
     window.show()
     if file:
         window.files.open(file)
-    gc.freeze()  # the libraries' objects would make each full collection a visible pause
+    collect_seldom()
     return application.exec()
