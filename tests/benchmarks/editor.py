@@ -15,20 +15,11 @@ from PySide6.QtWidgets import QApplication
 
 from clflow.app.collecting import collect_seldom
 from clflow.app.editor.views.window import Window
+from tests.benchmarks.contest import blocks
 from tests.editor.hands import Hands, pause, until
 from tests.support import PHOTOS, write
 
 TURNS = 15
-
-
-def blocks(count):
-    """A chain of residual blocks with no layout, after a node whose `shape` decides every other's."""
-    lines = ["inputs:", "  x: {type: tensor, dtype: float32, shape: [1, 1, 1]}", "nodes:"]
-    lines.append("  n0: {op: Expand, with: {input: $x, shape: [8, 16, 16]}}")
-    steps = ("Mul, with: {{A: $n{0}, B: 0.5}}", "Tanh, with: {{input: $n{0}}}", "Relu, with: {{X: $n{0}}}")
-    steps += ("Add, with: {{A: $n{0}, B: $n{1}}}",)
-    lines += [f"  n{n}: {{op: {steps[(n - 1) % 4].format(n - 1, n - 4)}}}" for n in range(1, count)]
-    return write("\n".join(lines), f"blocks-{count}.yaml")
 
 
 def milliseconds(hands, act, done):

@@ -1,58 +1,56 @@
-"""Time MiniLM and ResNet-50 beside ONNX Runtime: same cores, host array in to host array out, taking turns."""
+"""Time models beside ONNX Runtime: same cores, host array in to host array out, taking turns."""
 
-import argparse
-import os
-import statistics
-import sys
 import time
-from dataclasses import dataclass
 
 import numpy as np
 import onnxruntime
-from huggingface_hub import hf_hub_download
+import pyopencl as cl
 
 from clflow.dataflow import Workflow
-from clflow.devices.discovery import select_device
-from tests.support import relative_error
+from tests import downloads
+from tests.benchmarks.contest import CORES, RANDOM, RESNET, figures, first_output, heading, options, race, row
+from tests.dataflow.test_real_models import page
 
-CORES = len(os.sched_getaffinity(0))
-RANDOM = np.random.default_rng(0)
 TOLERANCE = 1e-4
 
+_MULTIPLY_ADDS = """
+#if WIDTH == 16
+__attribute__((target("avx512f"), min_vector_width(512)))
+#endif
+__attribute__((noinline)) void spin(global float *values) {
+    typedef float Vector __attribute__((ext_vector_type(WIDTH), aligned(4)));
+    Vector sums[12], factor = values[0], term = values[1];
+    for (int i = 0; i < 12; i++) sums[i] = values[i];
+    for (int step = 0; step < 20000; step++) {
+        #pragma unroll
+        for (int i = 0; i < 12; i++) sums[i] = sums[i] * factor + term;
+    }
+    for (int i = 0; i < 12; i++) if (sums[i].x < 0) ((global Vector *)values)[i] = sums[i];
+}
+kernel void peak(global float *values) { spin(values); }
+"""
 
-@dataclass(frozen=True)
-class Timing:
-    ours: float
-    peers: float
-    error: float
 
-
-class Contest:
-    """One model, loaded by both."""
-
-    def __init__(self, path, device):
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = CORES
-        # It spins within a run as usual, but not between runs, on the cores that we are being timed on.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        self.session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-        self.executable = Workflow.load(path).compile(device)
-
-    def turn(self, inputs):
+def peak(device):
+    """The FLOP/s of a loop of independent multiply-adds on all cores."""
+    context, width, items = cl.Context([device._native]), device._verdict.vector_width, 512
+    kernel = cl.Kernel(cl.Program(context, _MULTIPLY_ADDS).build([f"-DWIDTH={width}", "-w"]), "peak")
+    values = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.full(256, 0.5, "f"))
+    queue, times = cl.CommandQueue(context), []
+    for _ in range(9):
         start = time.perf_counter()
-        (ours,) = (tensor.numpy() for tensor in self.executable.run(inputs).values())
-        middle = time.perf_counter()
-        (peers,) = self.session.run(None, inputs)
-        return Timing(middle - start, time.perf_counter() - middle, relative_error(ours, peers))
+        kernel(queue, (items,), (1,), values).wait()
+        times.append(time.perf_counter() - start)
+    return items * 20000 * 12 * width * 2 / min(times)
 
-    def medians(self, each_turns_inputs):
-        turns = [self.turn(inputs) for inputs in each_turns_inputs]
-        ours, peers = statistics.median(each.ours for each in turns), statistics.median(each.peers for each in turns)
-        return Timing(ours, peers, np.max([each.error for each in turns]))
 
-    def steady(self, inputs, turns):
-        self.medians([inputs] * 3)
-        return self.medians([inputs] * turns)
+def onnxruntime_on(path):
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads, settings.log_severity_level = CORES, 3
+    # It spins within a run as usual, but not between runs, on the cores that we are being timed on.
+    settings.add_session_config_entry("session.force_spinning_stop", "1")
+    session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+    return lambda inputs: session.run(None, inputs)[0]
 
 
 def tokens(batch, length):
@@ -60,30 +58,33 @@ def tokens(batch, length):
     return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
 
 
-def measure(resnet, device, turns):
-    contest = Contest(resnet, device)
-    yield "ResNet-50, batch 1", contest.steady({"pixel_values": RANDOM.standard_normal((1, 3, 224, 224), "f")}, turns)
-    contest.executable.close()
-    contest = Contest(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), device)
-    yield "MiniLM-L6, 1×128 tokens", contest.steady(tokens(1, 128), turns)
-    yield "MiniLM-L6, 16×64 tokens", contest.steady(tokens(16, 64), turns)
-    yield "MiniLM-L6, first run at each new length, 119 to 127", contest.medians(tokens(1, n) for n in range(119, 128))
+def models():
+    return {
+        "ResNet-50, batch 1": (RESNET, {"pixel_values": RANDOM.standard_normal((1, 3, 224, 224), "f")}, 0.95),
+        "MiniLM-L6, 1×128 tokens": (downloads.minilm(), tokens(1, 128), 0.85),
+        "MiniLM-L6, 16×64 tokens": (downloads.minilm(), tokens(16, 64), 0.85),
+        "PP-OCR detection, 640×640": (downloads.text_detector(), {"x": page(640, 640)}, 1.0),
+        "PP-OCR recognition, 48×320": (downloads.text_recogniser(), {"x": page(48, 320, 8, 38)}, 1.0),
+    }
 
 
 def main():
-    parser = argparse.ArgumentParser("./dev bench", description=__doc__)
-    parser.add_argument("resnet", help=argparse.SUPPRESS)
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--turns", type=int, default=41)
-    arguments = parser.parse_args()
-    device = select_device(arguments.device)
-    print(f"clflow on {device.full_name}; ONNX Runtime {onnxruntime.__version__} on {CORES} cores\n")
-    print("| Work | clflow, ms | ONNX Runtime, ms | Ratio | Relative error |\n|---|--:|--:|--:|--:|")
-    for name, timing in measure(arguments.resnet, device, arguments.turns):
-        times = f"{timing.ours * 1e3:.1f} | {timing.peers * 1e3:.1f} | {timing.ours / timing.peers:.2f}"
-        print(f"| {name} | {times} | {timing.error:.0e} |")
-        if not timing.error < TOLERANCE:
-            sys.exit(f"{name}: the results differ by more than {TOLERANCE}")
+    chosen = options(__doc__, 41)
+    device, limit = chosen.device, peak(chosen.device) if chosen.device.type == "cpu" else None
+    print(f"clflow on {device.full_name}; ONNX Runtime {onnxruntime.__version__} on {CORES} cores")
+    print(f"The cores' peak is {limit / 1e9:.0f} GFLOP/s." if limit else "")
+    heading("Model", "clflow, ms", "ONNX Runtime, ms", "Ratio", "Error", "Aim", "Share of peak")
+    for name, (path, inputs, aim) in models().items():
+        if chosen.only in name:
+            with Workflow.load(path).compile(device) as executable:
+                rivals = (name, first_output(executable), onnxruntime_on(path))
+                race(*rivals, [inputs] * 3, TOLERANCE)
+                result = race(*rivals, [inputs] * chosen.turns, TOLERANCE)
+                rate = sum(node.flops for node in executable.report()) / result[0]
+                row(name, *figures(*result), aim, f"{rate / limit:.0%}" if limit else "")
+                if "1×128" in name:
+                    fresh = race(*rivals, [tokens(1, length) for length in range(119, 128)], TOLERANCE)
+                    row("the same, first run at a new length", *figures(*fresh), "", "")
 
 
 if __name__ == "__main__":

@@ -9,16 +9,17 @@ import cv2
 import numpy as np
 
 
+def marked_edges(photo, rgb=False):
+    gray = cv2.cvtColor(photo.astype(np.float32), cv2.COLOR_RGB2GRAY if rgb else cv2.COLOR_BGR2GRAY)
+    smooth, marked = cv2.GaussianBlur(gray, (13, 13), 2), photo.copy()
+    slope = cv2.magnitude(cv2.Sobel(smooth, cv2.CV_32F, 1, 0), cv2.Sobel(smooth, cv2.CV_32F, 0, 1))
+    marked[slope > 40] = (255, 64, 0) if rgb else (0, 64, 255)
+    return marked
+
+
 def edges(photos, out):
     for path in photos:
-        photo = cv2.imread(path)
-        smooth = cv2.GaussianBlur(cv2.cvtColor(photo.astype(np.float32), cv2.COLOR_BGR2GRAY), (13, 13), 2)
-        photo[cv2.magnitude(cv2.Sobel(smooth, cv2.CV_32F, 1, 0), cv2.Sobel(smooth, cv2.CV_32F, 0, 1)) > 40] = (
-            0,
-            64,
-            255,
-        )
-        cv2.imwrite(out / f"{path.stem}-edges.png", photo)
+        cv2.imwrite(out / f"{path.stem}-edges.png", marked_edges(cv2.imread(path)))
 
 
 def inspect_parts(photos, out):

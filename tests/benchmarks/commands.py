@@ -1,0 +1,155 @@
+"""Time whole commands beside the plain scripts that do the same: jobs over 200 photos, and one run of a model."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from contextlib import chdir
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnx
+from huggingface_hub import hf_hub_download
+
+from clflow.dataflow import Workflow
+from tests.benchmarks.contest import blocks, heading, options, row
+from tests.benchmarks.models import TOLERANCE, models
+from tests.resnet18 import resnet18
+from tests.support import PHOTOS, relative_error, rows_of
+
+COUNT, SIZE = 200, (1024, 768)
+ORIGINALS = (
+    "astronaut.png",
+    "chelsea.png",
+    "coffee.png",
+    "coins.png",
+    "hubble_deep_field.jpg",
+    "ihc.png",
+    "rocket.jpg",
+)
+LEAST_AGREEMENT = 0.97
+OURS, PEERS = Path("ours"), Path("peers")
+
+_ONE_RUN = """
+import os, sys, numpy, onnxruntime
+model, out, *ports = sys.argv[1:]
+results = onnxruntime.InferenceSession(model).run(None, {port: numpy.load(port + ".npy") for port in ports})
+os.mkdir(out)
+numpy.save(out + "/result", results[0])
+"""
+# A child's peak memory starts at its parent's, so a small process stands between.
+_WATCHER = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(usage.ru_maxrss)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+def make_photos(folder):
+    """Random parts of scikit-image's photos. Every fourth is upright."""
+    random = np.random.default_rng(0)
+    folder.mkdir()
+    for number in range(COUNT):
+        photo = cv2.imread(PHOTOS / ORIGINALS[number % len(ORIGINALS)])
+        top, left, bottom, right = (random.uniform(0, 0.2, 4) * min(photo.shape[:2])).astype(int)
+        part = cv2.resize(photo[top : -bottom - 1, left : -right - 1], SIZE[:: 1 if number % 4 else -1])
+        cv2.imwrite(folder / f"{number:03}.jpg", part)
+
+
+def agreement(example, ours, peers):
+    """The share of the script's pixels, of its parts' areas within 3%, or of its best classes, that we have too."""
+    if example == "edges":
+        return np.mean([(cv2.imread(each) == cv2.imread(ours / each.name)).mean() for each in peers.glob("*.png")])
+    if example == "classify":
+        mine, theirs = (
+            Counter((x["item"], x["name"]) for x in rows_of(each / "classes.csv")[::5]) for each in (ours, peers)
+        )
+        return (mine & theirs).total() / theirs.total()
+    areas = defaultdict(list)
+    for row in rows_of(ours / "parts.csv"):
+        areas[row["item"]].append(float(row["area"]))
+    return np.mean([np.isclose(areas[x["item"]], float(x["area"]), 0.03).any() for x in rows_of(peers / "parts.csv")])
+
+
+def cost(command, out, **environment):
+    """Its seconds, and its peak memory in MiB."""
+    shutil.rmtree(out, ignore_errors=True)
+    start = time.perf_counter()
+    ended = subprocess.run(
+        [sys.executable, "-S", "-c", _WATCHER, *command], capture_output=True, text=True, env=os.environ | environment
+    )
+    if ended.returncode not in (0, 3):
+        sys.exit(ended.stderr)
+    return time.perf_counter() - start, int(ended.stdout.split()[-1]) / 1024
+
+
+def costs(script, own, turns):
+    """The medians of ours and of the script's."""
+    cost(own, OURS)  # builds the kernels
+    return np.median([(cost(own, OURS), cost(script, PEERS)) for _ in range(turns)], axis=0)
+
+
+def run_workflow(device, *arguments):
+    return [Path(sys.executable).with_name("run-workflow"), *arguments, "--out", OURS, "--device", device.full_name]
+
+
+def jobs(chosen):
+    heading("200 JPEGs", "clflow, s", "Script, s", "Ratio", "Agreement", "Aim")
+    make_photos(Path("photos"))
+    onnx.save(resnet18(), "model.onnx")
+    for example, aim in {"edges": 0.75, "classify": 0.75, "inspect-parts": ""}.items():
+        if chosen.only in example:
+            more = ["model.onnx", hf_hub_download("microsoft/resnet-50", "config.json")] * (example == "classify")
+            script = [sys.executable, Path(__file__).with_name("plain.py"), example, "photos", PEERS, *more]
+            (ours, _), (peers, _) = costs(script, run_workflow(chosen.device, example, "photo=photos"), chosen.turns)
+            same = agreement(example, OURS, PEERS)
+            row(f"`{example}`", f"{ours:.1f}", f"{peers:.1f}", f"{ours / peers:.2f}", f"{same:.1%}", aim)
+            if same < LEAST_AGREEMENT:
+                sys.exit(f"{example}: the results differ from the script's")
+
+
+def starts(chosen):
+    heading("One run", "Cold start, s", "Second start, s", "Script, s", "Ratio", "MiB", "Script, MiB", "Ratio")
+    for name, (path, inputs, _) in models().items():
+        if chosen.only in name and "16×" not in name:
+            for port, array in inputs.items():
+                np.save(port, array)
+            script = [sys.executable, "-c", _ONE_RUN, path, PEERS, *inputs]
+            own = run_workflow(chosen.device, path, *(f"{port}={port}.npy" for port in inputs))
+            cold, _ = cost(own, OURS, XDG_CACHE_HOME=tempfile.mkdtemp(dir=Path.cwd()))
+            (ours, held), (peers, needed) = costs(script, own, 3 * chosen.turns)
+            times = (f"{each:.2f}" for each in (ours, peers, ours / peers))
+            row(name, f"{cold:.1f}", *times, f"{held:.0f}", f"{needed:.0f}", f"{held / needed:.2f}")
+            if not relative_error(*(np.load(next(each.glob("*.npy"))) for each in (OURS, PEERS))) < TOLERANCE:
+                sys.exit(f"{name}: the results differ from the script's")
+
+
+def growth(chosen):
+    def seconds(count):
+        start = time.perf_counter()
+        with Workflow.load(blocks(count)).compile(chosen.device) as executable:
+            executable.run({"x": np.ones((1, 1, 1), "f")})["y"].numpy()
+        return time.perf_counter() - start
+
+    heading("Nodes", "Reading, compiling and a first run, s", "µs a node")
+    for count in (1_000, 10_000) if chosen.only in "nodes" else ():
+        seconds(count)  # builds the kernels
+        taken = statistics.median(seconds(count) for _ in range(chosen.turns))
+        row(f"{count:,}", f"{taken:.2f}", f"{taken / count * 1e6:.0f}")
+
+
+def main():
+    chosen = options(__doc__, 3)
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        for part in (jobs, starts, growth):
+            part(chosen)
+
+
+if __name__ == "__main__":
+    main()
