@@ -28,6 +28,7 @@ class Device:
         self.type = kind_of(self._native)
         self.index = _ranked(self.type).index(_identity)
         self.memory: int = self._native.global_mem_size
+        self._cores: int = self._native.max_compute_units
         self.default_precision = "float32"
         self.disabled = False
         self.memory_budget = self.memory * 9 // 10  # the driver needs some too

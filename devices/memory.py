@@ -58,6 +58,7 @@ class Buffer:
     """Device memory, which returns to its pool when this object dies."""
 
     native: cl.Buffer
+    host: NDArray[np.uint8] | None = None  # where the device shares host memory, the same bytes
     written: Event | None = None
 
 
@@ -69,9 +70,9 @@ class Pool:
         self.shares_host_memory = bool(device._native.host_unified_memory)
         self._device, self._context = device, context
         self._lock = threading.Lock()
-        self._idle: list[tuple[int, cl.Buffer]] = []
+        self._idle: list[tuple[int, cl.Buffer, NDArray[np.uint8] | None]] = []
         # A finalizer may run while this thread holds the lock, so it only appends here.
-        self._returned: deque[tuple[int, cl.Buffer]] = deque()
+        self._returned: deque[tuple[int, cl.Buffer, NDArray[np.uint8] | None]] = deque()
 
     def allocate(self, size: int) -> Buffer:
         largest = self._device._native.max_mem_alloc_size
@@ -83,17 +84,17 @@ class Pool:
         size = min(_size_class(size), largest)
         with self._lock:
             self._collect()
-            fitting = [place for place, (idle_size, _) in enumerate(self._idle) if idle_size == size]
-            native = self._idle.pop(fitting[-1])[1] if fitting else self._create(size)
-        buffer = Buffer(native)
-        weakref.finalize(buffer, self._returned.append, (size, native)).atexit = False
+            fitting = [place for place, (idle_size, *_) in enumerate(self._idle) if idle_size == size]
+            native, host = self._idle.pop(fitting[-1])[1:] if fitting else self._create(size)
+        buffer = Buffer(native, host)
+        weakref.finalize(buffer, self._returned.append, (size, native, host)).atexit = False
         return buffer
 
     def borrow(self, array: NDArray[Any]) -> Buffer:
         """A buffer that is the array's own memory. It is not ours, so it is outside the budget."""
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
         with translated_errors(f"sharing {describe_size(array.nbytes)} with {self._device}"):
-            return Buffer(cl.Buffer(self._context, flags, hostbuf=array))
+            return Buffer(cl.Buffer(self._context, flags, hostbuf=array), array)
 
     def trim(self) -> None:
         with self._lock:
@@ -110,9 +111,9 @@ class Pool:
         self.held -= size
         return size
 
-    def _create(self, size: int) -> cl.Buffer:
+    def _create(self, size: int) -> tuple[cl.Buffer, NDArray[np.uint8] | None]:
         budget = self._device.memory_budget
-        idle = sum(idle_size for idle_size, _ in self._idle)
+        idle = sum(idle_size for idle_size, *_ in self._idle)
         while self._idle and (self.held + size > budget or idle > _MOST_IDLE):
             idle -= self._free_oldest()
         if self.held + size > budget:
@@ -126,11 +127,11 @@ class Pool:
                 memory = self._device.host_allocator(size)
                 native = cl.Buffer(self._context, cl.mem_flags.USE_HOST_PTR, size, hostbuf=memory)
             else:
-                native = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+                memory, native = None, cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
         except (MemoryError, cl.Error) as error:
             raise OutOfMemoryError(f"{self._device} cannot allocate {describe_size(size)}") from error
         self.held += size
-        return native
+        return native, memory
 
 
 def _size_class(size: int) -> int:

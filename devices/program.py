@@ -1,22 +1,18 @@
-"""Build kernels once, and launch them with arguments bound once."""
+"""Build kernels once."""
 
 from __future__ import annotations
 
 import hashlib
 import re
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, cast
 
-import numpy as np
-
 from clflow.devices.driver import cl, translated_errors
-from clflow.devices.memory import Buffer
 
 if TYPE_CHECKING:
     from clflow.devices.device import Device
-    from clflow.devices.stream import Command
 
 
 @dataclass(frozen=True)
@@ -99,32 +95,3 @@ def _parameter(kernel: cl.Kernel, place: int) -> Parameter:
     spaces = ("global", "constant", "local", "private")
     space = next(each for each in spaces if getattr(cl.kernel_arg_address_qualifier, each.upper()) == space)
     return Parameter(name, kind, space, space == "constant" or bool(qualifiers & cl.kernel_arg_type_qualifier.CONST))
-
-
-class Launch:
-    """A kernel with its own arguments. Submit it to one stream only: binding is not thread-safe."""
-
-    def __init__(
-        self,
-        kernel: cl.Kernel,
-        arguments: Sequence[Buffer | np.generic | None],
-        global_size: tuple[int, ...],
-        local_size: tuple[int, ...] | None,
-    ):
-        """An argument that is None is given anew with each command."""
-        self._kernel, self._sizes = kernel, (global_size, local_size)
-        self._open = [place for place, argument in enumerate(arguments) if argument is None]
-        self._fixed = arguments  # a kernel does not keep its buffers alive
-        with translated_errors("binding a kernel's arguments"):
-            for place, argument in enumerate(arguments):
-                if argument is not None:
-                    value: Any = argument.native if isinstance(argument, Buffer) else argument
-                    kernel.set_arg(place, value)
-
-    def command(self, buffers: Sequence[Buffer]) -> Command:
-        def enqueue(queue: cl.CommandQueue, wait_for: list[cl.Event]) -> cl.Event:
-            for place, buffer in zip(self._open, buffers, strict=True):
-                self._kernel.set_arg(place, buffer.native)
-            return cl.enqueue_nd_range_kernel(queue, self._kernel, *self._sizes, None, wait_for)
-
-        return enqueue

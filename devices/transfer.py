@@ -55,10 +55,19 @@ def read(context: Context, source: Buffer, size: int) -> NDArray[np.uint8]:
         download(context.stream, source, array).wait()
         return array
     context.release_finished()
+    if source.host is not None and context.device.type == "cpu" and "Portable" in context.device.engine:
+        return np.asarray(_Lease(source, source.host[:size]))  # PoCL works in that memory itself
     with translated_errors(f"reading a tensor from {context.device}"):
         array = map_bytes(context.stream.native, source.native, size, cl.map_flags.READ)
     weakref.finalize(array, _unmap, context, array.base, source).atexit = False
     return array
+
+
+class _Lease:
+    """Keeps a buffer out of the pool while an array shows its memory."""
+
+    def __init__(self, buffer: Buffer, memory: NDArray[np.uint8]):
+        self._buffer, self.__array_interface__ = buffer, memory.__array_interface__
 
 
 def _unmap(context: Context, mapping: Any, source: Buffer) -> None:

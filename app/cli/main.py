@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from clflow.app.cli.terminal import reporting
+from clflow.app.collecting import collect_seldom
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A workflow, an .onnx model, or the name of an example.")]
 Values = Annotated[
@@ -63,6 +64,7 @@ def run(
 ) -> None:
     """Run a workflow or a model, and write its results."""
     with reporting(debug):
+        collect_seldom()
         from clflow.app.cli import running
 
         running.run(

@@ -236,6 +236,7 @@ class _Expressions:
                     axes[0],
                     axes[1],
                     column,
+                    right.shape[-1],
                     tensor.dtype,
                 )
         return self.read(tensor.sources[0], inner)  # a View or a Write

@@ -66,6 +66,10 @@ class Requests:
     def on_cpu(self) -> bool:
         return family_for(current.get().origin.device, self._settings.family).name == "cpu"
 
+    def specialises(self) -> bool:
+        usual = current.get().origin.precision == "float32" and not current.get().exact
+        return usual and "special_kernels" in self._settings.passes and self.on_cpu()
+
     def clocks(self) -> list[Lazy]:
         return list(self.times)
 

@@ -10,7 +10,7 @@ from clflow.devices import Device
 from clflow.devices.discovery import DeviceChoice, select_device
 from clflow.ops.literals import choose
 
-PASSES = ("fold_constants", "drop_dead_code", "choose_layouts", "fuse", "reuse_buffers")
+PASSES = ("fold_constants", "drop_dead_code", "choose_layouts", "fuse", "reuse_buffers", "special_kernels")
 
 
 @dataclass(frozen=True)

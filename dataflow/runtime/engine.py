@@ -24,6 +24,8 @@ from clflow.devices.errors import OutOfMemoryError
 from clflow.ops.ports import Empty, Sink, Table, TensorSequence
 from clflow.ops.primitives.scope import Origin
 
+_JOB_STRIDE = 0x9E3779B1  # between the random operators' clocks in one job and the next, which are 32 bits
+
 
 @dataclass(frozen=True)
 class Computed:
@@ -49,7 +51,7 @@ class Engine:
         self.graph, self.settings = graph, settings
         self.resources = resources or Resources(profile=settings.profile)
         self.library = library or Library(settings.allow_code)
-        self.jobs = itertools.count()
+        self._jobs = itertools.count()
         self.last_trace = Traced()
         self.last_plans: Mapping[Plan, int] = {}
         self._segments = Segments(settings, self.resources)
@@ -58,6 +60,10 @@ class Engine:
         computing = [node for node in graph.nodes if node.op.role != "source"]
         self.traced_names = {need for node in computing for need in node.needs}
         self.traced_names |= {each.name for each in references(dict(graph.outputs))} | set(settings.keep)
+
+    def next_job(self) -> int:
+        """The number of a new job's first item."""
+        return next(self._jobs) * _JOB_STRIDE
 
     def compute(
         self,

@@ -7,12 +7,14 @@ from typing import Any, Self
 
 from clflow.dataflow.compiler.report import NodeReport, report
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.errors import Problem, WorkflowError
+from clflow.dataflow.errors import Problem, WorkflowError, failing_at
 from clflow.dataflow.runtime import profile
 from clflow.dataflow.runtime.engine import Engine
+from clflow.dataflow.runtime.feeds import feeds_of
 from clflow.dataflow.runtime.items import SteadyCache
 from clflow.dataflow.runtime.job import Job, Result
 from clflow.dataflow.workflow.graph import Graph
+from clflow.dataflow.workflow.inputs import resolve_inputs
 
 
 class Executable:
@@ -21,6 +23,8 @@ class Executable:
     def __init__(self, _graph: Graph, _settings: Settings):
         self._open_engine: Engine | None = Engine(_graph, _settings)
         self._steady: SteadyCache = {}
+        # With no file to read or write, a run needs no job, which takes as long as a small model.
+        self._only_computes = all(node.op.role == "device" for node in _graph.nodes)
 
     def __enter__(self) -> Self:
         return self
@@ -30,6 +34,11 @@ class Executable:
 
     def run(self, inputs: Mapping[str, Any] | None = None, *, out: str | PathLike[str] = "out") -> dict[str, Any]:
         """Run one item. The outputs stay on their devices, and stay valid. Write nodes write under `out`."""
+        if self._only_computes:
+            engine, given = self._engine, resolve_inputs(self._engine.graph, inputs or {})
+            with failing_at():
+                values = {name: feeds_of(value, callers=True) for name, value in given.items()}
+                return engine.compute(values, number=engine.next_job()).outputs
         job = Job(self._engine, self._steady, inputs or {}, Path(out))
         if (count := len(job.stages.items.labels)) > 1:
             message = f"run handles one item, and the sources have {count}; use stream"

@@ -10,6 +10,8 @@ from clflow.dataflow.compiler.traced import Slot, replaced
 from clflow.devices import Device, Tensor
 from clflow.ops.primitives.types import TEXT
 
+_COPIED_BYTES = 1 << 20  # copying a caller's array this small is quicker than waiting until it has been read
+
 
 @dataclass(frozen=True)
 class Strings:
@@ -38,8 +40,10 @@ class Feed:
     """
 
     def __init__(self, value: NDArray[Any] | Tensor, identity: str | None = None, *, callers: bool = False):
-        self.value, self.identity = value, identity
         self.borrowed = callers and isinstance(value, np.ndarray)
+        if self.borrowed and value.nbytes <= _COPIED_BYTES:
+            value, self.borrowed = np.array(value, order="C"), False
+        self.value, self.identity = value, identity
         self._placed: dict[Device, Tensor] = {}
 
     def slot(self, number: int) -> Slot:

@@ -1,25 +1,24 @@
-"""Bind a plan to its devices once, then replay it: one enqueue for each step, ordered by events alone."""
+"""Bind a plan to its devices once, then replay it: its kernels are only enqueued, and are ordered by events alone."""
 
 import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import cast
-
-import numpy as np
+from typing import Any
 
 from clflow.dataflow.compiler.plan import Plan
 from clflow.dataflow.compiler.schedule import Lane
 from clflow.dataflow.compiler.steps import Step, Storage
+from clflow.dataflow.runtime import constants
+from clflow.dataflow.runtime.constants import Buffers
 from clflow.dataflow.runtime.feeds import Feed
 from clflow.devices import Device, DeviceError, Event, Stream, Tensor, transfer
+from clflow.devices.launch import Launch, Series
 from clflow.devices.memory import Buffer
-from clflow.devices.program import Launch
 
 _MOST_IN_FLIGHT = 2  # replays; without a bound, a caller who reads nothing would fill memory with commands
 
-Buffers = Mapping[Storage, Buffer]
 Submit = Callable[[Buffers, Sequence[Event]], Event]
 
 
@@ -30,6 +29,17 @@ class Span:
     step: Step
     lane: Lane
     event: Event
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """Steps that are submitted together. `waits` are earlier stretches; `fed` and `outputs`, the run's own buffers."""
+
+    lane: Lane
+    submit: Submit
+    waits: list[int]
+    fed: set[Storage]
+    outputs: set[Storage]
 
 
 class Resources:
@@ -81,49 +91,49 @@ class BoundPlan:
         self._fed = [read for read in reads if read.slot is not None]
         steady = [read for read in reads if read.recipe is not None and read.slot is None]
         fixed = {each: held for each in steady if (held := resources.constants.get((each.device, each.recipe)))}
-        missing, once = {each for each in steady if each not in fixed}, list[Step]()
-        for step in reversed(plan.once):
-            if step.target in missing:
-                missing.update(read for read in step.reads if read not in fixed)
-                once.insert(0, step)
+        once = constants.needed_steps(plan.once, steady, fixed)
 
         for device in dict.fromkeys(step.target.device for step in plan.steps + once):
             own = [step.kernel for step in once + plan.steps if step.target.device is device]
             device._context().kernels.build(kernel.source for kernel in own if kernel)
-        made = self._run_once(once, missing, fixed, feeds)
-        for storage in steady:
-            fixed[storage] = resources.constants[storage.device, storage.recipe] = made[storage]
+        fixed = constants.made(
+            once, set(steady), fixed, feeds, lambda x, own, after: self._bind([x], (x.target.device, 0), own)({}, after)
+        )
+        resources.constants |= {(each.device, each.recipe): buffer for each, buffer in fixed.items()}
         scratch = {
             each: each.device._context().allocate(each.nbytes) for each in dict.fromkeys(plan.schedule.scratch.values())
         }
         self.nbytes = sum(each.nbytes for each in scratch)
         fixed |= {storage: scratch[each] for storage, each in plan.schedule.scratch.items()}
-        self._submits = [
-            self._bind(step, lane, fixed) for step, lane in zip(plan.steps, plan.schedule.lanes, strict=True)
+        self._outputs = list(dict.fromkeys(output.storage for output in plan.outputs))
+        self._stretches = self._bind_all(fixed)
+
+    def _bind_all(self, fixed: Buffers) -> list[_Stretch]:
+        """A step needs an event of its own only if something waits for it, or to be timed."""
+        steps, lanes, waits = self.plan.steps, self.plan.schedule.lanes, self.plan.schedule.waits
+        awaited, groups = {each for earlier in waits for each in earlier}, list[list[int]]()
+        for place, step in enumerate(steps):
+            follows = place and lanes[place - 1] == lanes[place] and step.kernel and steps[place - 1].kernel
+            if not follows or waits[place] or place - 1 in awaited or self._resources.spans is not None:
+                groups.append([])
+            groups[-1].append(place)
+        ending, fed, outputs = {group[-1]: n for n, group in enumerate(groups)}, set(self._fed), set(self._outputs)
+        return [
+            _Stretch(
+                lanes[group[0]],
+                self._bind([steps[place] for place in group], lanes[group[0]], fixed),
+                [ending[each] for each in waits[group[0]]],
+                fed.intersection(read for place in group for read in steps[place].reads),
+                outputs.intersection(target for place in group for target in steps[place].targets),
+            )
+            for group in groups
         ]
 
-    def _run_once(self, steps: Sequence[Step], missing: set[Storage], held: Buffers, feeds: Sequence[Feed]) -> Buffers:
-        buffers = dict(held)
-        for storage in missing:
-            if storage.slot is not None:
-                buffers[storage] = feeds[storage.slot].on(storage.device)._buffer
-            elif storage.array is not None:
-                buffers[storage] = Tensor(storage.array, storage.device)._buffer
-            else:
-                buffers[storage] = storage.device._context().allocate(storage.nbytes)
-        for step in steps:
-            after = [event for read in step.reads if (event := buffers[read].written)]
-            event = buffers[step.target].written = self._bind(step, (step.target.device, 0), buffers)({}, after)
-            step.target.device._context().hold(event, buffers)
-        for buffer in buffers.values():
-            if buffer.written:
-                buffer.written.wait()
-        return buffers
-
-    def _bind(self, step: Step, lane: Lane, fixed: Buffers) -> Submit:
-        stream, kernel, target = self._resources.stream(lane), step.kernel, step.target
-        if kernel is None:
-            source, home = step.reads[0], step.reads[0].device._context()
+    def _bind(self, steps: Sequence[Step], lane: Lane, fixed: Buffers) -> Submit:
+        stream, kernels = self._resources.stream(lane), [step.kernel for step in steps if step.kernel]
+        if not kernels:
+            source, target = steps[0].reads[0], steps[0].target
+            home = source.device._context()
             return lambda given, after: transfer.copy(
                 stream,
                 home,
@@ -132,14 +142,11 @@ class BoundPlan:
                 target.nbytes,
                 after,
             )
-        varying = [each for each in kernel.arguments if isinstance(each, Storage) and each not in fixed]
-        arguments = [
-            each if isinstance(each, np.generic) else fixed.get(cast(Storage, each)) for each in kernel.arguments
+        known: Mapping[Any, Any] = fixed
+        launches = [
+            Launch(x.source, [known.get(y, y) for y in x.arguments], x.global_size, x.local_size) for x in kernels
         ]
-        launch = Launch(
-            stream._context.kernels.instance(kernel.source), arguments, kernel.global_size, kernel.local_size
-        )
-        return lambda given, after: stream._submit(launch.command([given[each] for each in varying]), after)
+        return Series(stream, launches).submit
 
     def replay(self, feeds: Sequence[Feed]) -> tuple[list[Tensor], list[Event]]:
         """Start a run. Returns its outputs, and the events after which the caller's arrays are free again."""
@@ -148,29 +155,26 @@ class BoundPlan:
         given = {each: feeds[each.slot].on(each.device)._buffer for each in self._fed if each.slot is not None}
         arriving = {each: buffer.written for each, buffer in given.items() if buffer.written}
         borrowed = {each for each in self._fed if each.slot is not None and feeds[each.slot].borrowed}
-        for storage in dict.fromkeys(output.storage for output in plan.outputs):
+        for storage in self._outputs:
             given[storage] = storage.device._context().allocate(storage.nbytes)
         events: list[Event] = []
         last: dict[Lane, Event] = {}
         reading: dict[Lane, Event] = {}
         try:
-            for step, lane, waits, submit in zip(
-                plan.steps, plan.schedule.lanes, plan.schedule.waits, self._submits, strict=True
-            ):
-                after = [events[place] for place in waits]
+            for stretch in self._stretches:
+                lane, after = stretch.lane, [events[place] for place in stretch.waits]
                 if lane not in last:  # the replay before may still be using the scratch buffers
                     after += [event for other, event in resources.latest.items() if other != lane]
                 if arriving:
-                    after += [arriving[read] for read in step.reads if read in arriving]
-                last[lane] = event = submit(given, after)
+                    after += [arriving[read] for read in stretch.fed if read in arriving]
+                last[lane] = event = stretch.submit(given, after)
                 events.append(event)
-                for target in step.targets:
-                    if target in given:
-                        given[target].written = event
-                if not borrowed.isdisjoint(step.reads):
+                for output in stretch.outputs:
+                    given[output].written = event
+                if not borrowed.isdisjoint(stretch.fed):
                     reading[lane] = event
         finally:
-            resources.submitted(last, (self._submits, given))
+            resources.submitted(last, (self._stretches, given))
         if resources.spans is not None:
             resources.spans += map(Span, plan.steps, plan.schedule.lanes, events)
         outputs = [

@@ -19,8 +19,6 @@ from clflow.ops.errors import OpError
 from clflow.ops.io import tensors
 from clflow.ops.ports import Destination, Occasion, Sink, Table
 
-_JOB_STRIDE = 0x9E3779B1  # between the random operators' clocks in one job and the next, which are 32 bits
-
 
 @dataclass(frozen=True)
 class Piece:
@@ -81,7 +79,7 @@ class Stages:
         self.engine, self.save, self.several = engine, save, len(self.items.labels) > 1
         self.sinks = {node.name: node for node in graph.with_role("sink") if writes and not node.bypass}
         self.templates: dict[str, str] = {}
-        self._clock = next(engine.jobs) * _JOB_STRIDE
+        self._clock = engine.next_job()
         self._earlier: tuple[Path | None, Mapping[str, Feed]] = (None, {})
         self._latest: tuple[Outcome, Mapping[str, Feed]] | None = None
         for node in self.sinks.values():

@@ -8,24 +8,32 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from clflow.dataflow.workflow.mapped_files import mapped
 from clflow.ops import schemas
 from clflow.ops.errors import OpError
 from clflow.ops.primitives.lazy import MOST_ELEMENTS
+
+_MAPPED_BYTES = 1 << 16  # smaller weights are copied
 
 
 def read_weights(weights: onnx.TensorProto | onnx.SparseTensorProto, folder: Path) -> NDArray[Any]:
     if isinstance(weights, onnx.SparseTensorProto):
         return _dense(weights, folder)
-    schemas.dtype_numbered(weights.data_type)
+    dtype = schemas.dtype_numbered(weights.data_type)
     try:
         if onnx.external_data_helper.uses_external_data(weights):
-            weights = _fetched(weights, folder)
+            data = _external(weights, folder)
+            if len(data) >= _MAPPED_BYTES and dtype.kind in "fiu" and dtype.itemsize > 1:
+                return np.frombuffer(data, dtype).reshape(weights.dims)
+            weights = onnx.TensorProto(
+                name=weights.name, dims=weights.dims, data_type=weights.data_type, raw_data=bytes(data)
+            )
         return onnx.numpy_helper.to_array(weights)
     except ValueError as error:
         raise OpError(f'the weights "{weights.name}" are damaged or cut short: {error}') from None
 
 
-def _fetched(weights: onnx.TensorProto, folder: Path) -> onnx.TensorProto:
+def _external(weights: onnx.TensorProto, folder: Path) -> memoryview:
     """onnx's own loader refuses links, which the hub's cache is made of."""
     info = onnx.external_data_helper.ExternalDataInfo(weights)
     if Path(info.location).is_absolute() or ".." in Path(info.location).parts:
@@ -33,10 +41,7 @@ def _fetched(weights: onnx.TensorProto, folder: Path) -> onnx.TensorProto:
     path = folder / info.location
     if not path.is_file():
         raise OpError(f"the model's weights file is missing: {path}")
-    with path.open("rb") as stream:
-        stream.seek(info.offset or 0)
-        data = stream.read(min(info.length or path.stat().st_size, path.stat().st_size))
-    return onnx.TensorProto(name=weights.name, dims=weights.dims, data_type=weights.data_type, raw_data=data)
+    return memoryview(mapped(path))[info.offset or 0 :][: info.length or None]
 
 
 def _dense(sparse: onnx.SparseTensorProto, folder: Path) -> NDArray[Any]:

@@ -6,9 +6,10 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from clflow.ops.errors import OpError
+from clflow.ops.image import lines
 from clflow.ops.image.pixels import floats, saturate
 from clflow.ops.ports import Image, Range
-from clflow.ops.primitives.indexing import pad
+from clflow.ops.primitives.indexing import bordered, pad
 from clflow.ops.primitives.lazy import FLOAT32, DType, Lazy, constant
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.registry import op
@@ -27,6 +28,8 @@ def gaussian_blur(image: Image, sigma: Annotated[float, Range(0, 1000)] = 1.0) -
         return image
     radius = math.ceil(3 * sigma)
     bell = np.exp(-0.5 * np.minimum(np.abs(np.arange(-radius, radius + 1)) / max(sigma, 1e-3), 100) ** 2)
+    if lines.suits(image, bell.size):
+        return lines.blurred(image, constant(bell / bell.sum(), FLOAT32))
     # Stored whatever the radius, so that a slider never changes the kernels.
     values = floats(pad(image, {0: (radius, radius), 1: (radius, radius)}, "reflect")).contiguous()
     taps = constant(bell / bell.sum(), values.dtype)
@@ -39,7 +42,7 @@ def gaussian_blur(image: Image, sigma: Annotated[float, Range(0, 1000)] = 1.0) -
 def sobel(image: Image) -> Gradient:
     """Measure each channel's slope with 3×3 Sobel filters, as float32."""
     height, width, _ = image.shape
-    padded = pad(image.cast(FLOAT32), {0: (1, 1), 1: (1, 1)}, "reflect")
+    padded = bordered(image, {0: (1, 1), 1: (1, 1)}, "reflect").cast(FLOAT32)
     (nw, north, ne), (west, _, east), (sw, south, se) = (
         [padded.slice(0, y, y + height).slice(1, x, x + width) for x in range(3)] for y in range(3)
     )
@@ -54,6 +57,6 @@ def filter_(image: Image, kernel: Lazy, dtype: DType | None = None) -> Image:
     if kernel.rank != 2 or not kernel.size:
         raise OpError(f"the kernel is a matrix, such as [[1, 0, -1]], not {kernel}", "kernel")
     margins = {axis: (size // 2, (size - 1) // 2) for axis, size in enumerate(kernel.shape)}
-    values = floats(pad(image, margins, "reflect")).contiguous()
+    values = bordered(floats(image), margins, "reflect")
     products = values.windows(0, kernel.shape[0]).windows(1, kernel.shape[1]) * kernel.cast(values.dtype)
     return saturate(reduce(products, "add", [3, 4], keep=False), image.dtype if dtype is None else dtype)

@@ -8,7 +8,7 @@ import numpy as np
 
 from clflow.ops.errors import OpError
 from clflow.ops.ports import Image, Range
-from clflow.ops.primitives.indexing import pad
+from clflow.ops.primitives.indexing import bordered
 from clflow.ops.primitives.lazy import BOOL, Lazy, full
 from clflow.ops.primitives.reduction import neutral, reduce
 from clflow.ops.registry import op
@@ -55,7 +55,7 @@ def _spans(shape: Shape, size: int) -> list[tuple[int, int]]:
 def _extreme(image: Lazy, function: str, shape: Shape, size: int) -> Lazy:
     """The shape is a union of rectangles, one for each width of its rows, and each goes on from the last."""
     (height, width, _), spans, margins = image.shape, _spans(shape, size), (size // 2, (size - 1) // 2)
-    runs, reach, parts = pad(image, {0: margins, 1: margins}, fill=neutral(function, image.dtype)).contiguous(), 1, []
+    runs, reach, parts = bordered(image, {0: margins, 1: margins}, fill=neutral(function, image.dtype)), 1, []
     for start, length in sorted(set(spans), key=lambda span: span[1]):
         runs, reach = _widened(runs, 1, reach, length, function), length
         rows = [row for row, (_, own) in enumerate(spans) if own >= length]
@@ -84,7 +84,7 @@ def median(image: Image, size: Annotated[int, Range(1, 255)] = 3) -> Image:
         return _unkeyed(_middle_by_bits(_keyed(values), size), values).cast(image.dtype)
     if size == 1:
         return image
-    padded = pad(values, {0: (1, 1), 1: (1, 1)}, "edge").contiguous()
+    padded = bordered(values, {0: (1, 1), 1: (1, 1)}, "edge")
     # With each column of three sorted, it is the middle of the largest low, the middle middle and the smallest high.
     lows, middles, highs = (
         [each.slice(1, x, x + image.shape[1]) for x in range(3)]
@@ -101,7 +101,7 @@ def _sorted(a: Lazy, b: Lazy, c: Lazy) -> tuple[Lazy, Lazy, Lazy]:
 def _middle_by_bits(keys: Lazy, size: int) -> Lazy:
     """The largest number that half of the window at most is below, found from its highest bit down."""
     margins = (size // 2, size // 2)
-    windows = pad(keys, {0: margins, 1: margins}, "edge").contiguous().windows(0, size).windows(1, size)
+    windows = bordered(keys, {0: margins, 1: margins}, "edge").windows(0, size).windows(1, size)
     found = full(keys.shape, 0, keys.dtype)
     for bit in reversed(range(8 * keys.dtype.itemsize)):
         tried = (found | 1 << bit).contiguous()

@@ -8,7 +8,7 @@ from clflow.ops.errors import OpError
 from clflow.ops.image.pixels import one_channel
 from clflow.ops.ports import Image, Range, Table
 from clflow.ops.primitives import scope
-from clflow.ops.primitives.indexing import pad, require, stack
+from clflow.ops.primitives.indexing import bordered, require, stack
 from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT32, INT64, Lazy, arange
 from clflow.ops.primitives.ordering import cumulative
 from clflow.ops.primitives.raw import launch, launch_all
@@ -45,7 +45,7 @@ def label(mask: Image, connectivity: Literal[4, 8] = 8) -> Labelled:
 @op("image.FillHoles", output="mask")
 def fill_holes(mask: Image) -> Lazy:
     """Fill the background that the picture's edge cannot reach by steps up, down, left and right."""
-    background = pad(~mask.cast(BOOL), {0: (1, 1), 1: (1, 1)}, fill=1)
+    background = bordered(~mask.cast(BOOL), {0: (1, 1), 1: (1, 1)}, fill=1)
     return ~label(background, 4).labels.slice(0, 1, -1).slice(1, 1, -1).equal(1)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clflow.ops.errors import OpError
+from clflow.ops.image import lines
 from clflow.ops.image.pixels import floats, saturate
 from clflow.ops.ports import Image, Range
 from clflow.ops.primitives.indexing import take
@@ -52,15 +53,19 @@ def resize(
             places = np.floor(np.arange(new[axis]) * (1 / (new[axis] / old[axis])))  # rounds as OpenCV does
             image = take(image, axis, constant(places, INT32))
         return image
-    values, shrinks = floats(image), new[0] <= old[0] and new[1] <= old[1]
+    shrinks, taps = new[0] <= old[0] and new[1] <= old[1], []
     for axis in (0, 1):
         if method == "area":
             places, weights = (_overlaps if shrinks else _enlarging_overlaps)(old[axis], new[axis])
         else:
             places, weights = _filter_taps(old[axis], new[axis], method, antialias)
+        taps.append((places, weights / weights.sum(axis=1, keepdims=True)))
+    if lines.suits(image, max(places.shape[1] for places, _ in taps)):
+        return lines.resized(image, *taps)
+    values = floats(image)
+    for axis, (places, weights) in enumerate(taps):
         # The first pass reads the image as it is stored, which spares a float copy of it.
         taken = take(image if axis == 0 else values, axis, constant(places, INT32)).cast(values.dtype)
-        weights = weights / weights.sum(axis=1, keepdims=True)
         values = reduce(taken * constant(weights, values.dtype).along(axis, 4), "add", [axis + 1], keep=False)
     return saturate(values, image.dtype)
 

@@ -8,6 +8,7 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define CLAMP(index, last) ((int)((index) < 0 ? 0 : LESSER(index, last)))
 

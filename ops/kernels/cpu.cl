@@ -1,7 +1,26 @@
 // On a CPU runtime a built-in function can be a real call, which stops its loop from being vectorised and
 // costs 7 to 20 times as much. So the common ones are compiler intrinsics or branch-free polynomials
 // (minimax fits, good to a few units in the last place).
-#define VECTORISE _Pragma("clang loop vectorize(assume_safety)")
+#if defined(__AVX512F__)
+#define LANES 16
+#define MASKED_TAIL vectorize_predicate(enable)
+#else
+#define LANES 8
+#define MASKED_TAIL  // masked stores are slow on AMD's older CPUs
+#endif
+typedef float Floats __attribute__((ext_vector_type(LANES), aligned(4)));
+
+// Hints for an innermost loop: over neighbouring 32-bit values; over anything else; one that reduces; and one that
+// only moves scattered values, for which gather instructions are slower than plain loads.
+#define PRAGMA(words) _Pragma(#words)
+#define LOOP(words) PRAGMA(clang loop words)
+#define WORDS LOOP(vectorize(assume_safety) vectorize_width(LANES) interleave_count(1) MASKED_TAIL)
+#define ANY_WIDTH LOOP(vectorize(assume_safety))
+#define ALONG_ROW LOOP(vectorize(assume_safety) vectorize_width(LANES) interleave_count(2))
+#define ONE_BY_ONE LOOP(vectorize(disable) unroll_count(4))
+
+// A float's bits as an integer in the same order. It is its own inverse.
+INLINE int ordered(float x) { return as_int(x) ^ (as_int(x) >> 31 & INT_MAX); }
 
 #if defined(__F16C__) || defined(__aarch64__)
 #define load_half(place, pointer) __builtin_load_halff((pointer) + (place))

@@ -9,4 +9,4 @@ Family = CpuFamily | GpuFamily
 
 def family_for(device: Device, forced: str | None = None) -> Family:
     """`forced`, "cpu" or "gpu", lets tests run either family on any device."""
-    return CpuFamily(device._verdict.vector_width) if (forced or device.type) == "cpu" else GpuFamily()
+    return CpuFamily(device._verdict.vector_width, device._cores) if (forced or device.type) == "cpu" else GpuFamily()

@@ -18,7 +18,9 @@ _ENOUGH_ITEMS = 4096
 @dataclass(frozen=True)
 class GpuFamily:
     name = "gpu"
-    panel = _TILE
+
+    def panel(self, columns: int | None) -> int:
+        return _TILE
 
     def kernel(self, task: Task) -> Kernel:
         writer = Writer(task)

@@ -83,6 +83,7 @@ class Product:
     batch: tuple[int, ...]
     rows: tuple[int, ...]
     column: int
+    panel: int  # its width
     dtype: DType
 
 

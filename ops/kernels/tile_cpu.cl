@@ -1,40 +1,31 @@
-// The inner loop of matmul and convolution on a CPU: add 6 rows of A × one panel of B, two vectors wide, to a tile.
-// That is 12 sums, 2 vectors of B and one of A: 15 of AVX2's 16 registers. Inlined, it would share them with the
-// constants of the map that follows, spill a sum, and run at half the speed.
+// The inner loop of matmul and convolution on a CPU: a few rows of A × one panel of B, a few vectors wide. The sums,
+// a row of B and a value of A fill the vector registers. Inlined, it would share them with the constants of the map
+// that follows, spill a sum, and run at half the speed.
 // Write a * b + c, never fma(), which PoCL 3.0 compiles as a call.
 #if $WIDTH == 16 && defined(__x86_64__)
 __attribute__((target("avx512f"), min_vector_width(512)))  // the compiler may know only an older CPU
 #endif
-static __attribute__((noinline)) void KERNEL_multiply(
-    float *tile, global const $Left **rows, int start, global const $Right *panel,
-    int runs, int run_stride, int length, int stride
+static __attribute__((noinline)) void KERNEL_multiply_$ROWS(
+    float *tile, int pitch, global const $Left **rows, global const $Right *panel, size_t ahead, int ahead_step,
+    $bounds
 ) {
     typedef float Vector __attribute__((ext_vector_type($WIDTH), aligned(4)));
-    global const $Left *left[6];
-    Vector sums[6][2];
-    #pragma unroll
-    for (int r = 0; r < 6; r++) {
-        left[r] = rows[r] + start;
-        sums[r][0] = ((Vector *)tile)[2 * r];
-        sums[r][1] = ((Vector *)tile)[2 * r + 1];
+    global const $Left *left[$ROWS];
+    Vector sums[$ROWS][$VECTORS];
+    UNROLL for (int r = 0; r < $ROWS; r++) {
+        left[r] = rows[r];
+        UNROLL for (int c = 0; c < $VECTORS; c++) sums[r][c] = 0.0f;
     }
-    for (int run = 0; run < runs; run++) {
-        long place = run * run_stride;
-        #pragma unroll 2
-        for (int k = 0; k < length; k++, place += stride, panel += 2 * $WIDTH) {
-            $load
-            __builtin_prefetch((const void *)((size_t)panel + 4096));  // weights come from main memory
-            #pragma unroll
-            for (int r = 0; r < 6; r++) {
-                float value = $value;
-                sums[r][0] += value * first;
-                sums[r][1] += value * second;
-            }
+    $depth_loops {
+        Vector across[$VECTORS];
+        UNROLL for (int c = 0; c < $VECTORS; c++) across[c] = $load;
+        __builtin_prefetch((const void *)ahead, 0, 2);
+        UNROLL for (int r = 0; r < $ROWS; r++) {
+            float value = $value;
+            UNROLL for (int c = 0; c < $VECTORS; c++) sums[r][c] += value * across[c];
         }
+        panel += $VECTORS * $WIDTH, ahead += ahead_step;
     }
-    #pragma unroll
-    for (int r = 0; r < 6; r++) {
-        ((Vector *)tile)[2 * r] = sums[r][0];
-        ((Vector *)tile)[2 * r + 1] = sums[r][1];
-    }
+    UNROLL for (int r = 0; r < $ROWS; r++)
+        UNROLL for (int c = 0; c < $VECTORS; c++) ((Vector *)(tile + r * pitch))[c] = sums[r][c];
 }

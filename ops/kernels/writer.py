@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -192,6 +192,12 @@ class Writer:
                 terms.append(f"{self.position[dimension]} * {self.stride(access, dimension)}".removesuffix(" * 1"))
         return " + ".join(terms) or "0"
 
+    def address(self, access: Access, value: Callable[[Expression], str]) -> str:
+        bounded = zip(access.indices, self._bounds(access), strict=True)
+        return self.offset(access) + "".join(
+            f" + CLAMP({value(x.value)}, {last}) * {step}" for x, (last, step) in bounded
+        )
+
     def stride(self, access: Access, dimension: Dimension) -> str:
         stride = access.strides[dimension.axis]
         if stride == 1 or (abs(stride) <= SMALL and dimension in self.innermost):
@@ -221,9 +227,7 @@ class Writer:
                 text = functions.render(expression.function, operands, source, expression.dtype)
             else:
                 assert isinstance(expression, Access)
-                text = self.offset(expression)
-                for index, (last, stride) in zip(expression.indices, self._bounds(expression), strict=True):
-                    text += f" + CLAMP({visit(index.value)}, {last}) * {stride}"
+                text = self.address(expression, visit)
                 if expression.memory is not None:
                     text = self.read(expression.memory, text)
             return self.assign(functions.register_type(expression.dtype), text)

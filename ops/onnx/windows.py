@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.onnx import winograd
 from clflow.ops.onnx.elementwise import power
-from clflow.ops.primitives.indexing import pad
+from clflow.ops.primitives.indexing import bordered, pad
 from clflow.ops.primitives.lazy import INT64, Lazy, arange, full
 from clflow.ops.primitives.reduction import contract, mean, neutral, reduce
 from clflow.ops.registry import onnx_op
@@ -78,9 +79,10 @@ class Window:
         return windows
 
 
-def _padded(x: Lazy, windows: Sequence[Window], first_axis: int, fill: float) -> Lazy:
-    amounts = {axis: (each.before, each.after + each.overhang) for axis, each in enumerate(windows, first_axis)}
-    return pad(x, amounts, fill=fill)
+def _padded(x: Lazy, windows: Sequence[Window], fill: float) -> Lazy:
+    """Stored with its channels last, as a convolution leaves them."""
+    amounts = {axis: (each.before, each.after + each.overhang) for axis, each in enumerate(windows, 1)}
+    return bordered(x.move_axis(1, -1), amounts, fill=fill).move_axis(-1, 1) if any(map(any, amounts.values())) else x
 
 
 def _viewed(x: Lazy, windows: Sequence[Window], first_axis: int) -> Lazy:
@@ -107,21 +109,28 @@ def conv(
     if not fits or x.shape[1] != weights.shape[1] * group or weights.shape[0] % group:
         shapes = f"{describe_shape(x.shape)} and weights of {describe_shape(weights.shape)}"
         raise OpError(f"an input of {shapes} do not fit, with group = {group}")
-    windows, count = Window.along_each_axis(x, kernel, strides, dilations, pads, auto_pad), len(kernel)
-    channels, filters = weights.shape[1], weights.shape[0] // group
+    windows, pixels = Window.along_each_axis(x, kernel, strides, dilations, pads, auto_pad), x.move_axis(1, -1)
+    size = [each.count(length) for each, length in zip(windows, x.shape[2:], strict=True)]
+    plain = kernel == (3, 3) and group == 1 and all(each.stride == each.dilation == 1 for each in windows)
+    if side := plain and winograd.best_tile(pixels, weights, *size):
+        y = winograd.convolved(pixels, weights, side, *(each.before for each in windows), *size)
+    else:
+        y = _convolved(pixels, weights, windows, group)
+    return (y if bias is None else y + bias.expand(y.shape[-1:])).move_axis(-1, 1)
 
-    # Channels go last: then a row of the window is one contiguous run, and the inner loop has no border to test.
-    pixels = x.move_axis(1, -1)
+
+def _convolved(pixels: Lazy, weights: Lazy, windows: Sequence[Window], group: int) -> Lazy:
+    """Channels are last: then a row of the window is one contiguous run, and the inner loop has no border to test."""
+    (_, channels, *kernel), filters, count = weights.shape, weights.shape[0] // group, len(windows)
     if any(each.before or each.after for each in windows):
-        pixels = _padded(pixels, windows, 1, 0).contiguous()
+        pixels = bordered(pixels, {axis: (each.before, each.after) for axis, each in enumerate(windows, 1)})
     patches = _viewed(pixels.reshape((*pixels.shape[:-1], group, channels)), windows, 1)
     patches = patches.move_axis(count + 2, -1).move_axis(count + 1, 0)  # group, batch, place..., tap..., channel
     taps = weights.reshape((group, filters, channels, *kernel)).permute([*range(3, 3 + count), 2, 0, 1])
     if group > 1:  # a depthwise convolution is vectorised across its groups
         taps = taps.contiguous()
     y = contract(patches, taps.move_axis(-2, 0), batch=1, depth=count + 1).move_axis(0, -2)
-    y = y.reshape((*y.shape[:-2], group * filters))
-    return (y if bias is None else y + bias.expand(y.shape[-1:])).move_axis(-1, 1)
+    return y.reshape((*y.shape[:-2], group * filters))
 
 
 def _pool(x: Lazy, windows: Sequence[Window], function: str) -> Lazy:
@@ -142,14 +151,14 @@ def max_pool(
     strides: Sizes = None,
 ) -> tuple[Lazy, ...]:
     windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    padded = _padded(x, windows, 2, neutral("maximum", x.dtype))
+    padded = _padded(x, windows, neutral("maximum", x.dtype))
     y = _pool(padded, windows, "maximum")
     if outputs == 1:
         return (y,)
     order = [0, 1, *range(2, x.rank)[:: -1 if storage_order else 1]]
     places = arange(x.size).reshape([x.shape[axis] for axis in order]).permute(order)
     peaks = _viewed(padded, windows, 2).equal(y.along(0, x.rank + len(windows)))
-    candidates = peaks.where(_viewed(_padded(places, windows, 2, x.size), windows, 2), x.size)
+    candidates = peaks.where(_viewed(_padded(places, windows, x.size), windows, 2), x.size)
     return y, reduce(candidates, "minimum", range(x.rank, peaks.rank), keep=False).cast(INT64)
 
 
@@ -166,7 +175,7 @@ def average_pool(
     strides: Sizes = None,
 ) -> Lazy:
     windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    total = _pool(_padded(x, windows, 2, 0), windows, "add")
+    total = _pool(_padded(x, windows, 0), windows, "add")
     if not any(each.overhang or (not count_include_pad and (each.before or each.after)) for each in windows):
         return total / math.prod(kernel_shape)
     margins = {axis: (each.before, each.after) for axis, each in enumerate(windows, 2)}
@@ -205,7 +214,7 @@ def lp_pool(
     strides: Sizes = None,
 ) -> Lazy:
     windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    return _norm(x, p, lambda powers: _pool(_padded(powers, windows, 2, 0), windows, "add"))
+    return _norm(x, p, lambda powers: _pool(_padded(powers, windows, 0), windows, "add"))
 
 
 @onnx_op("GlobalLpPool")

@@ -7,13 +7,14 @@ from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives import affine, scope
 from clflow.ops.primitives.affine import Affine, Shape
 from clflow.ops.primitives.evaluate import evaluate
-from clflow.ops.primitives.kinds import Gather, Scatter, Write
+from clflow.ops.primitives.kinds import Gather, Scatter, View, Write
 from clflow.ops.primitives.lazy import Lazy, arange, full
 from clflow.ops.primitives.reduction import reduce
 
 Border = Literal["constant", "edge", "reflect", "wrap"]
 # For each axis of a tensor: an axis of the other shape to follow, or a tensor of indices.
 Places = Sequence[int | Lazy]
+Amounts = Mapping[int, tuple[int, int]]  # by axis, before and after
 
 
 def _addressing(places: Places, shape: Shape) -> tuple[Affine, tuple[int, ...], list[Lazy]]:
@@ -95,18 +96,58 @@ def concatenate(parts: Sequence[Lazy], axis: int) -> Lazy:
     return Lazy(Scatter(), writes, first.dtype, first.resized(axis, start))
 
 
-def pad(
-    source: Lazy, amounts: Mapping[int, tuple[int, int]], border: Border = "constant", fill: Lazy | float = 0
-) -> Lazy:
+def pad(source: Lazy, amounts: Amounts, border: Border = "constant", fill: Lazy | float = 0) -> Lazy:
     """Extend axes by (before, after). `reflect` does not repeat the edge."""
     amounts = {axis: amount for axis, amount in amounts.items() if any(amount)}
     if not amounts:
         return source
-    shape = [size + sum(amounts.get(axis, ())) for axis, size in enumerate(source.shape)]
+    lengths = {axis: source.shape[axis] + sum(amount) for axis, amount in amounts.items()}
+    return _extended(source, amounts, {axis: arange(length) for axis, length in lengths.items()}, border, fill)
+
+
+def bordered(source: Lazy, amounts: Amounts, border: Border = "constant", fill: float = 0) -> Lazy:
+    """`pad`, stored row-major. What makes the source can write it in place, and only the margins cost a pass."""
+    amounts = {axis: amount for axis, amount in amounts.items() if any(amount)}
+    if not amounts or not source.size:
+        return pad(source, amounts, border, fill).contiguous()
+    shape = tuple(size + sum(amounts.get(axis, ())) for axis, size in enumerate(source.shape))
+    inside = tuple((amounts.get(axis, (0,))[0], terms) for axis, (_, terms) in enumerate(affine.identity(source.shape)))
+    writes = [Lazy(Write(affine.compose(inside, at), ()), [x], x.dtype, x.shape) for x, at in _pieces(source)]
+    for axis, (before, after) in amounts.items():
+        count = arange(before + after)
+        margins = (count < before).where(count, count + source.shape[axis])
+        if border == "constant":
+            values = source.like(fill).expand((*shape[:axis], before + after, *shape[axis + 1 :]))
+        else:
+            values = _extended(
+                source, amounts, {x: margins if x == axis else arange(shape[x]) for x in amounts}, border
+            )
+        places: Places = [margins.along(axis, source.rank) if x == axis else x for x in range(source.rank)]
+        writes += scatter(values, places, shape).sources
+    return Lazy(Scatter(), writes, source.dtype, shape).contiguous()
+
+
+def _pieces(tensor: Lazy) -> list[tuple[Lazy, Affine]]:
+    """What a concatenation joins, though its axes have been reordered, and where each goes. Or else the whole."""
+    view = tensor.primitive if isinstance(tensor.primitive, View) else View(affine.identity(tensor.shape))
+    joined = tensor.sources[0] if view is tensor.primitive else tensor
+    axes = affine.permuted_axes(view.mapping, joined.shape, tensor.shape)
+    places = [x.primitive.mapping for x in joined.sources if isinstance(x.primitive, Write) and not x.primitive.axes]
+    if axes is None or joined.size != tensor.size or not places or len(places) < len(joined.sources):
+        return [(tensor, affine.identity(tensor.shape))]
+    back = affine.follow(joined.shape, (axes.index(axis) if axis in axes else None for axis in range(tensor.rank)))
+    return [(write.sources[0], affine.compose(back, at)) for write, at in zip(joined.sources, places, strict=True)]
+
+
+def _extended(
+    source: Lazy, amounts: Amounts, wanted: Mapping[int, Lazy], border: Border, fill: Lazy | float = 0
+) -> Lazy:
+    """The padded tensor at the `wanted` places of its padded axes."""
+    shape = [wanted[axis].size if axis in wanted else size for axis, size in enumerate(source.shape)]
     places: list[int | Lazy] = list(range(source.rank))
     inside = None
     for axis, (before, after) in amounts.items():
-        size, place = source.shape[axis], (arange(shape[axis]) - before).along(axis, source.rank)
+        size, place = source.shape[axis], (wanted[axis] - before).along(axis, source.rank)
         if border == "constant":
             within = (place >= 0) & (place < size)
             inside = within if inside is None else inside & within

@@ -28,15 +28,19 @@ _serials = itertools.count()
 class Lazy:
     """A tensor that has not been computed. Treat it as immutable; `==` is identity, so compare with `equal`."""
 
-    __slots__ = ("array", "dtype", "known", "origin", "primitive", "serial", "shape", "size", "sources")
+    __slots__ = ("array", "dtype", "known", "origin", "primitive", "serial", "shape", "size", "sources", "steady")
 
     def __init__(self, primitive: Primitive, sources: Sequence[Lazy], dtype: DType, shape: Sequence[int]):
         self.primitive, self.sources, self.dtype, self.shape = primitive, tuple(sources), dtype, tuple(shape)
         self.size = math.prod(self.shape)
         self.origin = scope.current.get().origin
         self.serial = next(_serials)
-        # Whether it follows from constants alone, and its values once somebody has worked them out.
-        self.known: bool = not isinstance(primitive, Input | Raw) and all(s.known for s in self.sources)
+        # Whether it follows from constants alone; whether from those and weights that are read from a file.
+        self.known: bool = type(primitive) not in (Input, Raw)
+        self.steady: bool = primitive.identity is not None if isinstance(primitive, Input) else self.known
+        for source in self.sources:
+            self.known, self.steady = self.known and source.known, self.steady and source.steady
+        # Its values, once somebody has worked them out.
         self.array: NDArray[Any] | None = primitive.array if isinstance(primitive, Constant) else None
 
     def __repr__(self) -> str:

@@ -11,7 +11,7 @@ from clflow.ops.primitives.lazy import DType, Lazy, full
 from clflow.ops.primitives.types import NARROW, computing
 
 # A longer reduction goes in stages: that keeps float sums accurate, and gives every core a share.
-_LONGEST = 1 << 15
+LONGEST = 1 << 15
 _STAGE = 1 << 12
 _FEWEST_TILED_COLUMNS = 4
 
@@ -49,7 +49,7 @@ def _reduce(source: Lazy, function: str, axes: tuple[int, ...]) -> Lazy:
         return source
     if source.size == 0:
         return full(shape, neutral(function, source.dtype), source.dtype)
-    if math.prod(source.shape[axis] for axis in axes) <= _LONGEST:
+    if math.prod(source.shape[axis] for axis in axes) <= LONGEST:
         return Lazy(Reduce(function, axes), [source], source.dtype, shape)
     if source.dtype != computing(source.dtype):  # the stages would be rounded
         return _reduce(source.widened(), function, axes).cast(source.dtype)

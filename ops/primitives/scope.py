@@ -76,6 +76,9 @@ class Tracer(Protocol):
     def on_cpu(self) -> bool:
         """Whether the current node gets the CPU family's kernels."""
 
+    def specialises(self) -> bool:
+        """Whether an op may use a kernel that is written for it and for a CPU, in place of primitives."""
+
     def repeat(self, loop: Loop) -> Turn:
         """The last state, and each output's rows stacked along a new first axis."""
 
@@ -90,15 +93,16 @@ class Tracer(Protocol):
 class Scope:
     origin: Origin
     tracer: Tracer | None
+    exact: bool = False
 
 
 current: ContextVar[Scope] = ContextVar("scope")
 
 
 @contextmanager
-def tracing(origin: Origin, tracer: Tracer | None = None) -> Iterator[None]:
+def tracing(origin: Origin, tracer: Tracer | None = None, *, exact: bool = False) -> Iterator[None]:
     """A pass, which makes tensors but calls no op, gives no tracer."""
-    token = current.set(Scope(origin, tracer))
+    token = current.set(Scope(origin, tracer, exact))
     try:
         yield
     finally:
@@ -112,5 +116,5 @@ def tracer() -> Tracer:
 
 
 def full_precision() -> AbstractContextManager[None]:
-    """For float32 data that float16 must not store, such as coordinates and whole numbers."""
-    return tracing(replace(current.get().origin, precision="float32"), current.get().tracer)
+    """For float32 data that neither float16 nor a quicker method may round, such as coordinates and whole numbers."""
+    return tracing(replace(current.get().origin, precision="float32"), current.get().tracer, exact=True)

@@ -72,8 +72,8 @@ def agreement(example, ours, peers):
         )
         return (mine & theirs).total() / theirs.total()
     areas = defaultdict(list)
-    for row in rows_of(ours / "parts.csv"):
-        areas[row["item"]].append(float(row["area"]))
+    for part in rows_of(ours / "parts.csv"):
+        areas[part["item"]].append(float(part["area"]))
     return np.mean([np.isclose(areas[x["item"]], float(x["area"]), 0.03).any() for x in rows_of(peers / "parts.csv")])
 
 

@@ -66,7 +66,9 @@ def regions(ours, peers):
 
 def rows():
     """A name, the aim, our workflow, the peer, the input, and the error with its limit."""
-    photo = cv2.resize(cv2.imread(PHOTOS / "coffee.png", cv2.IMREAD_COLOR_RGB), (3840, 2160), None, 0, 0, cv2.INTER_CUBIC)
+    photo = cv2.resize(
+        cv2.imread(PHOTOS / "coffee.png", cv2.IMREAD_COLOR_RGB), (3840, 2160), None, 0, 0, cv2.INTER_CUBIC
+    )
     gray, numbers = cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY), RANDOM.standard_normal(1 << 24, "f")
     close, exact = (1e-6, relative_error), (0, share)
 
@@ -80,13 +82,27 @@ def rows():
     for method, size in (("linear", (1600, 900)), ("area", (1600, 900)), ("cubic", (5120, 2880))):
         ours, flag = alone("Resize", width=size[0], method=method), getattr(cv2, f"INTER_{method.upper()}")
         name = f"resize to {size[0]}×{size[1]}, {method}"
-        yield name, "", ours, lambda x, size=size, flag=flag: cv2.resize(x, size, interpolation=flag), photo, (1, levels)
+        yield (
+            name,
+            "",
+            ours,
+            lambda x, size=size, flag=flag: cv2.resize(x, size, interpolation=flag),
+            photo,
+            (1, levels),
+        )
     for operation, shape, size in (("dilate", "rect", 3), ("open", "ellipse", 5), ("tophat", "rect", 81)):
         element = cv2.getStructuringElement(getattr(cv2, f"MORPH_{shape.upper()}"), (size, size))
         ours, flag = alone("Morphology", operation=operation, shape=shape, size=size), f"MORPH_{operation.upper()}"
         name = f"{operation}, {size}-pixel {shape}, gray"
         yield name, "", ours, lambda x, y=element, flag=flag: cv2.morphologyEx(x, getattr(cv2, flag), y), gray, exact
-    yield "label", "", alone("Label", "mask"), lambda x: cv2.connectedComponents(x.view("u1"))[1], gray > 110, (0, regions)
+    yield (
+        "label",
+        "",
+        alone("Label", "mask"),
+        lambda x: cv2.connectedComponents(x.view("u1"))[1],
+        gray > 110,
+        (0, regions),
+    )
 
 
 def main():

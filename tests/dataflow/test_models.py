@@ -224,7 +224,7 @@ def test_a_device_without_double_names_each_node_that_needs_it(cpu, monkeypatch)
           wide: {op: Cast, with: {input: $fine, to: float64}}
         outputs: {y: $wide}
     """).compile(cpu)
-    with pytest.raises(WorkflowError, match=r"^flow.yaml:5: wide: cpu:0 has no float64"):
+    with pytest.raises(WorkflowError, match=f"^flow.yaml:5: wide: {cpu} has no float64"):
         executable.run({"x": [1.0]})
 
 

@@ -18,7 +18,8 @@ def pack_panels(roots: Sequence[Lazy], family: str | None) -> list[Lazy]:
     def packed(tensor: Lazy) -> Lazy | None:
         if not isinstance(tensor.primitive, Contract):
             return None
-        (left, right), width = tensor.sources, family_for(tensor.origin.device, family).panel
+        left, right = tensor.sources
+        width = family_for(tensor.origin.device, family).panel(right.shape[-1] if right.steady else None)
         count, batch = -(-right.shape[-1] // width), tensor.primitive.batch
         with tracing(tensor.origin):
             # take clamps, so the last panel is filled out with copies of the last column.
