@@ -10,9 +10,12 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
+from numpy.typing import NDArray
+
 from clflow.devices.driver import cl
 from clflow.devices.errors import DeviceError, OutOfMemoryError
-from clflow.devices.memory import Buffer, Pool
+from clflow.devices.memory import Buffer, Pool, Staging, aligned_bytes
 from clflow.devices.program import KernelCache
 from clflow.devices.stream import Event, Stream
 
@@ -33,6 +36,7 @@ class Context:
         self.pool = Pool(device, self.native)
         self.kernels = KernelCache(device, self.native)
         self.stream = Stream._on(self, queue)
+        self._staging = Staging(self.stream.native)
         self._in_flight: _InFlight = deque()
         self._releasing = threading.RLock()
         weakref.finalize(self, _outlast, self._in_flight)
@@ -58,6 +62,13 @@ class Context:
         except OutOfMemoryError:
             self.trim()
             return self.pool.allocate(size)
+
+    def host_bytes(self, size: int) -> NDArray[np.uint8]:
+        """Memory to copy to or from."""
+        if self.pool.shares_host_memory or self.device.host_allocator is not aligned_bytes:
+            return self.device.host_allocator(size)
+        self.release_finished()
+        return self._staging.lend(size)
 
     def trim(self) -> None:
         """Finish the work in flight, then give every idle buffer back to the driver."""

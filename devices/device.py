@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from clflow.devices import selftest
 from clflow.devices.context import Context
-from clflow.devices.driver import cl, kind_of, native_devices, translated_errors
+from clflow.devices.driver import cl, kind_of, lacks_the_cpu, native_devices, translated_errors
 from clflow.devices.errors import DeviceError
 from clflow.devices.memory import HostAllocator, aligned_bytes, pinned_bytes
 
@@ -29,6 +29,9 @@ class Device:
         self.index = _ranked(self.type).index(_identity)
         self.memory: int = self._native.global_mem_size
         self._cores: int = self._native.max_compute_units
+        largest = min(self._native.max_work_group_size, self._native.max_work_item_sizes[0])
+        self._largest_group: int = 1 << largest.bit_length() - 1  # a power of two
+        self._local_bytes: int = self._native.local_mem_size
         self.default_precision = "float32"
         self.disabled = False
         self.memory_budget = self.memory * 9 // 10  # the driver needs some too
@@ -117,9 +120,15 @@ class Device:
 def _ranked(kind: str) -> list[tuple[str, str]]:
     """The devices of one type, best first, in an order that does not depend on the loader's."""
 
-    def rank(identity: tuple[str, str]) -> tuple[bool, int, str, str]:
+    def rank(identity: tuple[str, str]) -> tuple[bool, bool, int, str, str]:
         native = native_devices()[identity]
-        return bool(native.host_unified_memory), -native.max_compute_units, identity[1], identity[0]
+        return (
+            lacks_the_cpu(native),
+            bool(native.host_unified_memory),
+            -native.max_compute_units,
+            identity[1],
+            identity[0],
+        )
 
     return sorted((key for key, native in native_devices().items() if kind_of(native) == kind), key=rank)
 

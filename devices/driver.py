@@ -29,7 +29,7 @@ CACHE = _cache_folder()
 
 import pyopencl as cl  # noqa: E402  (reads the variables set above)
 
-__all__ = ["CACHE", "cl", "kind_of", "native_devices", "translated_errors"]
+__all__ = ["CACHE", "cl", "kind_of", "lacks_the_cpu", "native_devices", "translated_errors"]
 
 
 @contextmanager
@@ -48,6 +48,11 @@ def kind_of(native: cl.Device) -> str:
     if native.type & cl.device_type.GPU:
         return "gpu"
     return "cpu" if native.type & cl.device_type.CPU else "accelerator"
+
+
+def lacks_the_cpu(native: cl.Device) -> bool:
+    """Whether it is a PoCL whose compiler is older than the CPU. Its builds fail."""
+    return bool(native.version.endswith("-generic"))
 
 
 @cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 HostAllocator = Callable[[int], NDArray[np.uint8]]
 
 _PAGE = 4096
-_MOST_IDLE = 1 << 30
+_MOST_IDLE, _MOST_PINNED = 1 << 30, 1 << 28
 
 
 def aligned_bytes(size: int) -> NDArray[np.uint8]:
@@ -132,6 +132,35 @@ class Pool:
             raise OutOfMemoryError(f"{self._device} cannot allocate {describe_size(size)}") from error
         self.held += size
         return native, memory
+
+
+class Lease:
+    """Keeps `owner` alive, and so out of its pool, while an array shows its memory."""
+
+    def __init__(self, owner: object, memory: NDArray[np.uint8]):
+        self._owner, self.__array_interface__ = owner, memory.__array_interface__
+
+
+class Staging:
+    """Recycles page-locked memory for a device with its own. A GPU copies that while it computes, and twice as fast."""
+
+    def __init__(self, queue: cl.CommandQueue):
+        self._queue, self._lock, self._held = queue, threading.Lock(), 0
+        self._idle: dict[int, list[NDArray[np.uint8]]] = defaultdict(list)
+
+    def lend(self, size: int) -> NDArray[np.uint8]:
+        """Ordinary memory, once too much is locked."""
+        rounded = 1 << max(size - 1, _PAGE - 1).bit_length()
+        with self._lock:
+            if not (idle := self._idle[rounded]):
+                if self._held + rounded > _MOST_PINNED:
+                    return aligned_bytes(size)
+                idle.append(pinned_bytes(self._queue, rounded))
+                self._held += rounded
+            memory = idle.pop()
+        lease = Lease(memory, memory[:size])
+        weakref.finalize(lease, idle.append, memory).atexit = False
+        return np.asarray(lease)
 
 
 def _size_class(size: int) -> int:

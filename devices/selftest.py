@@ -16,7 +16,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from clflow.devices.driver import CACHE, cl, native_devices
+from clflow.devices.driver import CACHE, cl, lacks_the_cpu, native_devices
 
 _SECONDS = 120
 
@@ -72,14 +72,15 @@ def _test_in_subprocess(name: str, engine: str) -> Verdict:
         return Verdict(f"a test kernel did not finish in {_SECONDS} s; update the driver")
     if widths := re.findall(r"^width (\d+)$", ended.stdout, re.MULTILINE):
         return Verdict(None, int(widths[-1]))
-    last_words = (ended.stderr.strip().splitlines() or [f"exit status {ended.returncode}"])[-1]
+    said = ended.stderr.strip().splitlines() or [f"exit status {ended.returncode}"]
+    last_words = ([line for line in said if "error" in line.lower()] or said)[-1]
     return Verdict(f"a test kernel failed ({last_words}); {_cure(name, engine)}")
 
 
 def _cure(name: str, engine: str) -> str:
     if "Portable Computing Language" not in engine or platform.system() != "Linux":
         return "update the driver"
-    if native_devices()[name, engine].version.endswith("-generic"):
+    if lacks_the_cpu(native_devices()[name, engine]):
         return "this PoCL does not know the CPU, so install the system's (Debian, Ubuntu: pocl-opencl-icd)"
     return "PoCL needs a linker and the C library's link files (Debian, Ubuntu: gcc and libc6-dev)"
 

@@ -61,7 +61,10 @@ class Tensor:
         if self._context.pool.shares_host_memory and values.size:
             self._buffer = self._context.pool.borrow(_bytes(values))
         else:
-            self.upload(values).wait()
+            staged = self._context.host_bytes(self.nbytes)
+            staged[:] = _bytes(values)
+            self.upload(staged.view(self.dtype).reshape(self.shape))
+            self._context.stream.native.flush()
 
     @classmethod
     def empty(cls, dtype: DTypeLike, shape: Sequence[int], device: Device | str = "auto") -> Self:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from clflow.devices.context import Context
 from clflow.devices.driver import cl, translated_errors
-from clflow.devices.memory import Buffer, map_bytes
+from clflow.devices.memory import Buffer, Lease, map_bytes
 from clflow.devices.stream import Event, Stream
 
 
@@ -38,7 +38,7 @@ def copy(
     """Copy `source`, which lives in `home`, to `target` on the stream's device."""
     if size and home.native == stream._context.native:
         return _move(stream, target, source, after, byte_count=size)
-    staging = home.device.host_allocator(size)
+    staging = home.host_bytes(size)
     return upload(stream, staging, target, [download(home.stream, source, staging, after)])
 
 
@@ -51,23 +51,16 @@ def place(stream: Stream, source: Buffer, target: Buffer, size: int, offset: int
 def read(context: Context, source: Buffer, size: int) -> NDArray[np.uint8]:
     """A finished buffer's bytes: mapped where the device shares host memory, else copied."""
     if not context.pool.shares_host_memory or size == 0:
-        array = context.device.host_allocator(size)
+        array = context.host_bytes(size)
         download(context.stream, source, array).wait()
         return array
     context.release_finished()
     if source.host is not None and context.device.type == "cpu" and "Portable" in context.device.engine:
-        return np.asarray(_Lease(source, source.host[:size]))  # PoCL works in that memory itself
+        return np.asarray(Lease(source, source.host[:size]))  # PoCL works in that memory itself
     with translated_errors(f"reading a tensor from {context.device}"):
         array = map_bytes(context.stream.native, source.native, size, cl.map_flags.READ)
     weakref.finalize(array, _unmap, context, array.base, source).atexit = False
     return array
-
-
-class _Lease:
-    """Keeps a buffer out of the pool while an array shows its memory."""
-
-    def __init__(self, buffer: Buffer, memory: NDArray[np.uint8]):
-        self._buffer, self.__array_interface__ = buffer, memory.__array_interface__
 
 
 def _unmap(context: Context, mapping: Any, source: Buffer) -> None:

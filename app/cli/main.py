@@ -168,6 +168,22 @@ def compare(
         )
 
 
+@clflow.command(no_args_is_help=True)
+def tune(
+    file: File,
+    values: Values = None,
+    device: Device = None,
+    precision: Precision = None,
+    allow_code: AllowCode = False,
+    debug: Debug = False,
+) -> None:
+    """Try the kernels' tile sizes on a workflow, and remember the fastest for the device."""
+    with reporting(debug):
+        from clflow.app.cli import tuning
+
+        tuning.tune(file, values or [], device, precision, allow_code)
+
+
 @clflow.command()
 def devices(as_json: Json = False, debug: Debug = False) -> None:
     """List the OpenCL devices, and what each can do."""

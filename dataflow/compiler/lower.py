@@ -14,7 +14,7 @@ from clflow.dataflow.compiler.steps import Step, Storage
 from clflow.dataflow.errors import Problem, WorkflowError
 from clflow.devices import Device
 from clflow.devices.program import Source
-from clflow.ops.kernels.families import family_for
+from clflow.ops.kernels.families import family_for, family_name
 from clflow.ops.kernels.task import (
     Access,
     Apply,
@@ -144,7 +144,7 @@ class _Lowering:
         _require_precision([tensor], device)
         reads = [self.storage(self.result.layouts[source.unreshaped].base, device) for source in tensor.sources]
         self._allocate(tensor, None)
-        target, start = self.result.homes[tensor], prelude(family_for(device, self._settings.family).name)
+        target, start = self.result.homes[tensor], prelude(family_name(device, self._settings.family))
         others = self._others[tensor] = [
             Storage(dtype, math.prod(shape), device, tensor.origin) for dtype, shape in raw.others
         ]

@@ -55,8 +55,10 @@ def report(traced: Traced, plans: Mapping[Plan, int], seconds: Mapping[Step, flo
     results = {each.base.serial for each in tensors_in(list(traced.nodes.values()))}
     work, workspace, time = Counter[str](), Counter[str](), dict[str, float]()
     outside = [outputs for origin, outputs in traced.nodes.items() if origin not in traced.looped]
-    for tensor in ancestry(tensors_in(outside)):
-        work[tensor.origin.name] += flops(tensor)
+    tensors = ancestry(tensors_in(outside))
+    varying = {tensor.origin for tensor in tensors if not tensor.steady}
+    for tensor in tensors:  # what a node does to its weights alone is done once, and is no part of a run
+        work[tensor.origin.name] += 0 if tensor.steady and tensor.origin in varying else flops(tensor)
     kernels: dict[str, str] = {}
     for plan, replays in plans.items():
         for tensor, storage in plan.lowered.homes.items():

@@ -11,7 +11,7 @@ from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.compiler.traced import Boundary, HostCall, Traced, lazy, stand_ins_for, tensors_in
 from clflow.dataflow.errors import Problem, Problems
 from clflow.ops.errors import OpError
-from clflow.ops.kernels.families import family_for
+from clflow.ops.kernels.families import family_name
 from clflow.ops.primitives.evaluate import value
 from clflow.ops.primitives.lazy import INT32, Lazy
 from clflow.ops.primitives.scope import current
@@ -64,7 +64,7 @@ class Requests:
         return lazy(stand_ins_for(foreseen))
 
     def on_cpu(self) -> bool:
-        return family_for(current.get().origin.device, self._settings.family).name == "cpu"
+        return family_name(current.get().origin.device, self._settings.family) == "cpu"
 
     def specialises(self) -> bool:
         usual = current.get().origin.precision == "float32" and not current.get().exact

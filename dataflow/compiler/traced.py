@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
@@ -25,6 +26,14 @@ class Slot:
     dtype: DType
     shape: tuple[int, ...]
     identity: str | None = None
+
+    @cached_property
+    def _text(self) -> str:
+        return f"Slot({self.number}, {self.dtype.char}{self.dtype.num}, {self.shape}, {self.identity!r})"
+
+    def __repr__(self) -> str:
+        """Plans are looked up by it for each item, and a bundle of weights has hundreds."""
+        return self._text
 
 
 class Outputs(dict[str, Any]):

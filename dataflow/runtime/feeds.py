@@ -44,10 +44,13 @@ class Feed:
         if self.borrowed and value.nbytes <= _COPIED_BYTES:
             value, self.borrowed = np.array(value, order="C"), False
         self.value, self.identity = value, identity
+        self._slot: Slot | None = None
         self._placed: dict[Device, Tensor] = {}
 
     def slot(self, number: int) -> Slot:
-        return Slot(number, self.value.dtype, self.value.shape, self.identity)
+        if self._slot is None or self._slot.number != number:
+            self._slot = Slot(number, self.value.dtype, self.value.shape, self.identity)
+        return self._slot
 
     def on(self, device: Device) -> Tensor:
         if device not in self._placed:

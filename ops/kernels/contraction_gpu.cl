@@ -1,42 +1,67 @@
-// The body of matmul and convolution (an implicit GEMM) on a GPU. A group of 16 × 16 work-items computes a
-// 64 × 64 tile, 4 × 4 sums each, through slabs of A and B, 16 deep, in local memory.
-local float left_slab[16][65];  // the odd width spreads a column over the memory banks
-local float right_slab[16][64];
-int x = get_local_id(0), y = get_local_id(1);
-int first_row = get_group_id(0) * 64, panel = get_group_id(1);
-int starts[4];
-float sums[4][4];
-for (int r = 0; r < 4; r++) {
-    int row = LESSER(first_row + y + 16 * r, $rows - 1);
+// The body of matmul and convolution (an implicit GEMM) on a GPU. A group computes a tile, and each of its members a
+// few blocks of 4 × 4 sums in registers. Slabs of A and B pass through local memory, and the next is on its way into
+// registers while one is multiplied.
+enum { ACROSS = $ACROSS, DOWN = $DOWN, ROWS = $ROWS, VECTORS = $VECTORS, SLAB = $SLAB, GROUP = ACROSS * DOWN };
+enum { HEIGHT = DOWN * ROWS, WIDTH = ACROSS * VECTORS, LEFTS = HEIGHT * SLAB / 4, RIGHTS = WIDTH * SLAB };
+enum { LEFT_LOADS = (LEFTS + GROUP - 1) / GROUP, RIGHT_LOADS = (RIGHTS + GROUP - 1) / GROUP };
+local float4 left_slab[SLAB][HEIGHT / 4 + 1];  // the odd width spreads a column over the memory banks
+local float4 right_slab[RIGHTS];
+int member = get_local_id(0), x = member % ACROSS, y = member / ACROSS;
+int first_row = get_group_id(0) * HEIGHT, panel = get_group_id(1), starts[LEFT_LOADS];
+float4 lefts[LEFT_LOADS], rights[RIGHT_LOADS], sums[ROWS * VECTORS];
+UNROLL for (int n = 0; n < LEFT_LOADS; n++) {
+    int row = first_row + LESSER((member + n * GROUP) / (SLAB / 4), $rows - 1 - first_row);
     $start_of_row
-    for (int c = 0; c < 4; c++) sums[r][c] = 0.0f;
 }
-for (int slab = 0; slab < $depth; slab += 16) {
-    int k = slab + x, step;
-    $step_along_row
-    for (int r = 0; r < 4; r++) left_slab[x][y + 16 * r] = k < $depth ? $left : 0.0f;
-    k = slab + y;
-    for (int lane = x; lane < 64; lane += 16) right_slab[y][lane] = k < $depth ? $right : 0.0f;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int i = 0; i < 16; i++) {
-        float across[4];
-        #pragma unroll
-        for (int c = 0; c < 4; c++) across[c] = right_slab[i][x + 16 * c];
-        #pragma unroll
-        for (int r = 0; r < 4; r++) {
-            float down = left_slab[i][y + 16 * r];
-            #pragma unroll
-            for (int c = 0; c < 4; c++) sums[r][c] += down * across[c];
+UNROLL for (int n = 0; n < ROWS * VECTORS; n++) sums[n] = 0.0f;
+for (int slab = 0; slab - SLAB < $depth; slab += SLAB) {
+    int first = slab + member % (SLAB / 4) * 4, steps[4];
+    UNROLL for (int j = 0; j < 4; j++) {
+        int k = LESSER(first + j, $depth - 1);
+        if (j == 0 || !$in_fours) {
+            $step_along_row
+        }
+    }
+    UNROLL for (int n = 0; n < LEFT_LOADS; n++) {
+        lefts[n] = 0.0f;
+        if ($in_fours && first < $depth) lefts[n] = $four_lefts;
+        if (!$in_fours && first < $depth) lefts[n] = (float4)($lefts);
+    }
+    UNROLL for (int n = 0; n < RIGHT_LOADS; n++) {
+        int place = slab * WIDTH + member + n * GROUP;
+        rights[n] = 0.0f;
+        if (place < $depth * WIDTH) rights[n] = $four_rights;
+    }
+    for (int i = 0; slab && i < SLAB; i++) {
+        float4 across[VECTORS];
+        UNROLL for (int c = 0; c < VECTORS; c++) across[c] = right_slab[i * WIDTH + c * ACROSS + x];
+        UNROLL for (int r = 0; r < ROWS; r += 4) {
+            float4 down = left_slab[i][r / 4 * DOWN + y];
+            UNROLL for (int c = 0; c < VECTORS; c++) {
+                sums[r * VECTORS + c] += down.x * across[c], sums[(r + 1) * VECTORS + c] += down.y * across[c];
+                sums[(r + 2) * VECTORS + c] += down.z * across[c], sums[(r + 3) * VECTORS + c] += down.w * across[c];
+            }
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int n = 0; n < LEFT_LOADS; n++) {
+        int place = member + n * GROUP, i = place % (SLAB / 4) * 4, r = place / (SLAB / 4);
+        if (place < LEFTS) {
+            ((local float *)left_slab[i])[r] = lefts[n].x, ((local float *)left_slab[i + 1])[r] = lefts[n].y;
+            ((local float *)left_slab[i + 2])[r] = lefts[n].z, ((local float *)left_slab[i + 3])[r] = lefts[n].w;
+        }
+    }
+    UNROLL for (int n = 0; n < RIGHT_LOADS; n++)
+        if (member + n * GROUP < RIGHTS) right_slab[member + n * GROUP] = rights[n];
+    barrier(CLK_LOCAL_MEM_FENCE);
 }
-#pragma unroll
-for (int r = 0; r < 4; r++) {
-    #pragma unroll
-    for (int c = 0; c < 4; c++) {
-        int row = first_row + y + 16 * r, column = panel * 64 + x + 16 * c;
-        if (row < $rows && column < $columns) {
+float results[ROWS * VECTORS * 4];  // a copy, since indexing `sums` by a variable would take it out of the registers
+UNROLL for (int n = 0; n < ROWS * VECTORS; n++) vstore4(sums[n], n, results);
+for (int r = 0; r < ROWS; r++) {
+    int row = first_row + (r / 4 * DOWN + y) * 4 + r % 4;
+    for (int c = 0; c < VECTORS * 4 && row < $rows; c++) {
+        int column = (panel * WIDTH + c / 4 * ACROSS + x) * 4 + c % 4;
+        if (column < $columns) {
             $store
         }
     }

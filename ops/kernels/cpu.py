@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from clflow.ops.kernels import cpu_folds
-from clflow.ops.kernels.cpu_contraction import contraction, panel_width
+from clflow.ops.kernels.cpu_contraction import Blocks, contraction, panel_width
 from clflow.ops.kernels.cpu_lanes import lane_loop
 from clflow.ops.kernels.task import Kernel, Task
 from clflow.ops.kernels.writer import SMALL, Writer, extent
@@ -13,16 +13,15 @@ _ITEM_ELEMENTS = 1 << 12  # enough work to hide a work-item's start, little enou
 
 @dataclass(frozen=True)
 class CpuFamily:
-    vector_width: int
-    cores: int
+    blocks: Blocks
     name = "cpu"
 
     def panel(self, columns: int | None) -> int:
-        return panel_width(self.vector_width, columns)
+        return panel_width(self.blocks.vector_width, columns)
 
     def kernel(self, task: Task) -> Kernel:
         if task.product:
-            return contraction(Writer(task), task.product, self.vector_width, self.cores)
+            return contraction(Writer(task), task.product, self.blocks)
         return _loops(Writer(task))
 
 

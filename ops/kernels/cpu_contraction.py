@@ -1,5 +1,7 @@
 """Matmul and convolution on a CPU: the shape of the register tile, and how the tiles are shared out."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from clflow.ops.kernels.cpu_lanes import lane_loop
@@ -11,11 +13,18 @@ from clflow.ops.primitives.types import c_type
 # By the floats in a vector, a tile's rows for each count of vectors across, the best first. AVX-512 has 32 registers.
 _TILES = {16: {4: 6, 3: 8, 2: 8, 1: 10}, 8: {2: 6, 3: 4, 1: 10}, 4: {2: 6, 3: 4, 1: 10}}
 _WIDEST_BAND = 256  # columns
-_BAND_BYTES = 1 << 16  # of B, that a tile of rows goes through at once
-_BLOCK_BYTES = 1 << 18  # of A, kept in the second-level cache while B passes
 _FEWEST_BLOCK_ROWS = 72  # each block reads all of B again
-_ITEMS = 96  # for each pair of cores; PoCL hands a core up to half of those that are left
 _CACHE_LINE = 64
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """See tuning.OPTIONS."""
+
+    vector_width: int
+    band_bytes: int
+    block_bytes: int
+    items: int
 
 
 def panel_width(vector_width: int, columns: int | None) -> int:
@@ -35,16 +44,17 @@ def _parts(count: int, most: int) -> tuple[int, int]:
     return parts, -(-count // parts)
 
 
-def contraction(writer: Writer, product: Product, vector_width: int, cores: int) -> Kernel:
+def contraction(writer: Writer, product: Product, sizes: Blocks) -> Kernel:
     assert product.left.memory and product.right.memory
+    vector_width = sizes.vector_width
     batch, rows, depth, column = writer.contraction_dimensions(product)
     panel, length, element = product.panel, extent(depth), product.right.memory.dtype.itemsize
     height = _TILES[vector_width][panel // vector_width]
-    bands, band_panels = _parts(-(-column.size // panel), min(_WIDEST_BAND, _BAND_BYTES // (4 * length)) // panel)
+    bands, band_panels = _parts(-(-column.size // panel), min(_WIDEST_BAND, sizes.band_bytes // (4 * length)) // panel)
     blocks, block_tiles = _parts(
-        -(-extent(rows) // height), max(_FEWEST_BLOCK_ROWS, _BLOCK_BYTES // (4 * length)) // height
+        -(-extent(rows) // height), max(_FEWEST_BLOCK_ROWS, sizes.block_bytes // (4 * length)) // height
     )
-    items, item_tiles = _parts(block_tiles, block_tiles * bands * blocks * extent(batch) * 2 // (_ITEMS * cores))
+    items, item_tiles = _parts(block_tiles, block_tiles * bands * blocks * extent(batch) // sizes.items)
 
     writer.line(f"int batch = (int)get_global_id(2) / {writer.number('blocks', blocks)};")
     writer.line("int block = get_global_id(2) - batch * blocks;")

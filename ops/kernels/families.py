@@ -1,12 +1,25 @@
-"""Which kernel family serves a device."""
+"""Which kernel family serves a device, and with which tiles."""
 
 from clflow.devices import Device
+from clflow.ops.kernels import tuning
 from clflow.ops.kernels.cpu import CpuFamily
+from clflow.ops.kernels.cpu_contraction import Blocks
 from clflow.ops.kernels.gpu import GpuFamily
+from clflow.ops.kernels.gpu_contraction import Tiles
 
 Family = CpuFamily | GpuFamily
 
 
-def family_for(device: Device, forced: str | None = None) -> Family:
+def family_name(device: Device, forced: str | None = None) -> str:
     """`forced`, "cpu" or "gpu", lets tests run either family on any device."""
-    return CpuFamily(device._verdict.vector_width, device._cores) if (forced or device.type) == "cpu" else GpuFamily()
+    return "cpu" if (forced or device.type) == "cpu" else "gpu"
+
+
+def family_for(device: Device, forced: str | None = None) -> Family:
+    chosen = tuning.chosen(device, family_name(device, forced))
+    if family_name(device, forced) == "cpu":
+        sizes = (chosen["band_kib"] << 10, chosen["block_kib"] << 10, chosen["items_per_core"] * device._cores)
+        return CpuFamily(Blocks(device._verdict.vector_width, *sizes))
+    maps, rows, tile = (min(chosen[f"{each}_group"], device._largest_group) for each in ("map", "row", "tile"))
+    sizes = (chosen["rows"], chosen["columns"], chosen["slab"])
+    return GpuFamily(maps, rows, Tiles(tile, *sizes, device._local_bytes, device._cores))

@@ -177,7 +177,9 @@ class Writer:
 
     def finish(self, family: str, global_size: Sequence[int], local_size: Sequence[int], helpers: str = "") -> Kernel:
         declarations, body = ",\n    ".join(self._declarations), "\n".join(self._lines)
-        text = f"{helpers}kernel void KERNEL(\n    {declarations}\n) {{\n{body}\n}}\n"
+        # Knowing its group, a compiler leaves a kernel few enough registers for it.
+        group = f"__attribute__((reqd_work_group_size({local_size[0]}, 1, 1)))\n" if family == "gpu" else ""
+        text = f"{helpers}{group}kernel void KERNEL(\n    {declarations}\n) {{\n{body}\n}}\n"
         source = Source(text, prelude(family), self.task.title)
         return Kernel(source, self._arguments, tuple(global_size), tuple(local_size))
 

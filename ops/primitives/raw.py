@@ -29,7 +29,7 @@ def own_kernel(
 
     If it is `coarse`, its work-items are long and few, so on a CPU each is a group that any core can take.
     """
-    group = 1 if coarse and scope.tracer().on_cpu() else _GROUP
+    group = 1 if coarse and scope.tracer().on_cpu() else min(_GROUP, scope.current.get().origin.device._largest_group)
     arguments: tuple[int | np.generic, ...] = (*buffers, *map(np.int32, (items, *scalars)))
     return Launch(filled(file, text), arguments, (max(1, -(-items // group)) * group,), (group,))
 

@@ -1,6 +1,7 @@
 """clflow import and clflow compare, as real processes."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import onnx
 import pytest
 
 from clflow.dataflow import Workflow
+from clflow.ops.kernels.tuning import OPTIONS
 from tests import downloads
 from tests.app.test_commands import command
 from tests.dataflow.test_loops import RUNS, parsed
@@ -90,10 +92,10 @@ def test_compare_with_isolate_blames_no_node_for_anothers_error():
     assert max(row["error"] for row in found["nodes"]) < 1e-3
 
 
-def test_compare_against_onnxruntime_unoptimized_and_another_device(twin):
+def test_compare_against_onnxruntime_unoptimized_and_another_device(cpu, twin):
     onnx.save(small_model(), "small.onnx")
     for against, reference in [("onnxruntime", "ONNX Runtime"), ("unoptimized", "unoptimized"), (twin, twin)]:
-        found = compared("small.onnx", "in put=[[1, -2, 3]]", "--device", "cpu:0", "--against", str(against))
+        found = compared("small.onnx", "in put=[[1, -2, 3]]", "--device", str(cpu), "--against", str(against))
         assert found["match"] and str(reference) in found["reference"]
         assert (len(found["nodes"]), [row["name"] for row in found["outputs"]]) == (2, ["Out.0"])
 
@@ -110,3 +112,12 @@ def test_compare_against_onnxruntime_unoptimized_and_another_device(twin):
 )
 def test_wrong_arguments_exit_2(words, message):
     assert message in command("clflow", *words, status=2).stderr
+
+
+def test_tune_remembers_one_of_the_options_for_each_parameter(cpu):
+    onnx.save(small_model(), "small.onnx")
+    own_cache = os.environ | {"XDG_CACHE_HOME": str(Path("cache").absolute())}
+    ended = command("clflow", "tune", "small.onnx", "in put=[[1, -2, 3]]", "--device", str(cpu), env=own_cache)
+    (record,) = Path("cache/clflow").glob("tuning-*.json")
+    assert ended.stdout.count("× the time") >= 6 and record.name in ended.stdout
+    assert all(value in OPTIONS["cpu"][name] for name, value in json.loads(record.read_text()).items())

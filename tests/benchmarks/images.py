@@ -64,11 +64,14 @@ def regions(ours, peers):
     return share(ours > 0, peers > 0) + abs(ours.max() - peers.max())
 
 
+def photo_4k():
+    coffee = cv2.imread(PHOTOS / "coffee.png", cv2.IMREAD_COLOR_RGB)
+    return cv2.resize(coffee, (3840, 2160), interpolation=cv2.INTER_CUBIC)
+
+
 def rows():
     """A name, the aim, our workflow, the peer, the input, and the error with its limit."""
-    photo = cv2.resize(
-        cv2.imread(PHOTOS / "coffee.png", cv2.IMREAD_COLOR_RGB), (3840, 2160), None, 0, 0, cv2.INTER_CUBIC
-    )
+    photo = photo_4k()
     gray, numbers = cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY), RANDOM.standard_normal(1 << 24, "f")
     close, exact = (1e-6, relative_error), (0, share)
 

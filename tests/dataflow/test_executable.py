@@ -227,3 +227,16 @@ def test_inputs_are_checked(network):
     ]:
         with pytest.raises(WorkflowError, match=message):
             executable.run(inputs)
+
+
+def test_one_kernel_may_run_on_two_streams_with_grids_of_different_widths(cpu):
+    """Debian's PoCL 3.1 aborts if they overlap."""
+    executable = load("""
+        inputs: {a: {type: tensor}, b: {type: tensor}}
+        nodes: {first: {op: Tanh, with: {input: $a}}, second: {op: Tanh, with: {input: $b}}}
+        outputs: {a: $first, b: $second}
+    """).compile(cpu, mode="task", _family="gpu")
+    inputs = {"a": np.ones(1000, np.float32), "b": np.ones(100_000, np.float32)}
+    for _ in range(200):
+        outputs = executable.run(inputs)
+        assert outputs["a"].numpy()[-1] == outputs["b"].numpy()[-1] == pytest.approx(np.tanh(1))

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import ValueInfoProto, helper
 
-from clflow.dataflow import Workflow, WorkflowError
+from clflow.dataflow import RunError, Workflow, WorkflowError
 from tests import downloads
 from tests.support import (
     arrays,
@@ -97,7 +97,9 @@ def test_resnet50_with_external_weights(family):
     for shape in [(1, 3, 224, 224), (2, 3, 97, 65)] if family["_family"] == "cpu" else [(1, 3, 65, 64)]:
         inputs = {"pixel_values": RANDOM.standard_normal(shape, np.float32)}
         assert_same(arrays(executable.run(inputs)), onnxruntime_outputs("models/net.onnx", inputs), 1e-4)
-    assert sum(step.origin.op != "Conv" for step in first_plan(executable).steps) <= 3  # pools and Gemm
+    alone = [step.origin.op for step in first_plan(executable).steps if all(x.op != "Conv" for x in step.nodes)]
+    after_winograd = 13 if family["_family"] == "cpu" else 0
+    assert sum(op in ("BatchNormalization", "Relu", "Add") for op in alone) <= after_winograd
 
 
 X = {"in put": np.float32([[1, -2, 3]])}
@@ -232,3 +234,16 @@ def test_nodes_may_come_in_any_order():
     model = small_model()
     model.graph.node.reverse()
     assert workflow_of(model).compile().run(X)["Out.0"].numpy().max() == 2
+
+
+def test_weights_that_are_rewritten_change_no_result_and_crash_nothing():
+    table, x = RANDOM.standard_normal((300, 100), np.float32), {"i": np.array([0, 299])}
+    model = model_of([helper.make_node("Gather", ["table", "i"], ["y"])], x, ["y"], {"table": table})
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="m.data")
+    workflow = Workflow.load("m.onnx")
+    executable = workflow.compile()
+    executable.run(x)
+    Path("m.data").write_bytes(b"")
+    np.testing.assert_array_equal(executable.run(x)["y"].numpy(), table[[0, 299]])
+    with pytest.raises(RunError, match=r"m\.data has changed since the model was loaded"):
+        workflow.compile().run(x)

@@ -97,3 +97,11 @@ def test_what_does_not_fit_a_tensor_is_refused(cpu):
         Tensor(np.array(["a"]), cpu)
     with pytest.raises(ValueError, match=r"expected int32 \[3, 4\], not int32 \[4, 3\]"):
         Tensor(GRID, cpu).upload(GRID.T)
+
+
+def test_staging_memory_is_lent_again_only_once_it_is_free(fresh):
+    arrays = [Tensor(np.full(5000, number), fresh).numpy() for number in range(6)]
+    assert [each[-1] for each in arrays] == list(range(6))
+    del arrays
+    addresses = {fresh._context().host_bytes(40_000).ctypes.data for _ in range(50)}
+    assert fresh._context().pool.shares_host_memory or len(addresses) == 1

@@ -47,6 +47,23 @@ def test_a_blur_wider_than_the_picture_reflects_again_and_again(shape, family):
     assert_image(run_op("image.GaussianBlur", family, image=image, sigma=3), cv2.GaussianBlur(image, (19, 19), 3))
 
 
+@pytest.mark.parametrize(
+    ("op", "ports"),
+    [
+        ("GaussianBlur", {"sigma": 1}),
+        ("GaussianBlur", {"sigma": 1000}),
+        ("Resize", {"width": 2, "height": 3, "method": "area"}),
+        ("Resize", {"width": 777, "height": 2, "method": "cubic", "antialias": True}),
+        ("Resize", {"width": 9001, "height": 40, "method": "cubic"}),
+    ],
+)
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 9001, 4), (35, 5000, 1), (70, 3, 2)])
+def test_the_line_kernels_agree_with_the_primitives(op, ports, shape, cpu):
+    image = np.random.default_rng(0).random(shape, np.float32)
+    ways = ({"device": cpu, "_without": each} for each in ([], ["special_kernels"]))
+    assert_image(*(run_op(f"image.{op}", way, image=image, **ports) for way in ways))
+
+
 def test_sobel(family):
     magnitude, dx, dy = run_op("image.Sobel", family, ("magnitude", "dx", "dy"), image=CAT)
     expected = [cv2.Sobel(CAT, cv2.CV_32F, *order) for order in ((1, 0), (0, 1))]

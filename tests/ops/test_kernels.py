@@ -1,19 +1,24 @@
 """Both kernel families against ONNX Runtime and NumPy, and the GPU family under Oclgrind's checks."""
 
 import numpy as np
+import pyopencl as cl
 import pytest
+from onnx import helper
 from scipy import special
 
 from clflow.devices.selftest import Verdict
-from tests.ops.cases import LARGE, SMALL
+from clflow.ops.kernels import tuning
+from tests.ops.cases import LARGE, SMALL, Case, Fed, Weights
 from tests.ops.operator_cases import OPERATORS
-from tests.support import arrays, assert_same, first_plan, onnxruntime_outputs, run_op, workflow_of
+from tests.support import arrays, assert_same, first_plan, model_of, onnxruntime_outputs, run_op, workflow_of
 
 
 def _check(case, options):
     model, inputs = case.build()
-    outputs = arrays(workflow_of(model).compile(**options).run(inputs))
+    executable = workflow_of(model).compile(**options)
+    outputs = arrays(executable.run(inputs))
     assert_same(outputs, onnxruntime_outputs(model, inputs), 1e-3 if case.dtype == "float16" else 1e-5)
+    return executable
 
 
 @pytest.mark.parametrize("case", SMALL, ids=str)
@@ -38,6 +43,72 @@ def test_the_tiles_of_narrower_cpus(case, width, cpu, monkeypatch):
 def test_gpu_family_has_no_race_or_bad_access(case, oclgrind, capfd):
     _check(case, {"device": oclgrind})
     assert capfd.readouterr().err == ""
+
+
+TUNABLE = [
+    Case("Conv", ((1, 8, 13, 12), Weights(128, 8, 1, 2), Weights(128))),
+    Case("MatMul", ((5, 37), (37, 6)), dtype="float16"),
+    Case("Softmax", ((2, 300),)),
+]
+VARIANTS = [(family, name, x) for family, each in tuning.OPTIONS.items() for name in each for x in each[name][1:]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "name", "value"), VARIANTS)
+def test_every_tuning_is_right(kind, name, value, cpu):
+    with tuning.trying(cpu, kind, {name: value}):
+        for case in [*TUNABLE, Case("MatMul", ((300, 700), Weights(700, 384)))]:
+            _check(case, {"device": cpu, "_family": kind})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "value"), [each[1:] for each in VARIANTS if each[0] == "gpu"])
+def test_no_tuning_has_a_race_or_bad_access(name, value, oclgrind, capfd):
+    with tuning.trying(oclgrind, "gpu", {name: value}):
+        for case in TUNABLE:
+            _check(case, {"device": oclgrind})
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("group", "local_bytes"), [(1, 1024), (32, 2048), (128, 4096)])
+def test_kernels_fit_a_device_with_low_limits(group, local_bytes, oclgrind, capfd, monkeypatch):
+    monkeypatch.setattr(oclgrind, "_largest_group", group)
+    monkeypatch.setattr(oclgrind, "_local_bytes", local_bytes)
+    for case in [*TUNABLE, Case("CumSum", ((2, 300), np.array(1)))]:
+        for step in first_plan(_check(case, {"device": oclgrind})).steps:
+            built = oclgrind._context().kernels.instance(step.kernel.source)
+            assert step.kernel.local_size[0] <= group
+            assert built.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, oclgrind._native) <= local_bytes
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters", "pads"),
+    [((1, 64, 56, 56), 64, [1] * 4), ((3, 70, 41, 30), 100, [0, 2, 3, 1]), ((1, 256, 14, 13), 250, [1] * 4)],
+)
+def test_winograd_needs_fewer_products_for_the_same_result(shape, filters, pads, cpu):
+    case = Case("Conv", (shape, Weights(filters, shape[1], 3, 3), Weights(filters)), {"pads": pads})
+    quick, direct = (_check(case, {"device": cpu, "_without": each}).report()[0] for each in ([], ["special_kernels"]))
+    assert quick.flops < 0.55 * direct.flops
+
+
+def test_a_large_integer_convolution_is_exact(cpu):
+    weights = np.random.default_rng(0).integers(0, 256, (128, 28, 3, 3), np.uint8)
+    _check(Case("ConvInteger", (Fed((1, 28, 64, 64), 0, 256, "uint8"), weights)), {"device": cpu})
+
+
+@pytest.mark.parametrize("axis", [0, 1, 3])
+def test_a_convolution_pads_what_is_joined_in_place(axis, family):
+    x = {"x": np.random.default_rng(0).random((1, 4, 5, 6), np.float32)}
+    nodes = [
+        helper.make_node("Neg", ["x"], ["negated"]),
+        helper.make_node("Concat", ["x", "negated"], ["joined"], axis=axis),
+        helper.make_node("Conv", ["joined", "w"], ["y"], pads=[1, 2, 0, 1]),
+    ]
+    weights = np.random.default_rng(1).random((4, 8 if axis == 1 else 4, 3, 3), np.float32)
+    model = model_of(nodes, x, ["y"], {"w": weights})
+    assert_same(arrays(workflow_of(model).compile(**family).run(x)), onnxruntime_outputs(model, x))
 
 
 @pytest.mark.parametrize(
@@ -97,10 +168,6 @@ def test_a_long_float_sum_keeps_its_accuracy(family):
 
 
 def test_many_inputs_stay_within_the_argument_limit(family):
-    from onnx import helper
-
-    from tests.support import model_of
-
     random = np.random.default_rng(0)
     inputs = {f"x{place}": random.random(random.permutation([1, 3, 3, 3]), np.float32) for place in range(150)}
     model = model_of([helper.make_node("Sum", list(inputs), ["y"])], inputs, ["y"])
