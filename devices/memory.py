@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from clflow.devices.stream import Event
 
 HostAllocator = Callable[[int], NDArray[np.uint8]]
+_Memory = tuple[cl.Buffer, NDArray[np.uint8] | None]
 
 _PAGE = 4096
 _MOST_IDLE, _MOST_PINNED = 1 << 30, 1 << 28
@@ -70,9 +71,11 @@ class Pool:
         self.shares_host_memory = bool(device._native.host_unified_memory)
         self._device, self._context = device, context
         self._lock = threading.Lock()
-        self._idle: list[tuple[int, cl.Buffer, NDArray[np.uint8] | None]] = []
+        # By size; the sizes that were given back longest ago come first.
+        self._idle: dict[int, list[_Memory]] = {}
+        self._idle_bytes = 0
         # A finalizer may run while this thread holds the lock, so it only appends here.
-        self._returned: deque[tuple[int, cl.Buffer, NDArray[np.uint8] | None]] = deque()
+        self._returned: deque[tuple[int, _Memory]] = deque()
 
     def allocate(self, size: int) -> Buffer:
         largest = self._device._native.max_mem_alloc_size
@@ -84,10 +87,9 @@ class Pool:
         size = min(_size_class(size), largest)
         with self._lock:
             self._collect()
-            fitting = [place for place, (idle_size, *_) in enumerate(self._idle) if idle_size == size]
-            native, host = self._idle.pop(fitting[-1])[1:] if fitting else self._create(size)
-        buffer = Buffer(native, host)
-        weakref.finalize(buffer, self._returned.append, (size, native, host)).atexit = False
+            memory = self._take(size) if size in self._idle else self._create(size)
+        buffer = Buffer(*memory)
+        weakref.finalize(buffer, self._returned.append, (size, memory)).atexit = False
         return buffer
 
     def borrow(self, array: NDArray[Any]) -> Buffer:
@@ -104,18 +106,25 @@ class Pool:
 
     def _collect(self) -> None:
         while self._returned:
-            self._idle.append(self._returned.popleft())
+            size, memory = self._returned.popleft()
+            self._idle[size] = self._idle.pop(size, [])
+            self._idle[size].append(memory)
+            self._idle_bytes += size
 
-    def _free_oldest(self) -> int:
-        size = self._idle.pop(0)[0]
+    def _take(self, size: int) -> _Memory:
+        memory, self._idle_bytes = self._idle[size].pop(), self._idle_bytes - size
+        if not self._idle[size]:
+            del self._idle[size]
+        return memory
+
+    def _free_oldest(self) -> None:
+        self._take(size := next(iter(self._idle)))
         self.held -= size
-        return size
 
-    def _create(self, size: int) -> tuple[cl.Buffer, NDArray[np.uint8] | None]:
+    def _create(self, size: int) -> _Memory:
         budget = self._device.memory_budget
-        idle = sum(idle_size for idle_size, *_ in self._idle)
-        while self._idle and (self.held + size > budget or idle > _MOST_IDLE):
-            idle -= self._free_oldest()
+        while self._idle and (self.held + size > budget or self._idle_bytes > _MOST_IDLE):
+            self._free_oldest()
         if self.held + size > budget:
             raise OutOfMemoryError(
                 f"{self._device} is out of memory: {describe_size(size)} more is needed, with "

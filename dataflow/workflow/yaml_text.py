@@ -60,6 +60,8 @@ def _explained(error: yaml.MarkedYAMLError, lines: list[str], file: str) -> Prob
 def scalar(text: str) -> Any:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
+    if text[0] not in "+-.0123456789":
+        return text
     if _INTEGER.fullmatch(text) or _BASED.fullmatch(text):
         return int(text, 0 if _BASED.fullmatch(text) else 10)
     if _SPECIAL.fullmatch(text):
@@ -118,7 +120,11 @@ class _Builder:
             self._stop(f"the tag {event.tag} is not supported", event)
         if isinstance(event, yaml.ScalarEvent):
             plain = not event.style and not str(event.tag).endswith("str")
-            if plain and re.search(f"(^|:|^[-+.0-9]+){_ODD_SPACE}|{_ODD_SPACE}$", event.value):
+            if (
+                plain
+                and not event.value.isascii()
+                and re.search(f"(^|:|^[-+.0-9]+){_ODD_SPACE}|{_ODD_SPACE}$", event.value)
+            ):
                 self._note(_NO_BREAK, event)
             value = scalar(event.value) if plain else event.value
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -143,7 +149,7 @@ class _Builder:
             key, value_event = event.value, next(self._events)
             value = self._value(value_event, depth)
             bare = isinstance(value_event, yaml.ScalarEvent) and not value_event.value and not value_event.style
-            if re.search(_ODD_SPACE, key):
+            if not key.isascii() and re.search(_ODD_SPACE, key):
                 self._note(_NO_BREAK, event)
             elif bare and key.isdigit() and type(previous) is int:
                 self._note(f'"{previous},{key}" has a comma; write a decimal point, as in {previous}.{key}', event)

@@ -1,16 +1,17 @@
 """A child process: serve the window's requests. A new one replaces a waiting one of its kind."""
 
 import os
+import socket
 import sys
 import threading
 import traceback
 import warnings
 from collections.abc import Callable
-from multiprocessing.connection import Connection
 from typing import Any
 
 from clflow.app.collecting import collect_seldom
 from clflow.app.editor.engine import messages
+from clflow.app.editor.engine.channel import Channel
 from clflow.app.editor.engine.checking import check, import_model, list_all_devices
 from clflow.app.editor.engine.looking import Lookout
 from clflow.app.editor.engine.running import Runner
@@ -55,11 +56,11 @@ class _Lane:
 
 
 def main(handle: int) -> None:
-    connection, lock = Connection(handle), threading.Lock()
+    channel, lock = Channel(socket.socket(fileno=handle)), threading.Lock()
 
     def say(answer: object) -> None:
         with lock:
-            connection.send(answer)
+            channel.send(answer)
 
     warnings.simplefilter("always", UserWarning)
     warnings.showwarning = lambda message, *_, **__: say(messages.Said(str(message)))
@@ -85,7 +86,7 @@ def main(handle: int) -> None:
         threading.Thread(target=lane.serve, daemon=True).start()
     try:
         while True:
-            number, request = connection.recv()
+            number, request = channel.receive()
             next(lane for lane in lanes if type(request) in lane.handlers).add(number, request)
     finally:
         os._exit(0)  # the window is gone, and a normal exit would wait for the kernels in flight

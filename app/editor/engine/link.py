@@ -8,8 +8,8 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from multiprocessing.connection import Connection
 
+from clflow.app.editor.engine.channel import Channel
 from clflow.app.editor.engine.messages import Died
 
 
@@ -26,7 +26,7 @@ class Link:
             )
         if yields:
             os.setpriority(os.PRIO_PROCESS, self.process.pid, os.getpriority(os.PRIO_PROCESS, 0) + 10)
-        self._connection, self._hear = Connection(ours.detach()), hear
+        self._channel, self._hear = Channel(ours), hear
         self._writer = ThreadPoolExecutor(1, "clflow-link")
         self.sent = 0
         threading.Thread(target=self._listen, daemon=True).start()
@@ -34,7 +34,7 @@ class Link:
     def send(self, request: object) -> int:
         """Returns its number."""
         self.sent += 1
-        self._writer.submit(self._connection.send, (self.sent, request))  # which fails unseen: the listener reports it
+        self._writer.submit(self._channel.send, (self.sent, request))  # which fails unseen: the listener reports it
         return self.sent
 
     def kill(self) -> None:
@@ -44,7 +44,7 @@ class Link:
     def _listen(self) -> None:
         with suppress(EOFError, OSError):
             while True:
-                answer = self._connection.recv()
+                answer = self._channel.receive()
                 self._hear(self, answer)
         status = self.process.wait()
         self._hear(self, Died(status))

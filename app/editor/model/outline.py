@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from typing import Any
 
 from clflow.dataflow.workflow.graph import PREVIOUS, Reference
@@ -81,8 +81,9 @@ class Outline:
     opset: int = DEFAULT_OPSET
     bodies: Mapping[str, Signature] = field(default_factory=dict)
     plugins: Mapping[str, Op] = field(default_factory=dict)
+    earlier: InitVar["Outline | None"] = None  # whose unchanged members are taken over
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, earlier: "Outline | None") -> None:
         self.inputs, nodes = entries(self.section, "inputs"), entries(self.section, "nodes")
         self.members = {
             name: Member(name, f"{kind} input", None, content, outputs=("value",), is_input=True)
@@ -91,7 +92,13 @@ class Outline:
         }
         self._ends = {*self.members, *nodes}
         self._files = {name for name, x in nodes.items() if str(entry(x, "op")).lower() == "io.readtensor"}
-        self.members |= {name: self._node(name, x if isinstance(x, dict) else {}) for name, x in nodes.items()}
+        self._setting: object = (self.opset, self.bodies, self.plugins, self._ends, self._files)
+        self._nodes: dict[tuple[str, str], Member] = {}
+        known = earlier._nodes if earlier and earlier._setting == self._setting else {}
+        for name, content in nodes.items():
+            key = (name, repr(content))
+            self._nodes[key] = known.get(key) or self._node(name, content if isinstance(content, dict) else {})
+            self.members[name] = self._nodes[key]
         layout = entries(self.section, "layout")
         self.positions = {name: at for name, given in layout.items() if (at := _position(given))}
         self.notes = {name: str(x["note"]) for name, x in layout.items() if isinstance(x, dict) and "note" in x}

@@ -26,7 +26,7 @@ class EditError(Exception):
 
 def same(first: Any, second: Any) -> bool:
     """1, 1.0 and true differ, and NaN is NaN."""
-    return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
+    return repr(first) == repr(second) or json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
 
 
 def copied(data: Any) -> Any:

@@ -21,6 +21,7 @@ from clflow.app.editor.views.theme import Theme, system_theme
 from clflow.dataflow.errors import Problem
 from clflow.ops.registry import DEFAULT_OPSET
 
+_MANY_CARDS = 200  # with more, a preview waits for the check, which it would slow
 _FINDINGS = {
     messages.Checked: "checked",
     messages.Previewed: "previewed",
@@ -119,7 +120,8 @@ class Session(QObject):
             section = _at(root, self.path) if self.path is not None else (checked.inner if current else None) or {}
             if (facts := (id(section), bodies, list(checked.plugins))) != self._outlined or not outline.section:
                 opset = entry(section, "opset") or entry(root, "opset")
-                outline = Outline(section, opset if isinstance(opset, int) else DEFAULT_OPSET, bodies, checked.plugins)
+                opset = opset if isinstance(opset, int) else DEFAULT_OPSET
+                outline = Outline(section, opset, bodies, checked.plugins, outline)
                 self._outlined = facts
         except EditError:
             pass  # the last graph that could be read stays in view
@@ -222,7 +224,9 @@ class Session(QObject):
 
     def refresh(self) -> None:
         self.engines.send(messages.Check(self.subject))
-        if self.live and self.document.text != EMPTY:
+        wanted = self.live and self.document.text != EMPTY
+        self._after_check = wanted and len(self.board.cards) > _MANY_CARDS
+        if wanted and not self._after_check:
             self.preview()
 
     def preview(self) -> None:
@@ -240,7 +244,7 @@ class Session(QObject):
             self.engines.send(messages.RunAll(self.subject, self.out))
 
     def stop(self) -> None:
-        self.owed = False
+        self.owed = self._after_check = False
         self.engines.stop()
 
     def go_to(self, item: int) -> None:
@@ -269,6 +273,9 @@ class Session(QObject):
             self.devices = answer
         elif isinstance(answer, messages.Said):
             self.said.emit(answer.text, answer.failed)
+        if isinstance(answer, messages.Checked) and self._after_check and answer.subject == self.subject:
+            self._after_check = False
+            self.preview()
         self.found.emit(answer)
 
     def _lose_runner(self, why: str, suspects: Iterable[str]) -> None:
