@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clflow.devices import DeviceError
+from clflow.devices.errors import SMALLER_PARTS
 from clflow.ops.errors import OpError
 from clflow.ops.primitives.scope import TracersError
 
@@ -78,6 +79,8 @@ def failing_at(file: object = "", line: int | None = None, node: str | None = No
         yield
     except (OpError, DeviceError, OSError) as error:
         raise RunError(problem_of(error, file, line, node)) from error
+    except MemoryError as error:
+        raise RunError(Problem(f"the computer is out of memory; {SMALLER_PARTS}", str(file), line, node)) from error
 
 
 def describe(error: Exception) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clflow.devices.driver import cl, translated_errors
-from clflow.devices.errors import OutOfMemoryError
+from clflow.devices.errors import SMALLER_PARTS, OutOfMemoryError
 
 if TYPE_CHECKING:
     from clflow.devices.device import Device
@@ -82,7 +82,7 @@ class Pool:
         if size > largest:
             raise OutOfMemoryError(
                 f"a tensor of {describe_size(size)} is larger than the {describe_size(largest)} "
-                f"that {self._device} can allocate at once; work on smaller parts"
+                f"that {self._device} can allocate at once; {SMALLER_PARTS}"
             )
         size = min(_size_class(size), largest)
         with self._lock:
@@ -128,7 +128,7 @@ class Pool:
         if self.held + size > budget:
             raise OutOfMemoryError(
                 f"{self._device} is out of memory: {describe_size(size)} more is needed, with "
-                f"{describe_size(self.held)} of its budget of {describe_size(budget)} in use"
+                f"{describe_size(self.held)} of its budget of {describe_size(budget)} in use; {SMALLER_PARTS}"
             )
         try:
             if self.shares_host_memory:
@@ -138,7 +138,7 @@ class Pool:
             else:
                 memory, native = None, cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
         except (MemoryError, cl.Error) as error:
-            raise OutOfMemoryError(f"{self._device} cannot allocate {describe_size(size)}") from error
+            raise OutOfMemoryError(f"{self._device} cannot allocate {describe_size(size)}; {SMALLER_PARTS}") from error
         self.held += size
         return native, memory
 

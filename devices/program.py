@@ -6,10 +6,13 @@ import hashlib
 import re
 import threading
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, cast
 
-from clflow.devices.driver import cl, translated_errors
+from clflow.devices import pocl_cache
+from clflow.devices.driver import cl, is_pocl, translated_errors
+from clflow.devices.stream import interruptibly
 
 if TYPE_CHECKING:
     from clflow.devices.device import Device
@@ -63,23 +66,27 @@ class KernelCache:
                 batch = [source for source in new if source.prelude == prelude]
                 kernels = [source.text.replace("KERNEL", source.name) for source in batch]
                 with translated_errors(f"building kernels for {self._device}"):
-                    program = cl.Program(self._context, "\n".join([prelude, *kernels]))
-                    program.build(["-w"], devices=[self._device._native])
+                    program = self._program("\n".join([prelude, *kernels]))
                 self._built |= {source: (program, source.name) for source in batch}
 
     def kernels_of(self, text: str) -> dict[str, list[Parameter]]:
         """Build a user's program, and return each kernel's parameters."""
         with self._lock, translated_errors(f"building the kernel for {self._device}"):
             if text not in self._users:
-                # Not through pyopencl's cache: a program made from a binary does not know its parameters.
-                program: Any = cl.Program(self._context, text)
-                self._users[text] = program.build(
-                    ["-w", "-cl-kernel-arg-info"], [self._device._native], cache_dir=False
-                )
+                self._users[text] = self._program(text, "-cl-kernel-arg-info")
             return {
                 kernel.function_name: [_parameter(kernel, place) for place in range(kernel.num_args)]
                 for kernel in self._users[text].all_kernels()
             }
+
+    def _program(self, text: str, *options: str) -> cl.Program:
+        device, native = self._device, self._device._native
+        if device.type == "gpu" and native.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            options += ("-cl-fp32-correctly-rounded-divide-sqrt",)  # or 6 / 3 may round down to 1
+        with pocl_cache.building(text, device.full_name) if is_pocl(native) else nullcontext(text) as marked:
+            program: Any = cl.Program(self._context, marked)
+            # Not through pyopencl's cache: a program made from a binary does not know its parameters.
+            return interruptibly(lambda: cast(cl.Program, program.build(["-w", *options], [native], cache_dir=False)))
 
     def instance(self, source: Source) -> cl.Kernel:
         with translated_errors(f"loading the kernel of {source.title} on {self._device}"):

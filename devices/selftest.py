@@ -16,7 +16,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from clflow.devices.driver import CACHE, cl, lacks_the_cpu, native_devices
+from clflow.devices.driver import CACHE, cl, is_pocl, lacks_the_cpu, native_devices
 
 _SECONDS = 120
 
@@ -57,7 +57,8 @@ def verdict(name: str, engine: str, *, afresh: bool = False) -> Verdict:
     record = CACHE / f"selftest-{hashlib.sha256(repr(circumstances).encode()).hexdigest()[:16]}.json"
     if not afresh:
         with suppress(OSError, ValueError, TypeError):
-            return Verdict(**json.loads(record.read_bytes()))
+            if (known := Verdict(**json.loads(record.read_bytes()))).vector_width in (4, 8, 16):
+                return known
     result = _test_in_subprocess(name, engine)
     with suppress(OSError):
         record.write_text(json.dumps(asdict(result)))
@@ -78,7 +79,7 @@ def _test_in_subprocess(name: str, engine: str) -> Verdict:
 
 
 def _cure(name: str, engine: str) -> str:
-    if "Portable Computing Language" not in engine or platform.system() != "Linux":
+    if not is_pocl(native_devices()[name, engine]) or platform.system() != "Linux":
         return "update the driver"
     if lacks_the_cpu(native_devices()[name, engine]):
         return "this PoCL does not know the CPU, so install the system's (Debian, Ubuntu: pocl-opencl-icd)"

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from clflow.devices.driver import cl, translated_errors
 from clflow.devices.errors import DeviceError
@@ -17,8 +16,15 @@ if TYPE_CHECKING:
 
 Command = Callable[[cl.CommandQueue, list[cl.Event]], cl.Event]
 
-# A wait inside OpenCL holds back Ctrl-C, so the main thread has another one do it.
+T = TypeVar("T")
+
 _WAITERS = ThreadPoolExecutor(thread_name_prefix="clflow-wait")
+
+
+def interruptibly(call: Callable[[], T]) -> T:
+    """A call into OpenCL holds back Ctrl-C, so the main thread has another make it; but at exit none may start."""
+    main = threading.main_thread()
+    return _WAITERS.submit(call).result() if threading.current_thread() is main and main.is_alive() else call()
 
 
 class Event:
@@ -45,13 +51,7 @@ class Event:
     def wait(self) -> None:
         """Block until the command ends; raise DeviceError if it failed."""
         with translated_errors(f"a command on {self._context.device}"):
-            if self.done or threading.current_thread() is not threading.main_thread():
-                self.native.wait()
-            elif threading.main_thread().is_alive():
-                _WAITERS.submit(self.native.wait).result()
-            else:  # at exit, when no thread may start
-                while not self.done:
-                    time.sleep(0.001)
+            self.native.wait() if self.done else interruptibly(lambda: self.native.wait())
 
     @property
     def times(self) -> tuple[float, float]:

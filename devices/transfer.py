@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clflow.devices.context import Context
-from clflow.devices.driver import cl, translated_errors
+from clflow.devices.driver import cl, is_pocl, translated_errors
 from clflow.devices.memory import Buffer, Lease, map_bytes
 from clflow.devices.stream import Event, Stream
 
@@ -55,7 +55,7 @@ def read(context: Context, source: Buffer, size: int) -> NDArray[np.uint8]:
         download(context.stream, source, array).wait()
         return array
     context.release_finished()
-    if source.host is not None and context.device.type == "cpu" and "Portable" in context.device.engine:
+    if source.host is not None and context.device.type == "cpu" and is_pocl(context.device._native):
         return np.asarray(Lease(source, source.host[:size]))  # PoCL works in that memory itself
     with translated_errors(f"reading a tensor from {context.device}"):
         array = map_bytes(context.stream.native, source.native, size, cl.map_flags.READ)

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from clflow.ops import schemas
 from clflow.ops.errors import OpError, describe_shape, suggest
 from clflow.ops.ports import Range
-from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT64, DType
+from clflow.ops.primitives.evaluate import require_small
+from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT64, MOST_AXES, MOST_ELEMENTS, DType
 from clflow.ops.primitives.types import TEXT, computing, dtype_named, limits
 
 _WORDS = {"true": True, "false": False}
@@ -23,6 +24,7 @@ def convert(given: Any, annotation: Any, bounds: Range | None = None) -> Any:
     if annotation is np.ndarray:
         return given if isinstance(given, np.ndarray) else to_array(given, natural_dtype([given]))
     if isinstance(given, np.ndarray | np.generic):
+        require_small(given.size)
         given = given.tolist()
     if typing.get_origin(annotation) is list:
         items = given if isinstance(given, list | tuple) else [given]
@@ -53,7 +55,7 @@ def choose(given: Any, choices: Sequence[Any]) -> Any:
 def number(given: Any) -> bool | int | float:
     """A number, which may have been typed in quotes."""
     if isinstance(given, bool | int | float):
-        return given
+        return float(str(given)) if isinstance(given, int) and abs(given) >= 1 << 64 else given
     if isinstance(given, str):
         if given.strip().lower() in _WORDS:
             return _WORDS[given.strip().lower()]
@@ -61,7 +63,7 @@ def number(given: Any) -> bool | int | float:
             raise OpError(f'"{given}" has a comma; write a decimal point, as in {given.replace(",", ".")}')
         for kind in (int, float):
             try:
-                return kind(given)
+                return number(kind(given))
             except ValueError:
                 continue
     raise OpError(f'expected a number, not "{given}"')
@@ -73,6 +75,8 @@ def _scalar(given: Any, kind: type) -> Any:
     found = number(given)
     if kind is int and not (math.isfinite(found) and found == int(found)):
         raise OpError(f"expected a whole number, not {given}")
+    if kind is int and not -(1 << 63) <= found < 1 << 63:
+        raise OpError(f"{found:.3g} is too large for a whole number of 64 bits")
     return kind(found)
 
 
@@ -117,6 +121,8 @@ def exact_array(form: dict[str, Any]) -> NDArray[Any]:
         raise OpError(f"a tensor is written as {{dtype, shape, values}}, not with {', '.join(map(str, form))}")
     array = to_array(form["values"], dtype_named(form["dtype"]))
     shape = convert(form.get("shape", array.shape), list[int], Range(0))
+    if math.prod(filter(None, shape)) > MOST_ELEMENTS or len(shape) > MOST_AXES:
+        raise OpError(f"a tensor has at most {MOST_ELEMENTS:,} elements and {MOST_AXES} axes")
     if array.size == math.prod(shape):
         return array.reshape(shape)
     if array.size != 1:

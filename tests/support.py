@@ -40,7 +40,7 @@ def rows_of(path):
 
 def files_in(folder):
     """Each result's bytes."""
-    found = (path for path in sorted(Path(folder).rglob("*")) if path.is_file() and path.suffix != ".journal")
+    found = (path for path in sorted(Path(folder).rglob("*")) if path.is_file() and ".journal" not in path.name)
     return {str(path.relative_to(folder)): path.read_bytes() for path in found}
 
 

@@ -1,14 +1,35 @@
 """The commands and their flags. Each imports its work only when called, so --help loads neither onnx nor OpenCL."""
 
+from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from clflow.app.cli.terminal import reporting
+from clflow.app.cli.terminal import print_json, reporting
 from clflow.app.collecting import collect_seldom
 
-File = Annotated[str, typer.Argument(metavar="FILE", help="A workflow, an .onnx model, or the name of an example.")]
+
+def _examples(incomplete: str) -> list[str]:
+    """With none, the shell completes a file's name."""
+    if any(each.name.startswith(incomplete) for each in Path().iterdir()):
+        return []
+    return sorted(each.name[:-5] for each in files("clflow.workflows").iterdir() if each.name.endswith(".yaml"))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"clflow {version('clflow')}")
+        raise typer.Exit
+
+
+Version = Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")]
+File = Annotated[
+    str,
+    typer.Argument(metavar="FILE", help="A workflow, an .onnx model, or an example's name.", autocompletion=_examples),
+]
 Values = Annotated[
     list[str] | None,
     typer.Argument(metavar="[NAME=VALUE]...", help="Inputs. A tensor is a tensor file or a YAML literal."),
@@ -26,7 +47,6 @@ Debug = Annotated[bool, typer.Option("--debug", help="Show a traceback with an e
 def _commands(description: str | None = None) -> typer.Typer:
     return typer.Typer(
         help=description,
-        add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
@@ -35,6 +55,11 @@ def _commands(description: str | None = None) -> typer.Typer:
 
 clflow = _commands("Run graphs of ONNX models and image ops on any OpenCL device.")
 run_workflow = _commands()
+
+
+@clflow.callback()
+def _common(version: Version = False) -> None:
+    collect_seldom()
 
 
 @run_workflow.command(no_args_is_help=True)
@@ -61,6 +86,7 @@ def run(
         typer.Option(metavar="ADDRESS", help="Spread the items over a Dask cluster; local starts one on this machine."),
     ] = None,
     debug: Debug = False,
+    version: Version = False,
 ) -> None:
     """Run a workflow or a model, and write its results."""
     with reporting(debug):
@@ -209,3 +235,12 @@ def examples() -> None:
         from clflow.app.cli import listings
 
         listings.show_examples()
+
+
+@clflow.command()
+def schema() -> None:
+    """Print a JSON Schema of workflow files, which gives YAML editors completion."""
+    with reporting(debug=False):
+        from clflow.dataflow.workflow.json_schema import json_schema
+
+        print_json(json_schema())

@@ -1,7 +1,6 @@
 """Print text and tables, and turn errors into messages and exit statuses."""
 
 import json
-import os
 import sys
 import traceback
 import warnings
@@ -14,7 +13,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-FAILED, WRONG, REJECTED, INTERRUPTED = 1, 2, 3, 130
+from clflow.app.cli import interrupts
+
+FAILED, WRONG, REJECTED = 1, 2, 3
 
 _UNWRAPPED = 10_000
 
@@ -53,12 +54,12 @@ def reporting(debug: bool) -> Iterator[None]:
             warnings.showwarning = lambda message, *_, **__: say(f"note: {message}", "yellow")
             yield
     except KeyboardInterrupt:
-        say("Interrupted.")
-        sys.stdout.flush()
-        os._exit(INTERRUPTED)  # a normal exit would wait for the kernels in flight
+        interrupts.leave()
     except (typer.Exit, BrokenPipeError):
         raise
     except Exception as error:
+        if interrupts.pressed.is_set():  # an import that is cut short raises something else
+            interrupts.leave()
         from clflow.dataflow.errors import RunError, WorkflowError, describe
         from clflow.devices import DeviceError
         from clflow.ops.errors import OpError

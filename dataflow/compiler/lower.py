@@ -13,7 +13,9 @@ from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.compiler.steps import Step, Storage
 from clflow.dataflow.errors import Problem, WorkflowError
 from clflow.devices import Device
+from clflow.devices.errors import SMALLER_PARTS
 from clflow.devices.program import Source
+from clflow.ops.errors import OpError
 from clflow.ops.kernels.families import family_for, family_name
 from clflow.ops.kernels.task import (
     Access,
@@ -80,7 +82,11 @@ def flops(tensor: Lazy) -> int:
 def lower(order: Sequence[Lazy], outputs: Sequence[Lazy], fusion: Fusion, settings: Settings) -> Lowered:
     lowering = _Lowering(order, outputs, fusion, settings)
     for tensor in order:
-        lowering.add(tensor)
+        try:
+            lowering.add(tensor)
+        except OpError as error:
+            origin = tensor.origin
+            raise WorkflowError([Problem(str(error), origin.file, origin.line, origin.name)]) from None
     return lowering.result
 
 
@@ -175,6 +181,9 @@ class _Lowering:
         nodes = dict(sorted(work.items(), key=lambda entry: (-entry[1], entry[0].name)))
         task = Task(next(iter(nodes)).name, tuple(group.sizes), group.reduced, value, target)
         reads = [access for access in task.accesses if access is not target and isinstance(access.memory, Storage)]
+        # Ops check their shapes; this keeps a gap in those checks from reaching a device.
+        if not all(task.stays_inside(x, x.memory.size) for x in (*reads, target) if isinstance(x.memory, Storage)):
+            raise OpError("its inputs' shapes do not fit each other: it would reach outside one of them")
         memories = [each for each in dict.fromkeys(read.memory for read in reads) if isinstance(each, Storage)]
         home = self.result.homes[whole]
         operands = (task.product.left, task.product.right) if task.product else ()
@@ -259,7 +268,7 @@ class _Expressions:
 
 def _require_addressable(tensor: Lazy) -> None:
     if tensor.size > MOST_ELEMENTS:
-        message = f"a tensor of {tensor} is over the limit of {MOST_ELEMENTS:,} elements; work on smaller parts"
+        message = f"a tensor of {tensor} is over the limit of {MOST_ELEMENTS:,} elements; {SMALLER_PARTS}"
         raise WorkflowError([Problem(message, tensor.origin.file, tensor.origin.line, tensor.origin.name)])
 
 

@@ -28,7 +28,7 @@ from clflow.dataflow.compiler.traced import (
     tensors_in,
 )
 from clflow.dataflow.errors import Problem, Problems, WorkflowError, problem_of
-from clflow.dataflow.workflow.graph import MOST_NESTING, MOST_NODES, PREVIOUS, Graph, Node
+from clflow.dataflow.workflow.graph import MOST_EXPANDED, MOST_NESTING, PREVIOUS, Graph, Node
 from clflow.dataflow.workflow.inputs import locate
 from clflow.dataflow.workflow.loading import Library
 from clflow.dataflow.workflow.onnx_import import import_function
@@ -210,6 +210,8 @@ class _Tracer(Requests):
             yield
         except UnknownError:
             pass
+        except (OverflowError, MemoryError) as error:
+            self.problems.append(Problem(f"a size is too large ({error})", str(file), line_of(None), name))
         except (OpError, OSError) as error:
             line = line_of(error.port if isinstance(error, OpError) else None)
             self.problems.append(problem_of(error, file, line, name))
@@ -233,8 +235,8 @@ class _Tracer(Requests):
         )
         self.traced.nodes[origin] = None
         with self._reporting(node.line_of, graph.file, origin.name), tracing(origin, self):
-            if len(self.traced.nodes) > 10 * MOST_NODES:
-                raise (UnknownError if self.problems else OpError(f"bodies expand to over {10 * MOST_NODES:,} nodes"))
+            if max(len(self.traced.nodes), graph.expanded_size) > MOST_EXPANDED:
+                raise (UnknownError if self.problems else OpError(f"bodies expand to over {MOST_EXPANDED:,} nodes"))
             if node.op.role != "device" and frame.prefix:
                 raise OpError(f"{node.op.name} belongs in the workflow itself, not in a body")
             if node.after and node.op.role == "device" and self._boundary and not self.problems:

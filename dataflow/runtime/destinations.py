@@ -1,12 +1,13 @@
 """Write the items' pieces: keep results apart, and let each file appear whole or not at all."""
 
+import os
 import secrets
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from clflow.dataflow.errors import failing_at
+from clflow.dataflow.errors import Problem, WorkflowError, failing_at
 from clflow.dataflow.runtime.stages import Outcome, Piece
 from clflow.dataflow.workflow.graph import Node
 from clflow.ops.errors import OpError
@@ -16,6 +17,14 @@ from clflow.ops.ports import Collector
 
 def draft_pattern(tag: str) -> str:
     return f"{OWN_FILES}{tag}-*.part"
+
+
+def require_writable(folder: Path) -> None:
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    if not nearest.is_dir():
+        raise WorkflowError([Problem(f"the output folder {folder} cannot be made: a file is in its way")])
+    if not os.access(nearest, os.W_OK):
+        raise WorkflowError([Problem(f"{nearest} is read-only; choose another output folder with --out")])
 
 
 def _draft_of(path: Path, tag: str) -> Path:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from clflow.dataflow.errors import Problem, RunError, WorkflowError
-from clflow.dataflow.runtime.destinations import Destinations
+from clflow.dataflow.errors import Problem, RunError
+from clflow.dataflow.runtime.destinations import Destinations, require_writable
 from clflow.dataflow.runtime.engine import Engine
 from clflow.dataflow.runtime.items import Label, SteadyCache
 from clflow.dataflow.runtime.journal import Journal
@@ -48,8 +48,8 @@ class Job:
         save: Sequence[str] = (),
         journal: Literal["new", "resume"] | None = None,
     ):
-        if (save or engine.graph.with_role("sink")) and any(each.is_file() for each in (out, *out.parents)):
-            raise WorkflowError([Problem(f"the output folder {out} cannot be made: a file is in its way")])
+        if save or engine.graph.with_role("sink"):
+            require_writable(out)
         self._out, self._tag = out, job_tag(engine.graph, inputs) if journal else ""
         self._journal = Journal(out, self._tag)
         if journal:
@@ -106,11 +106,13 @@ def _here(stages: Stages, labels: Sequence[Label]) -> Generator[Outcome, None, N
     if stages.engine.settings.mode != "pipeline" or len(labels) < 2:
         yield from map(stages.encode, map(stages.compute, map(stages.read, labels)))
         return
-    with (
-        ThreadPoolExecutor(1 if stages.items.ordered else _AHEAD, "clflow-read") as readers,
-        ThreadPoolExecutor(_AHEAD, "clflow-encode") as encoders,
-    ):
+    readers = ThreadPoolExecutor(1 if stages.items.ordered else _AHEAD, "clflow-read")
+    encoders = ThreadPoolExecutor(_AHEAD, "clflow-encode")
+    try:
         yield from _overlapped(encoders, stages.encode, map(stages.compute, _overlapped(readers, stages.read, labels)))
+    finally:
+        for pool in (readers, encoders):  # what is under way writes nothing, so an early end need not wait for it
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _overlapped(pool: ThreadPoolExecutor, stage: Callable[[T], Outcome], items: Iterable[T]) -> Iterator[Outcome]:

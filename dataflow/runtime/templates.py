@@ -23,7 +23,7 @@ def placeholders(template: str) -> set[str]:
             raise OpError(f'"{{{name}}}" is not a placeholder{suggest(name, _FIELDS)}')
         if spec and not (name == "index" and re.fullmatch("0?[0-9]d?", spec)):
             raise OpError(f'"{{{name}:{spec}}}" is not allowed; only a width is, as in {{index:04}}')
-    if "\0" in template or not Path(template).name:
+    if "\0" in template or Path(template).name in ("", ".."):
         raise OpError(f"{template!r} is not a file name")
     _require_inside(Path(template), template)
     return {name for name, _ in fields}
@@ -49,4 +49,6 @@ def filled(template: str, label: Label, *, collects: bool) -> Path:
     name = label.file.stem + part + label.file.suffix
     path = Path(template.format(stem=label.stem + part, name=name, index=label.index))
     _require_inside(path, template)  # a file can be named so that its stem is ".."
+    if path.name in ("", ".."):
+        raise OpError(f'"{template}" gives no file name for {label.name}')
     return path.parent / (label.folder if fields else "") / path.name

@@ -15,7 +15,7 @@ from clflow.ops.registry import DEFAULT_OPSET
 MODES = ("sequential", "task", "pipeline")
 PRECISIONS = ("float32", "float16")
 PREVIOUS = "flow.Previous"
-MOST_NODES = 100_000
+MOST_NODES, MOST_EXPANDED = 100_000, 1_000_000
 MOST_NESTING = 32  # of bodies within bodies
 
 
@@ -102,6 +102,12 @@ class Graph:
     digest: str = ""
     files: tuple[Path, ...] = ()
     unloaded: int | None = None  # the line that names them
+
+    @cached_property
+    def expanded_size(self) -> int:
+        """Its nodes, and those of each use of a body in the same file."""
+        bodies = (x for node in self.nodes for x in node.ports.values() if isinstance(x, Graph))
+        return len(self.nodes) + sum(body.expanded_size for body in bodies)
 
     def with_role(self, role: str) -> list[Node]:
         return [node for node in self.nodes if node.op.role == role]

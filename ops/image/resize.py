@@ -10,6 +10,7 @@ from clflow.ops.errors import OpError
 from clflow.ops.image import lines
 from clflow.ops.image.pixels import floats, saturate
 from clflow.ops.ports import Image, Range
+from clflow.ops.primitives.evaluate import require_small
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.lazy import INT32, constant
 from clflow.ops.primitives.reduction import reduce
@@ -47,6 +48,7 @@ def resize(
     factor = width / old[1] if width else height / old[0] if height else short_side / min(old) if short_side else scale
     wanted = (height or old[0] * (factor or 1), width or old[1] * (factor or 1))
     new = [max(1, round(size / multiple)) * multiple for size in wanted]
+    require_small(max(new))
 
     if method == "nearest":
         for axis in (0, 1):

@@ -7,7 +7,7 @@ enum { LEFT_LOADS = (LEFTS + GROUP - 1) / GROUP, RIGHT_LOADS = (RIGHTS + GROUP -
 local float4 left_slab[SLAB][HEIGHT / 4 + 1];  // the odd width spreads a column over the memory banks
 local float4 right_slab[RIGHTS];
 int member = get_local_id(0), x = member % ACROSS, y = member / ACROSS;
-int first_row = get_group_id(0) * HEIGHT, panel = get_group_id(1), starts[LEFT_LOADS];
+int first_row = strip % strips * HEIGHT, starts[LEFT_LOADS];
 float4 lefts[LEFT_LOADS], rights[RIGHT_LOADS], sums[ROWS * VECTORS];
 UNROLL for (int n = 0; n < LEFT_LOADS; n++) {
     int row = first_row + LESSER((member + n * GROUP) / (SLAB / 4), $rows - 1 - first_row);

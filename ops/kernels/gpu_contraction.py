@@ -41,7 +41,10 @@ def contraction(writer: Writer, product: Product, tiles: Tiles) -> Kernel:
         slab //= 2
     slab = min(slab, 4 * tiles.group)  # so that a member's loads of A share their place along the depth
 
-    writer.line("int batch = get_group_id(2);")
+    # One dimension, since only the first may have over 65,535 groups with every driver.
+    strips = -(-extent(rows) // (down * each))
+    writer.line(f"int panel = get_group_id(0) % {writer.number('panels', panels)}, strip = get_group_id(0) / panels;")
+    writer.line(f"int batch = strip / {writer.number('strips', strips)};")
     writer.unravel("batch", batch)
     length = writer.count("depth", depth)
     packed = f"{writer.pointer(right)} + ({writer.offset(product.right)} + panel * {length} * {product.panel})"
@@ -76,6 +79,4 @@ def contraction(writer: Writer, product: Product, tiles: Tiles) -> Kernel:
         writer.position[column], writer.results[product] = "column", "results[r * VECTORS * 4 + c]"
         writer.line(writer.store())
     writer.line(filled("contraction_gpu.cl", text))
-    # Rows take the first dimension, the only one that every driver lets grow past 65,535 groups.
-    size = (-(-extent(rows) // (down * each)) * tiles.group, panels, extent(batch))
-    return writer.finish("gpu", size, (tiles.group, 1, 1))
+    return writer.finish("gpu", (strips * panels * extent(batch) * tiles.group,), (tiles.group,))

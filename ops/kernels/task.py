@@ -149,6 +149,13 @@ class Task:
     def product(self) -> Product | None:
         return next((part for part in self.parts if isinstance(part, Product)), None)
 
+    def stays_inside(self, access: Access, size: int) -> bool:
+        """Whether it reaches only the first `size` elements of its memory."""
+        steps = [stride * (length - 1) for stride, length in zip(access.strides, self.sizes, strict=True)]
+        steps += [index.stride * (index.size - 1) for index in access.indices]
+        lowest = access.offset + sum(step for step in steps if step < 0)
+        return lowest >= 0 and lowest + sum(map(abs, steps)) < size
+
     @property
     def writes_rows(self) -> bool:
         """Whether it stores along the reduced axes too, as a softmax does."""

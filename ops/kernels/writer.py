@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from clflow.devices.program import Source
+from clflow.ops.errors import OpError
 from clflow.ops.kernels import functions, narrow
 from clflow.ops.kernels.task import (
     Access,
@@ -24,7 +25,7 @@ from clflow.ops.kernels.task import (
     leading_read,
 )
 from clflow.ops.kernels.templates import prelude
-from clflow.ops.primitives.lazy import DType
+from clflow.ops.primitives.lazy import MOST_ELEMENTS, DType
 from clflow.ops.primitives.reduction import neutral
 from clflow.ops.primitives.types import NARROW, c_type, computing
 
@@ -114,6 +115,8 @@ class Writer:
     # Arguments
 
     def number(self, name: str, value: int) -> str:
+        if abs(value) > MOST_ELEMENTS:
+            raise OpError(f"it works on {abs(value):,} elements, over the limit of {MOST_ELEMENTS:,}")
         return self._argument(name, "int {}", name, np.int32(value))
 
     def scalar(self, key: object, value: Any, dtype: DType) -> str:

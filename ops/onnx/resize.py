@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.reductions import wide
-from clflow.ops.primitives.evaluate import value
+from clflow.ops.primitives.evaluate import require_small, value
 from clflow.ops.primitives.indexing import gather, take
 from clflow.ops.primitives.lazy import INT32, MOST_ELEMENTS, Lazy, constant
 from clflow.ops.primitives.reduction import reduce
@@ -49,6 +49,7 @@ class _Axis:
 
     def centres(self, transform: Transform, kind: type[np.floating[Any]]) -> Any:
         """The place in the input of each output."""
+        require_small(self.new)
         steps, scale, last = np.arange(self.new, dtype=kind), kind(self.scale), self.old - 1
         if transform == "asymmetric":
             return steps / scale

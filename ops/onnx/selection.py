@@ -7,7 +7,7 @@ import numpy as np
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives import indexing
 from clflow.ops.primitives.affine import dense_strides
-from clflow.ops.primitives.evaluate import evaluate, number, value
+from clflow.ops.primitives.evaluate import evaluate, integers, number, value
 from clflow.ops.primitives.indexing import checked_indices, require, take
 from clflow.ops.primitives.lazy import BOOL, INT32, INT64, DType, Lazy, arange, constant, full
 from clflow.ops.primitives.ordering import argsort, argsort_keys, cumulative, true_places
@@ -103,7 +103,7 @@ def unique(x: Lazy, *, sorted: int, axis: int | None = None) -> tuple[Lazy, Lazy
 
 @onnx_op("OneHot")
 def one_hot(indices: Lazy, depth: Lazy, values: Lazy, *, axis: int) -> Lazy:
-    count, values = int(number(depth)), values.reshape([2])
+    count, values = integers(depth.reshape([1]))[0], values.reshape([2])
     if count < 0:
         raise OpError(f"the depth cannot be negative: {count}", "depth")
     places = indices.cast(INT64).along(0, indices.rank + 1).move_axis(-1, axis)

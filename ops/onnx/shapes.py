@@ -16,6 +16,8 @@ from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, broadcast_s
 from clflow.ops.primitives.types import TEXT
 from clflow.ops.registry import onnx_op
 
+_MOST_PARTS = 100_000
+
 Integers = Lazy | Sequence[int]
 
 
@@ -167,6 +169,8 @@ def split_(
     data: Lazy, split: Integers | None = None, *, axis: int, num_outputs: int | None = None, outputs: int
 ) -> list[Lazy]:
     size, count = data.shape[data.axis(axis)], max(1, num_outputs or outputs)
+    if count > _MOST_PARTS:
+        raise OpError(f"{count:,} parts are over the limit of {_MOST_PARTS:,}")
     each = -(-size // count)
     sizes = sizes_of([each] * (count - 1) + [size - each * (count - 1)] if split is None else split)
     if sum(sizes) != size:

@@ -16,6 +16,8 @@ from clflow.ops.primitives.lazy import Lazy
 
 Array = NDArray[Any]
 
+_MOST_VALUES = 1 << 25
+
 
 def _divide(left: Array, right: Array) -> Any:
     return left / right if left.dtype.kind not in "iu" else (left - np.fmod(left, right)) // right
@@ -37,14 +39,23 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+def require_small(size: int) -> None:
+    if size > _MOST_VALUES:
+        raise OpError(f"{size:,} values are over the limit of {_MOST_VALUES:,} for working out sizes and settings")
+
+
 def value(tensor: Lazy) -> Array:
     """A tensor's values now. If they depend on the run's data, the run so far is made to happen."""
+    require_small(tensor.size)
     return evaluate(tensor) if tensor.known else scope.tracer().read(tensor)
 
 
 def integers(values: Lazy | Sequence[int]) -> list[int]:
     """A list that ONNX passes as an attribute in one opset and as a tensor in another."""
-    return [int(item) for item in (value(values).ravel() if isinstance(values, Lazy) else values)]
+    items = value(values).ravel().tolist() if isinstance(values, Lazy) else values
+    if not all(map(math.isfinite, items)):
+        raise OpError("expected whole numbers, not NaN or infinity")
+    return list(map(int, items))
 
 
 def number(tensor: Lazy) -> Any:
@@ -60,6 +71,7 @@ def evaluate(root: Lazy) -> Array:
         with np.errstate(all="ignore"):
             for tensor in ancestry([root], stop=lambda tensor: tensor.array is not None):
                 if tensor.array is None:
+                    require_small(tensor.size)
                     tensor.array = np.asarray(_compute(tensor)).astype(tensor.dtype, copy=False)
     assert root.array is not None
     return root.array

@@ -19,8 +19,10 @@ from clflow.ops.primitives.types import NARROW, computing, dtype_name
 from clflow.ops.primitives.types import DType as DType
 
 BOOL, INT32, INT64, FLOAT16, FLOAT32 = (np.dtype(name) for name in ("bool", "int32", "int64", "float16", "float32"))
-MOST_ELEMENTS = 2**31 - 1  # kernels index with int
+MOST_ELEMENTS = 2_000_000_000  # kernels index with int, and may add a tile to an index before they test it
+MOST_AXES = 32  # NumPy's limit for broadcasting
 
+_MOST_VIEWED = 1 << 52  # elements; a view of windows is never stored, and may have more than a tensor that is
 _COMPARISONS = {"less", "less_equal", "equal"}
 _serials = itertools.count()
 
@@ -33,6 +35,12 @@ class Lazy:
     def __init__(self, primitive: Primitive, sources: Sequence[Lazy], dtype: DType, shape: Sequence[int]):
         self.primitive, self.sources, self.dtype, self.shape = primitive, tuple(sources), dtype, tuple(shape)
         self.size = math.prod(self.shape)
+        if len(self.shape) > MOST_AXES:
+            raise OpError(f"a tensor has at most {MOST_AXES} axes, not {len(self.shape)}")
+        if (self.size or math.prod(filter(None, self.shape))) > _MOST_VIEWED:
+            raise OpError(
+                f"a tensor of {describe_shape(self.shape)} is far over the limit of {MOST_ELEMENTS:,} elements"
+            )
         self.origin = scope.current.get().origin
         self.serial = next(_serials)
         # Whether it follows from constants alone; whether from those and weights that are read from a file.

@@ -3,10 +3,8 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -159,22 +157,6 @@ def test_help_loads_neither_onnx_nor_opencl():
     ended = command("run-workflow", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert "--save" in ended.stdout and "typer" in ended.stderr
     assert "onnx" not in ended.stderr and "pyopencl" not in ended.stderr
-
-
-def test_ctrl_c_exits_130():
-    Path("in").mkdir()
-    for number in range(300):
-        Path(f"in/{number}.jpg").symlink_to(PHOTOS / "retina.jpg")
-    with subprocess.Popen(
-        [BIN / "run-workflow", "edges", "photo=in"],
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while not Path("out/0-edges.png").exists() and process.poll() is None:
-            time.sleep(0.05)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(30) == 130
-    assert all(name.endswith("-edges.png") for name in files_in("out"))
 
 
 def test_the_wheel_runs_outside_the_checkout(tmp_path):

@@ -1,5 +1,7 @@
 """Both kernel families against ONNX Runtime and NumPy, and the GPU family under Oclgrind's checks."""
 
+import re
+
 import numpy as np
 import pyopencl as cl
 import pytest
@@ -41,8 +43,11 @@ def test_the_tiles_of_narrower_cpus(case, width, cpu, monkeypatch):
 
 @pytest.mark.parametrize("case", SMALL, ids=str)
 def test_gpu_family_has_no_race_or_bad_access(case, oclgrind, capfd):
-    _check(case, {"device": oclgrind})
+    plan = first_plan(_check(case, {"device": oclgrind}))
     assert capfd.readouterr().err == ""
+    for source in (step.kernel.source for step in plan.once + plan.steps):  # many GPUs have no double
+        code = re.sub("//.*", "", source.prelude + source.text)
+        assert not re.search(r"\bdouble|\b\d+\.\d*(e[-+]?\d+)?(?![\w.])", code)
 
 
 TUNABLE = [
