@@ -18,7 +18,6 @@ Text = Annotated[Lazy, "text"]
 Rows = Annotated[Any, "rows"]  # a tensor or a Table
 Entries = Annotated[dict[str, Any], "entries"]  # names that the user chooses, each with a value
 Destination = NewType("Destination", str)
-Bundle = Mapping[str, Lazy]
 Arguments = Mapping[str, Any] | Sequence[Any]
 
 

@@ -86,8 +86,7 @@ def _read(file: Path, page: int | None, mode: Mode) -> Loaded:
     vips = _vips()
     try:
         picture = _decode(file, page)
-        if picture.width * picture.height > MOST_PIXELS:
-            raise OpError(f"{picture.width} × {picture.height} is over the limit of {MOST_PIXELS:,} pixels")
+        _check_size(picture.width, picture.height)
         if picture.interpretation in ("cmyk", "lab", "labq", "labs"):
             picture = picture.colourspace("srgb")
         profile = picture.get("icc-profile-data") if picture.get_typeof("icc-profile-data") else None
@@ -104,17 +103,29 @@ def _decode(file: Path, page: int | None) -> Any:
         start = stream.read(2)
     if not start:
         raise OpError(f"{file.name} is empty")
-    if start == b"BM":  # libvips has no BMP
-        import PIL.Image
-
-        with PIL.Image.open(file) as bitmap:
-            plain = bitmap.convert(
-                "L" if bitmap.mode in ("1", "L") else "RGBA" if bitmap.has_transparency_data else "RGB"
-            )
-            return _vips().Image.new_from_array(np.asarray(plain))
+    if start == b"BM":
+        return _vips().Image.new_from_array(_bitmap(file))
     # Given a name, libvips would take brackets in it for options; without fail_on it pads a truncated file.
     source = _vips().Source.new_from_file(str(file))
     return _vips().Image.new_from_source(source, "", fail_on="truncated", **({"page": page} if page else {}))
+
+
+def _bitmap(file: Path) -> NDArray[Any]:
+    """libvips has no BMP. Pillow's open() is passed over, since it has a smaller limit of its own."""
+    from PIL.BmpImagePlugin import BmpImageFile
+
+    try:
+        with BmpImageFile(file) as bitmap:
+            _check_size(*bitmap.size)
+            mode = "L" if bitmap.mode in ("1", "L") else "RGBA" if bitmap.has_transparency_data else "RGB"
+            return np.asarray(bitmap.convert(mode))
+    except (OSError, SyntaxError, ValueError) as error:
+        raise OpError(f"cannot read {file.name} as a picture: {error}") from None
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MOST_PIXELS:
+        raise OpError(f"{width} × {height} is over the limit of {MOST_PIXELS:,} pixels")
 
 
 def _with_channels(pixels: NDArray[Any], mode: Mode) -> NDArray[Any]:

@@ -1,5 +1,8 @@
 """Pictures and tensor files, in and out."""
 
+import random
+import struct
+import zlib
 from pathlib import Path
 
 import cv2
@@ -78,6 +81,53 @@ def test_exif_rotation_is_applied():
     exif[0x0112] = 6
     PIL.Image.fromarray(RGB).save("a.jpg", exif=exif, subsampling=0)
     np.testing.assert_array_equal(read("a.jpg"), np.rot90(np.asarray(PIL.Image.open("a.jpg")), -1))
+
+
+def test_damaged_exif_is_passed_over():
+    PIL.Image.fromarray(RGB).save("clean.jpg")
+    PIL.Image.fromarray(RGB).save("a.jpg", exif=b"Exif\0\0MM\0*\xff\xff\xff\xf0 not what it should be")
+    np.testing.assert_array_equal(read("a.jpg"), read("clean.jpg"))
+
+
+def test_a_phones_jpeg_gives_its_primary_picture():
+    PIL.Image.fromarray(RGB).save("clean.jpg")
+    PIL.Image.fromarray(RGB).save("a.jpg", "MPO", save_all=True, append_images=[PIL.Image.new("RGB", (4, 4))])
+    np.testing.assert_array_equal(read("a.jpg"), read("clean.jpg"))
+
+
+@pytest.mark.parametrize("suffix", ["bmp", "png"])
+def test_a_small_file_that_claims_a_huge_picture_is_refused(suffix):
+    data = bytearray(cv2.imencode(f".{suffix}", RGB)[1])
+    if suffix == "bmp":
+        data[18:26] = struct.pack("<ii", 30_000, 30_000)
+    else:
+        data[16:24] = struct.pack(">ii", 30_000, 30_000)
+        data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    Path(f"a.{suffix}").write_bytes(data)
+    with pytest.raises(RunError, match="30000 × 30000 is over the limit of 500,000,000 pixels"):
+        read(f"a.{suffix}")
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".webp", ".bmp", ".npy", ".npz", ".safetensors", ".pb"])
+def test_a_damaged_file_is_read_or_named(suffix):
+    tensor = suffix in (".npy", ".npz", ".safetensors", ".pb")
+    load(WRITE % (("WriteTensor", "tensor") if tensor else ("WriteImage", "image"))).compile().run(
+        {"x": RGB, "target": f"a{suffix}"}
+    )
+    whole, dice = Path(f"out/a{suffix}").read_bytes(), random.Random(suffix)
+    reader = load(f"nodes: {{read: {{op: io.Read{'Tensor' if tensor else 'Image'}, with: {{path: a{suffix}}}}}}}")
+    refused = 0
+    for _ in range(150):
+        data = bytearray(whole[: dice.choice([None, None, dice.randrange(1, len(whole))])])
+        for _ in range(2):
+            data[dice.randrange(min(len(data), 130))] = dice.choice([0, 1, 57, 127, 255])
+        Path(f"a{suffix}").write_bytes(data)
+        try:
+            reader.compile().run()
+        except (RunError, WorkflowError) as error:
+            refused += 1
+            assert f"a{suffix}" in str(error) or "over the limit" in str(error)
+    assert refused > 20
 
 
 def test_a_colour_profile_is_carried():
