@@ -1,0 +1,72 @@
+"""List all that is public: Python names, commands with their flags, and ops with their ports.
+
+python -m tests.release.surface > tests/release/surface.txt
+"""
+
+import importlib
+import inspect
+from dataclasses import fields
+
+import typer
+
+from clflow.app.cli import main, reference
+from clflow.dataflow import RunError, WorkflowError
+from clflow.dataflow.compiler.report import NodeReport, OutputReport
+from clflow.dataflow.errors import Problem
+from clflow.dataflow.runtime.job import Result
+from clflow.devices import Stream, Tensor
+from clflow.devices.discovery import select_device
+from clflow.ops.registry import find_op, op_names
+
+MODULES = ("clflow.dataflow", "clflow.dataflow.onnx_backend", "clflow.devices", "clflow.ops")
+
+
+def _public(names):
+    return sorted(name for name in names if not name.startswith("_"))
+
+
+def _parameters(function):
+    given = inspect.signature(function).parameters.values()
+    kept = [x.replace(annotation=x.empty) for x in given if x.name != "self" and not x.name.startswith("_")]
+    return str(inspect.Signature(kept))
+
+
+def python_names():
+    device = select_device()
+    samples = (device, Tensor([1]), Stream(device), WorkflowError([]), RunError(Problem("")))
+    attributes = {type(each): vars(each) for each in samples}
+    for module in map(importlib.import_module, MODULES):
+        for name in module.__all__:
+            found = getattr(module, name)
+            failure = inspect.isclass(found) and issubclass(found, Exception)
+            yield f"{module.__name__}.{name}{'' if failure else _parameters(found)}"
+            for member in _public({*vars(found), *attributes.get(found, ())}) if inspect.isclass(found) else ():
+                method = getattr(found, member, None)
+                yield f"{module.__name__}.{name}.{member}{_parameters(method) if callable(method) else ''}"
+    for returned in (NodeReport, OutputReport, Problem, Result):
+        yield from (f"{returned.__name__}.{name}" for name in _public(each.name for each in fields(returned)))
+
+
+def flags():
+    group = typer.main.get_command(main.clflow)
+    commands = {"run-workflow": typer.main.get_command(main.run_workflow), "clflow": group}
+    for name, command in (commands | {f"clflow {name}": each for name, each in group.commands.items()}).items():
+        yield name
+        yield from (f"{name} {each.opts[0]}" for each in command.params)
+
+
+def ops():
+    """ONNX's are fixed by its own schemas."""
+    for op in (find_op(name) for name in op_names() if "." in name):
+        yield f"{op.name} -> {reference.outputs(op)}"
+        yield from (
+            f"{op.name} {port.name}: {reference.accepts(port)} = {reference.default(port)}" for port in op.ports
+        )
+
+
+def surface():
+    return [*python_names(), *flags(), *ops()]
+
+
+if __name__ == "__main__":
+    print("\n".join(surface()))  # noqa: T201
