@@ -1,13 +1,17 @@
 """The examples in the README and the manual run."""
 
 import re
+import shlex
+import shutil
 from pathlib import Path
 
+import cv2
 import pytest
 
 from clflow.app.cli import reference
 from clflow.dataflow import Workflow
-from tests.support import PHOTOS, load
+from tests.app.test_commands import command
+from tests.support import PHOTOS, files_in, load, rows_of
 
 CHECKOUT = Path(__file__).parents[1]
 
@@ -53,3 +57,18 @@ def test_the_own_kernel_and_ops():
         outputs: {x: $peak.x}
     """)
     assert workflow.compile(allow_code=True).run()["x"].numpy().tolist() == [2]
+
+
+def test_the_first_workflow_step_by_step():
+    page = "docs/first-workflow.md"
+    Path("photos").mkdir()
+    for copy in ("parts.png", "photos/a.png", "photos/b.png"):
+        shutil.copy(CHECKOUT / "workflows/data/parts.png", copy)
+    start, more = blocks(page, "yaml")
+    for text, lines in zip((start, start + more, start + more), blocks(page, "sh"), strict=True):
+        Path("count.yaml").write_text(text)
+        for line in lines.splitlines():
+            command(*shlex.split(line, comments=True))
+    assert {"parts-mask.png", "a-mask.png", "b-mask.png", "smooth.npy"} < files_in("out").keys()
+    mask = cv2.imread("out/parts-mask.png", cv2.IMREAD_GRAYSCALE)
+    assert len(rows_of("out/objects.csv")) == cv2.connectedComponents(mask)[0] - 1 > 1

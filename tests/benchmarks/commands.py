@@ -144,10 +144,24 @@ def growth(chosen):
         row(f"{count:,}", f"{taken:.2f}", f"{taken / count * 1e6:.0f}")
 
 
+def scale(chosen):
+    """Ten times the items, and ten times the pixels."""
+    heading("`inspect-parts` on", "Seconds", "MiB")
+    coins = cv2.imread(PHOTOS / "coins.png")
+    for count, tiles in ((100, (1, 1)), (1_000, (1, 1)), (1, (5, 5)), (1, (10, 25))) if chosen.only in "scale" else ():
+        folder, picture = Path(tempfile.mkdtemp(dir=Path.cwd())), np.tile(coins, (*tiles, 1))
+        for number in range(count):
+            cv2.imwrite(folder / f"{number}.jpg", picture)
+        own = run_workflow(chosen.device, "inspect-parts", f"photo={folder}")
+        cost(own, OURS)  # builds the kernels
+        seconds, held = np.median([cost(own, OURS) for _ in range(chosen.turns)], axis=0)
+        row(f"{count:,} × {picture[..., 0].size / 1e6:.1f} megapixels", f"{seconds:.1f}", f"{held:.0f}")
+
+
 def main():
     chosen = options(__doc__, 3)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        for part in (jobs, starts, growth):
+        for part in (jobs, starts, growth, scale):
             part(chosen)
 
 
