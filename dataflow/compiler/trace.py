@@ -211,7 +211,9 @@ class _Tracer(Requests):
         except UnknownError:
             pass
         except (OverflowError, MemoryError) as error:
-            self.problems.append(Problem(f"a size is too large ({error})", str(file), line_of(None), name))
+            self.problems.append(
+                Problem(f"a size is too large: {str(error) or 'out of memory'}", str(file), line_of(None), name)
+            )
         except (OpError, OSError) as error:
             line = line_of(error.port if isinstance(error, OpError) else None)
             self.problems.append(problem_of(error, file, line, name))

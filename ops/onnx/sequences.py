@@ -4,7 +4,7 @@ import itertools
 from typing import Any
 
 from clflow.ops.errors import OpError
-from clflow.ops.onnx.shapes import split_
+from clflow.ops.onnx.shapes import require_few_parts, split_
 from clflow.ops.ports import Empty, TensorSequence
 from clflow.ops.primitives.evaluate import integers, number
 from clflow.ops.primitives.indexing import concatenate, stack
@@ -57,11 +57,12 @@ def split(data: Lazy, parts: Lazy | None, *, axis: int, keepdims: int) -> Tensor
     size = data.shape[data.axis(axis)]
     if parts is not None and parts.rank:
         return TensorSequence(split_(data, integers(parts), axis=axis, outputs=1))
-    if parts is None and not keepdims:
-        return TensorSequence(data.at(axis, place) for place in range(size))
     each = 1 if parts is None else number(parts)
     if each < 1:
         raise OpError(f"parts cannot have size {each}", "split")
+    require_few_parts(-(-size // each))
+    if parts is None and not keepdims:
+        return TensorSequence(data.at(axis, place) for place in range(size))
     return TensorSequence(data.slice(axis, *ends) for ends in itertools.pairwise([*range(0, size, each), size]))
 
 

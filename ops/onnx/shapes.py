@@ -164,15 +164,20 @@ def concat(*inputs: Lazy, axis: int = 1) -> Lazy:
     return indexing.concatenate(inputs, axis)
 
 
+def require_few_parts(count: int) -> None:
+    if count > _MOST_PARTS:
+        raise OpError(f"{count:,} parts are over the limit of {_MOST_PARTS:,}")
+
+
 @onnx_op("Split")
 def split_(
     data: Lazy, split: Integers | None = None, *, axis: int, num_outputs: int | None = None, outputs: int
 ) -> list[Lazy]:
     size, count = data.shape[data.axis(axis)], max(1, num_outputs or outputs)
-    if count > _MOST_PARTS:
-        raise OpError(f"{count:,} parts are over the limit of {_MOST_PARTS:,}")
+    require_few_parts(count)
     each = -(-size // count)
     sizes = sizes_of([each] * (count - 1) + [size - each * (count - 1)] if split is None else split)
+    require_few_parts(len(sizes))
     if sum(sizes) != size:
         raise OpError(f"parts of {describe_shape(sizes)} do not add up to axis {axis} of {describe_shape(data.shape)}")
     return [data.slice(axis, *bounds) for bounds in itertools.pairwise([0, *itertools.accumulate(sizes)])]

@@ -239,6 +239,9 @@ TOO_MUCH = {
     "1,000,000 nodes": _doubling,
     "2,000,000,000": lambda: _node("Expand", "input: 1.0, shape: [100000, 100000]"),
     "33,554,432": lambda: _node("Resize", "X: [1.0], sizes: [2000000000]"),
+    "parts are over": lambda: _node("SplitToSequence", "input: $big").replace(
+        "{n:", "{big: {op: Expand, with: {input: 1.0, shape: [1000000000]}}, n:"
+    ),
     "flow.Tiled": lambda: _node("Expand", "input: 1.0, shape: [40000, 40000]"),
 }
 
