@@ -93,8 +93,10 @@ def _read(file: Path, page: int | None, mode: Mode) -> Loaded:
         picture = picture.autorot()
         pixels = picture.numpy().reshape(picture.height, picture.width, picture.bands)
     except vips.Error as error:
-        reason = (error.detail.strip().splitlines() or [error.message])[0]
-        raise OpError(f"cannot read {file.name} as a picture: {reason}") from None
+        # libvips keeps one text of details for all threads, so they may be lost, or be another file's.
+        unknown = error.message == "unable to load from source"
+        reason = "it is in no known format" if unknown else "it is cut short, damaged, or of an unsupported kind"
+        raise OpError(f"cannot read {file.name} as a picture: {reason}") from error
     return Loaded(_with_channels(pixels, mode), profile)
 
 
@@ -164,4 +166,4 @@ def encode(pixels: NDArray[Any], occasion: Occasion) -> bytes:
         PIL.Image.fromarray(picture.numpy().reshape(pixels.shape[: 3 if colour else 2])).save(stream, "BMP")
         return stream.getvalue()
     except vips.Error as error:
-        raise OpError(f"cannot encode the picture as {suffix}: {error.detail.strip()}") from None
+        raise OpError(f"cannot encode the picture as {suffix}: {error.detail.strip() or error.message}") from None

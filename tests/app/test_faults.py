@@ -203,8 +203,8 @@ def test_runs_may_share_a_cache(cold):
 
 
 def test_with_no_linker_it_names_the_cure_or_needs_none(cold):
-    """Some builds of PoCL have the linker's whole path, so the system's is hidden as well as taken off PATH."""
-    hide = "for each in /usr/bin/*ld /usr/bin/*ld.*; do mount --bind /dev/null $(realpath $each); done"
+    """Some builds of PoCL have the linker's whole path, so taking it off PATH is not enough."""
+    hide = "mount --bind /dev/null $(realpath /usr/bin/ld)"
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "sh", "-c", hide]).returncode:
         pytest.skip("needs user namespaces, to hide the linker")
     script = f"{hide}; {shlex.quote(str(BIN))}/run-workflow {write(NEGATION)} --device cpu"

@@ -149,9 +149,18 @@ def test_each_tiff_page_is_an_item():
 def test_a_truncated_picture_fails_by_name(name, fraction):
     whole = (PHOTOS / name).read_bytes()
     Path(name).write_bytes(whole[: int(len(whole) * fraction)])
-    with pytest.raises(RunError, match=name):
+    with pytest.raises(RunError, match=f"{name} .*(cut short|empty)"):
         read(name)
     assert not Path("out").exists()
+
+
+def test_files_that_fail_side_by_side_each_get_their_own_reason():
+    Path("in").mkdir()
+    for number in range(60):
+        Path(f"in/{number}.png").write_bytes((PHOTOS / "coffee.png").read_bytes()[:9000] if number % 2 else b"junk")
+    results = load("nodes: {read: {op: io.ReadImage, with: {path: in}}}\noutputs: {y: $read}").compile().stream()
+    reasons = [each.error.message.partition("it is ")[2][:9] for each in results]
+    assert reasons == ["in no kno", "cut short"] * 30
 
 
 def test_too_many_pixels_are_refused(monkeypatch):
