@@ -31,7 +31,12 @@ _FORMATS = {
     ".bmp": (("uint8",), False),
 }
 SUFFIXES = tuple(_FORMATS)
-_OPTIONS: dict[str, dict[str, Any]] = {".jpg": {"Q": 95}, ".jpeg": {"Q": 95}, ".webp": {"lossless": True}}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    ".png": {"compression": 2, "filter": "up"},  # for a photo, both faster and smaller than libvips' defaults
+    ".jpg": {"Q": 95},
+    ".jpeg": {"Q": 95},
+    ".webp": {"lossless": True},
+}
 
 
 @op("io.ReadImage", output="image")

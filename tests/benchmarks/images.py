@@ -118,7 +118,9 @@ def main():
                 with ours.compile(chosen.device) as executable:
                     rivals = (name, first_output(executable), lambda inputs, peer=peer: peer(inputs["read"]))
                     race(*rivals, [{"read": given}] * 3, *limit)
-                    row(name, *figures(*race(*rivals, [{"read": given}] * chosen.turns, *limit)), aim)
+                    *times, error = race(*rivals, [{"read": given}] * chosen.turns, *limit)
+                    *cells, written = figures(*times, error)
+                    row(name, *cells, f"{error} of 255" if limit[1] is levels else written, aim)
 
 
 if __name__ == "__main__":
