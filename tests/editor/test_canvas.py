@@ -137,6 +137,22 @@ def test_the_theme_and_the_window_are_remembered_and_change_no_text(start):
     assert (window.session.theme, window.height()) == (theme.DARK, 600)
 
 
+def test_a_first_window_fits_a_small_screen(start):
+    window = start(size=None).window
+    assert window.size() == window.screen().availableSize().expandedTo(window.minimumSize())
+
+
+def test_times_are_taken_again_only_after_new_kernels(hands):
+    found = []
+    hands.session.found.connect(lambda answer: found.append(type(answer).__name__))
+    for factor, runs in ((2.5, 2), (3.5, 1)):
+        found.clear()
+        text = "version: 1\ninputs: {x: {type: tensor, shape: [9]}}\nnodes: {y: {op: Mul, with: {A: $x, B: %s}}}\n"
+        hands.session.replace_text("Type", text % factor)
+        hands.settle()
+        assert found.count("Measured") == runs
+
+
 def test_no_cards_of_an_example_overlap(hands):
     hands.click(hands.window.toolbar.live)
     for name in hands.window.start.buttons:

@@ -6,8 +6,9 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -115,6 +116,7 @@ class Runner:
             self._keep(
                 name, marks[name], {(name, node.op.outputs[0] if node else "value"): loaded.values[name]}, fed=False
             )
+        again = None
         while stale := self._stale(graph):
             given = {name: _fed(name, kept) for name, kept in self._kept.items() if kept.fed and name not in stale}
             part = replace(graph, nodes=tuple(node for node in graph.nodes if node.name in stale))
@@ -127,16 +129,14 @@ class Runner:
                 graph = without(graph, failed or stale)
                 continue
             self._keep_all(engine, computed, marks, loaded)
-            latest = measured(engine)
-            self._measure(
-                Measured(
-                    {**self._measured.reports, **latest.reports},
-                    latest.bars,
-                    {**self._measured.kernels, **latest.kernels},
-                )
-            )
+            self._add_times(engine)
+            if _kernels_built() > built:
+                again = partial(self._run_again, engine, loaded.values | given, earlier)
             break
         self._publish(subject, problems, sorted(stale), _kernels_built() - built)
+        if again:
+            with suppress(RunError):  # there may be no room for a second set of values
+                self._add_times(again())
         return graph, settings
 
     def _marks(
@@ -202,6 +202,17 @@ class Runner:
         thumbnails = {key: (next(self._versions), thumbnail(on_host(value))) for key, value in pictured.items()}
         self._kept[name] = _Kept(mark, values, dict(thumbnails), fed, {})
 
+    def _run_again(self, engine: Engine, values: Mapping[str, Any], earlier: Mapping[str, Feed]) -> Engine:
+        """For its times: a first run's include loading the kernels."""
+        self._resources.spans = []
+        engine.compute(values, None, earlier)
+        self._resources.drain()
+        return engine
+
+    def _add_times(self, engine: Engine) -> None:
+        before, latest = self._measured, measured(engine)
+        self._measure(Measured({**before.reports, **latest.reports}, latest.bars, {**before.kernels, **latest.kernels}))
+
     def _measure(self, found: Measured) -> None:
         self._measured = found
         self._say(found)
@@ -241,10 +252,7 @@ class Runner:
         if len(working.nodes) == len(graph.nodes) - len(graph.with_role("sink")) and not loaded.problems:
             ends = {x.name: Reference(x.name) for x in graph.nodes if not graph.outputs and not graph.with_role("sink")}
             engine = self._compute(replace(graph, outputs=graph.outputs or ends), settings, loaded.values, {})[0]
-            self._resources.spans = []
-            engine.compute(loaded.values)  # the first run paid for loading its kernels
-            self._resources.drain()
-            self._measure(measured(engine))
+            self._measure(measured(self._run_again(engine, loaded.values, {})))
         if not loaded.whole and not unreadable:
             return Said("Ran on random values. Give each input a value to write files.")
         return self._job(graph, settings, request)

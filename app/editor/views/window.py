@@ -4,7 +4,7 @@ import signal
 from typing import Any
 
 import platformdirs
-from PySide6.QtCore import QSettings, Qt
+from PySide6.QtCore import QSettings, QSize, Qt
 from PySide6.QtGui import QCloseEvent, QGuiApplication
 from PySide6.QtWidgets import QApplication, QMainWindow, QProgressBar, QSizePolicy, QSplitter, QTabWidget, QWidget
 
@@ -88,7 +88,7 @@ class Window(QMainWindow):
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
 
     def _recall(self) -> None:
-        self.resize(1400, 860)
+        self.resize(QSize(1400, 860).boundedTo(self.screen().availableSize()))
         state: Any = self.settings.value("state")
         if state and len(state) == 1 + len(self._splitters):
             self.restoreGeometry(state[0])
