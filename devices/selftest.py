@@ -79,9 +79,10 @@ def _test_in_subprocess(name: str, engine: str) -> Verdict:
 
 
 def _cure(name: str, engine: str) -> str:
-    if not is_pocl(native_devices()[name, engine]) or platform.system() != "Linux":
+    native = native_devices()[name, engine]
+    if not is_pocl(native) or platform.system() != "Linux":
         return "update the driver"
-    if lacks_the_cpu(native_devices()[name, engine]):
+    if lacks_the_cpu(native):
         return "this PoCL does not know the CPU, so install the system's (Debian, Ubuntu: pocl-opencl-icd)"
     return "PoCL needs a linker and the C library's link files (Debian, Ubuntu: gcc and libc6-dev)"
 

@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from clflow.app.cli.terminal import print_json, reporting
-from clflow.app.collecting import collect_seldom
 
 
 def _examples(incomplete: str) -> list[str]:
@@ -59,7 +58,7 @@ run_workflow = _commands()
 
 @clflow.callback()
 def _common(version: Version = False) -> None:
-    collect_seldom()
+    pass
 
 
 @run_workflow.command(no_args_is_help=True)
@@ -90,7 +89,6 @@ def run(
 ) -> None:
     """Run a workflow or a model, and write its results."""
     with reporting(debug):
-        collect_seldom()
         from clflow.app.cli import running
 
         running.run(

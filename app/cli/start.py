@@ -1,6 +1,7 @@
 """The commands' entry points, which watch for Ctrl-C before anything slow is imported."""
 
 from clflow.app.cli import interrupts
+from clflow.app.collecting import collect_seldom
 
 
 def _start(name: str) -> None:
@@ -8,6 +9,7 @@ def _start(name: str) -> None:
         interrupts.watch()
         from clflow.app.cli import main
 
+        collect_seldom()
         getattr(main, name)()
     except BaseException as error:
         if isinstance(error, KeyboardInterrupt) or interrupts.pressed.is_set():

@@ -14,7 +14,6 @@ _ITEM_ELEMENTS = 1 << 12  # enough work to hide a work-item's start, little enou
 @dataclass(frozen=True)
 class CpuFamily:
     blocks: Blocks
-    name = "cpu"
 
     def panel(self, columns: int | None) -> int:
         return panel_width(self.blocks.vector_width, columns)
@@ -32,8 +31,8 @@ def _loops(writer: Writer) -> Kernel:
     channels = outer.pop() if len(outer) > 1 and not reduced and outer[-1].size <= SMALL else None
     lane = outer.pop() if outer and not along_rows else None
     writer.innermost = {dimension for dimension in (channels, lane) if dimension}
-    spans = -(-lane.size // (cpu_folds.TOTALS if reduced else _ITEM_ELEMENTS)) if lane else 1
     span = min(lane.size, cpu_folds.TOTALS if reduced else _ITEM_ELEMENTS) if lane else 1
+    spans = -(-lane.size // span) if lane else 1
     rows, item_rows = extent(outer), -(-_ITEM_ELEMENTS // (span * min(extent(reduced), 4 if lane else _ITEM_ELEMENTS)))
 
     if lane:

@@ -16,8 +16,9 @@ def family_name(device: Device, forced: str | None = None) -> str:
 
 
 def family_for(device: Device, forced: str | None = None) -> Family:
-    chosen = tuning.chosen(device, family_name(device, forced))
-    if family_name(device, forced) == "cpu":
+    name = family_name(device, forced)
+    chosen = tuning.chosen(device, name)
+    if name == "cpu":
         sizes = (chosen["band_kib"] << 10, chosen["block_kib"] << 10, chosen["items_per_core"] * device._cores)
         return CpuFamily(Blocks(device._verdict.vector_width, *sizes))
     maps, rows, tile = (min(chosen[f"{each}_group"], device._largest_group) for each in ("map", "row", "tile"))

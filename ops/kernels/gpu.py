@@ -19,7 +19,6 @@ class GpuFamily:
     map_group: int
     row_group: int
     tiles: Tiles
-    name = "gpu"
 
     def panel(self, columns: int | None) -> int:
         return self.tiles.panel(columns)
@@ -32,9 +31,9 @@ class GpuFamily:
         outputs, length = extent(outer), extent(reduced)
         if length >= _SHORT_ROW and (along_rows or outputs < _ENOUGH_ITEMS):
             self._group_per_row(writer, outer, reduced)
-            return writer.finish(self.name, (outputs * self.row_group,), (self.row_group,))
+            return writer.finish("gpu", (outputs * self.row_group,), (self.row_group,))
         self._item_per_output(writer, outer, reduced)
-        return writer.finish(self.name, (-(-outputs // self.map_group) * self.map_group,), (self.map_group,))
+        return writer.finish("gpu", (-(-outputs // self.map_group) * self.map_group,), (self.map_group,))
 
     def _item_per_output(self, writer: Writer, outer: list[Dimension], reduced: list[Dimension]) -> None:
         writer.line(f"if (get_global_id(0) >= {writer.count('items', outer)}) return;")
