@@ -1,6 +1,7 @@
 """Work the editor as a person does: events go to its window, and Qt decides which widget gets them."""
 
 import time
+from contextlib import contextmanager
 
 from PySide6.QtCore import QEventLoop, QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
@@ -24,6 +25,26 @@ def until(condition, seconds=180):
         assert time.monotonic() < end, "waited in vain"
         pause(0.002)
     return found
+
+
+@contextmanager
+def once_open(find, answer, seconds=30):
+    """Answer the dialog or menu whenever it opens. One that stays open is closed, so a test fails and does not hang."""
+    answered, timer = [], QTimer(interval=50)
+
+    def look():
+        if (widget := find()) and not answered:
+            answered.append(time.monotonic())
+            answer(widget)
+        elif widget and time.monotonic() > answered[0] + seconds:
+            widget.close()
+
+    timer.timeout.connect(look)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.stop()
 
 
 class Hands:
@@ -147,14 +168,13 @@ class Hands:
         """From the menu that a click there opens. A button's menu runs an event loop of its own."""
         picked = []
 
-        def pick():
-            menu = QApplication.activePopupWidget()
+        def pick(menu):
             picked.append(next((each for each in menu.actions() if each.text().startswith(text)), None))
             QTest.mouseClick(menu, LEFT, PLAIN, menu.actionGeometry(picked[0]).center()) if picked[0] else menu.close()
 
-        QTimer.singleShot(50, pick)
-        self.click(place)
-        assert until(lambda: picked)[0], f"the menu has no {text}"
+        with once_open(QApplication.activePopupWidget, pick):
+            self.click(place)
+            assert until(lambda: picked)[0], f"the menu has no {text}"
         self.activate()
 
     def pick(self, box, text):
@@ -207,12 +227,12 @@ class Hands:
     def answer_dialog(self, act, file):
         """Type a file's name into the dialog that `act` opens."""
 
-        def answer():
-            dialog = QApplication.activeModalWidget()
-            QTest.keyClick(dialog.focusWidget(), Qt.Key.Key_A, Qt.KeyboardModifier.ControlModifier)
-            QTest.keyClicks(dialog.focusWidget(), str(file))
-            QTest.keyClick(dialog.focusWidget(), Qt.Key.Key_Return)
+        def answer(dialog):
+            field = dialog.focusWidget()
+            QTest.keyClick(field, Qt.Key.Key_A, Qt.KeyboardModifier.ControlModifier)
+            QTest.keyClicks(field, str(file))
+            QTest.keyClick(field, Qt.Key.Key_Return)
 
-        QTimer.singleShot(100, answer)
-        act()
+        with once_open(QApplication.activeModalWidget, answer):
+            act()
         self.activate()
