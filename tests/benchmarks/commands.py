@@ -17,6 +17,7 @@ import onnx
 from huggingface_hub import hf_hub_download
 
 from clflow.dataflow import Workflow
+from clflow.dataflow.workflow.graph import MODES
 from tests.benchmarks.contest import blocks, heading, options, row
 from tests.benchmarks.models import TOLERANCE, models
 from tests.resnet18 import resnet18
@@ -100,16 +101,23 @@ def run_workflow(device, *arguments):
 
 
 def jobs(chosen):
-    heading("200 JPEGs", "clflow, s", "Script, s", "Ratio", "Agreement", "Aim")
+    heading("200 JPEGs", "Script, s", *MODES, "Agreement", "Aim")
     make_photos(Path("photos"))
     onnx.save(resnet18(), "model.onnx")
     for example, aim in {"edges": 0.75, "classify": 0.75, "inspect-parts": ""}.items():
         if chosen.only in example:
             more = ["model.onnx", hf_hub_download("microsoft/resnet-50", "config.json")] * (example == "classify")
             script = [sys.executable, Path(__file__).with_name("plain.py"), example, "photos", PEERS, *more]
-            (ours, _), (peers, _) = costs(script, run_workflow(chosen.device, example, "photo=photos"), chosen.turns)
-            same = agreement(example, OURS, PEERS)
-            row(f"`{example}`", f"{ours:.1f}", f"{peers:.1f}", f"{ours / peers:.2f}", f"{same:.1%}", aim)
+            own = run_workflow(chosen.device, example, "photo=photos")
+            cost(own, OURS)  # builds the kernels
+            peers, ours, same = [], defaultdict(list), 1
+            for turn in range(chosen.turns):
+                peers.append(cost(script, PEERS)[0])
+                for mode in MODES:
+                    ours[mode].append(cost([*own, "--mode", mode], OURS)[0])
+                    same = same if turn else min(same, agreement(example, OURS, PEERS))
+            ratios = (f"{np.median(ours[mode]) / np.median(peers):.2f}" for mode in MODES)
+            row(f"`{example}`", f"{np.median(peers):.1f}", *ratios, f"{same:.1%}", aim)
             if same < LEAST_AGREEMENT:
                 sys.exit(f"{example}: the results differ from the script's")
 
