@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from PySide6.QtCore import QEventLoop, QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QAbstractButton, QApplication
+from PySide6.QtWidgets import QAbstractButton, QApplication, QLineEdit
 
 from clflow.app.editor.views.painting import chip_of, rect_of
 
@@ -28,16 +28,13 @@ def until(condition, seconds=180):
 
 
 @contextmanager
-def once_open(find, answer, seconds=30):
-    """Answer the dialog or menu whenever it opens. One that stays open is closed, so a test fails and does not hang."""
-    answered, timer = [], QTimer(interval=50)
+def once_open(find, answer, seconds=120):
+    """Answer the dialog or menu while it is open. One that stays open is closed, so a test fails and does not hang."""
+    end, timer = time.monotonic() + seconds, QTimer(interval=200)
 
     def look():
-        if (widget := find()) and not answered:
-            answered.append(time.monotonic())
-            answer(widget)
-        elif widget and time.monotonic() > answered[0] + seconds:
-            widget.close()
+        if widget := find():
+            answer(widget) if time.monotonic() < end else widget.close()
 
     timer.timeout.connect(look)
     timer.start()
@@ -225,12 +222,12 @@ class Hands:
         self.keys("Return")
 
     def answer_dialog(self, act, file):
-        """Type a file's name into the dialog that `act` opens."""
+        """Enter a file's name in the dialog that `act` opens."""
 
         def answer(dialog):
-            field = dialog.focusWidget()
-            QTest.keyClick(field, Qt.Key.Key_A, Qt.KeyboardModifier.ControlModifier)
-            QTest.keyClicks(field, str(file))
+            # At once, as a paste is: typing it would open the list of completions, which can take the Return.
+            field = dialog.findChild(QLineEdit, "fileNameEdit")
+            field.setText(str(file))
             QTest.keyClick(field, Qt.Key.Key_Return)
 
         with once_open(QApplication.activeModalWidget, answer):
