@@ -75,12 +75,33 @@ class Moment:
 
 
 @dataclass(frozen=True)
-class Loaded:
-    """What reading an item gives: an array or a bundle of them, and what is carried over to the files written."""
+class Resolution:
+    """Pixels per inch, across and down, of a picture of `width` × `height`."""
 
-    value: NDArray[Any] | Mapping[str, NDArray[Any]]
+    across: float
+    down: float
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Metadata:
+    """What is carried from an item's source to the files that are written for it."""
+
     profile: bytes | None = None
+    resolution: Resolution | None = None
     moment: Moment | None = None
+
+    def filled_from(self, other: "Metadata") -> "Metadata":
+        return Metadata(self.profile or other.profile, self.resolution or other.resolution, self.moment or other.moment)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """What reading an item gives: an array or a bundle of them, or for an op with several outputs, a tuple."""
+
+    value: NDArray[Any] | Mapping[str, NDArray[Any]] | tuple[NDArray[Any], ...]
+    metadata: Metadata = Metadata()
 
 
 @dataclass(frozen=True)
@@ -113,8 +134,7 @@ class Occasion:
 
     item: str
     suffix: str
-    profile: bytes | None = None
-    moment: Moment | None = None
+    metadata: Metadata = Metadata()
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from clflow.dataflow.workflow.graph import Graph, Node
 from clflow.dataflow.workflow.inputs import locate
 from clflow.ops.binding import bind
 from clflow.ops.io.paths import stamp
-from clflow.ops.ports import Item, Loaded, Moment, Source
+from clflow.ops.ports import Item, Loaded, Metadata, Source
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,10 @@ class Label:
 
 @dataclass(frozen=True)
 class Read:
-    """One item's value for each source node, and the first colour profile and moment among them."""
+    """One item's value for each source node, and the first metadata of each kind among them."""
 
     values: dict[str, Any]
-    profile: bytes | None
-    moment: Moment | None
+    metadata: Metadata
 
 
 # For each steady source node, which state of which file it last read, and the result.
@@ -97,7 +96,7 @@ class Items:
         return {name: x.items[min(label.index, len(x.items) - 1)] for name, (_, x) in self.sources.items()}
 
     def read(self, label: Label) -> Read:
-        values, profile, moment = dict(self._steady), None, None
+        values, metadata = dict(self._steady), Metadata()
         for name, item in self.parts(label).items():
             node, source = self.sources[name]
             if not source.steady:
@@ -105,12 +104,9 @@ class Items:
                     loaded = self._repeated.get(name) or item.read()
                 if len(source.items) < len(self.labels):
                     self._repeated[name] = loaded
-                values[name], profile, moment = (
-                    feeds_of(loaded.value),
-                    profile or loaded.profile,
-                    moment or loaded.moment,
-                )
-        return Read(values, profile, moment)
+                values[name] = feeds_of(loaded.value)
+                metadata = metadata.filled_from(loaded.metadata)
+        return Read(values, metadata)
 
 
 def _read_steady(name: str, item: Item, ports: Mapping[str, Any], cache: SteadyCache) -> Any:

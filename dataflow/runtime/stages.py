@@ -128,7 +128,7 @@ class Stages:
                 for problem, passed in computed.checks:
                     with failing_at(problem.file, problem.line, problem.node):
                         outcome.rejections += [] if passed.numpy() else [problem]
-                occasion = Occasion(outcome.label.name, "", read.profile, read.moment)
+                occasion = Occasion(outcome.label.name, "", read.metadata)
                 for origin, sink in computed.sinks:
                     with failing_at(origin.file, origin.line, origin.name):
                         collects = bool(origin.name in self.sinks and self.sinks[origin.name].op.collector)

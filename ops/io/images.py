@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.image.pixels import BT601
 from clflow.ops.io import paths
-from clflow.ops.ports import Destination, Image, Loaded, Occasion, Sink, Source
+from clflow.ops.ports import Destination, Image, Loaded, Metadata, Occasion, Sink, Source
 from clflow.ops.primitives.lazy import BOOL, Lazy
 from clflow.ops.registry import op
 
@@ -47,7 +47,7 @@ def read_image(path: Path, mode: Mode = "keep", recursive: bool = False) -> Sour
         count = _pages(file)
         return [(page, partial(_read, file, page, mode)) for page in (range(count) if count > 1 else [None])]
 
-    return Source(*paths.source_items(path, recursive, SUFFIXES, "pictures", readers))
+    return Source(*paths.source_items(path, recursive, lambda x: x.suffix.lower() in SUFFIXES, "pictures", readers))
 
 
 @op("io.WriteImage")
@@ -102,7 +102,7 @@ def _read(file: Path, page: int | None, mode: Mode) -> Loaded:
         unknown = error.message == "unable to load from source"
         reason = "it is in no known format" if unknown else "it is cut short, damaged, or of an unsupported kind"
         raise OpError(f"cannot read {file.name} as a picture: {reason}") from error
-    return Loaded(_with_channels(pixels, mode), profile)
+    return Loaded(_with_channels(pixels, mode), Metadata(profile))
 
 
 def _decode(file: Path, page: int | None) -> Any:
@@ -152,7 +152,7 @@ def _with_channels(pixels: NDArray[Any], mode: Mode) -> NDArray[Any]:
 
 
 def encode(pixels: NDArray[Any], occasion: Occasion) -> bytes:
-    suffix, profile = occasion.suffix, occasion.profile
+    suffix, profile = occasion.suffix, occasion.metadata.profile
     _check_format(suffix, pixels.dtype.name, pixels.shape[2])
     colour, deep = pixels.shape[2] >= 3, pixels.dtype == np.uint16
     space = ("rgb16" if deep else "srgb") if colour else ("grey16" if deep else "b-w")

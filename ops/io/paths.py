@@ -4,7 +4,7 @@ import glob
 import importlib
 import itertools
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -67,11 +67,14 @@ def refuse(message: str) -> Loaded:
 
 
 def source_items(
-    path: Path, recursive: bool, suffixes: Collection[str], what: str, readers: Callable[[Path], Sequence[Reader]]
+    path: Path, recursive: bool, takes: Callable[[Path], bool], what: str, readers: Callable[[Path], Sequence[Reader]]
 ) -> tuple[list[Item], int]:
-    """The items of a file, folder or glob, and how many other files are there. `readers` has one for each item."""
+    """The items of a file, folder or glob, and how many other files are there.
+
+    Of a folder's files, those are read that the source `takes`. `readers` has one for each item of a file.
+    """
     root, files = (path.parent, [path]) if path.is_file() else _files_under(path, recursive)
-    chosen = [x for x in files if x == path or (x.suffix.lower() in suffixes and not x.name.startswith("."))]
+    chosen = [x for x in files if x == path or (not x.name.startswith(".") and takes(x))]
     items = []
     for file in chosen:
         try:

@@ -25,4 +25,6 @@ def read_text(
             for start in range(0, len(lines), batch)
         ]
 
-    return Source(*paths.source_items(path, recursive, records.SUFFIXES, "lines of text", readers))
+    return Source(
+        *paths.source_items(path, recursive, lambda x: x.suffix.lower() in records.SUFFIXES, "lines of text", readers)
+    )

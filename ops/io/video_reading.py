@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from clflow.ops.errors import OpError
 from clflow.ops.io import paths
-from clflow.ops.ports import Loaded, Moment, Range, Source
+from clflow.ops.ports import Loaded, Metadata, Moment, Range, Source
 from clflow.ops.registry import op
 
 SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".gif")
@@ -55,7 +55,10 @@ def read_video(
             found.append((count or None, partial(paths.refuse, missing)))
         return found
 
-    return Source(*paths.source_items(path, recursive, SUFFIXES, "video frames", readers), ordered=True)
+    return Source(
+        *paths.source_items(path, recursive, lambda x: x.suffix.lower() in SUFFIXES, "video frames", readers),
+        ordered=True,
+    )
 
 
 def _survey(file: Path) -> tuple[list[int | None], str | None]:
@@ -118,7 +121,8 @@ class _Decoder:
             raise OpError(f"this frame of {file.name} is damaged, and cannot be decoded")
         frame, time, duration, aspect = found
         pixels, turned = _upright(frame)
-        return Loaded(pixels, moment=Moment(file, time, duration * self._step, 1 / aspect if turned else aspect))
+        moment = Moment(file, time, duration * self._step, 1 / aspect if turned else aspect)
+        return Loaded(pixels, Metadata(moment=moment))
 
 
 def _upright(frame: Any) -> tuple[NDArray[np.uint8], bool]:

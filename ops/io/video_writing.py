@@ -200,4 +200,5 @@ def _require_format(suffix: str) -> None:
 
 def _piece(fps: float | None, crf: int, pixels: NDArray[np.uint8], occasion: Occasion) -> _Frame:
     _require_format(occasion.suffix)
-    return _Frame(pixels, None if fps else occasion.moment, Fraction(fps or USUAL_RATE).limit_denominator(1001), crf)
+    moment = None if fps else occasion.metadata.moment
+    return _Frame(pixels, moment, Fraction(fps or USUAL_RATE).limit_denominator(1001), crf)
