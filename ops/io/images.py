@@ -1,53 +1,89 @@
 """Read and write pictures, keeping every bit."""
 
-import io
-from functools import partial
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.ops.errors import OpError, suggest
+from clflow.ops.errors import OpError
 from clflow.ops.image.pixels import BT601
-from clflow.ops.io import paths
-from clflow.ops.ports import Destination, Image, Loaded, Metadata, Occasion, Sink, Source
+from clflow.ops.io import paths, picture_decoding, picture_frames, picture_kinds, tiff_planes
+from clflow.ops.io.picture_encoding import check_format
+from clflow.ops.io.picture_encoding import encode as encode
+from clflow.ops.io.pictures import DAMAGED, Contents, Picture, check_count, vips
+from clflow.ops.ports import Destination, Image, Loaded, Metadata, Resolution, Sink, Source
 from clflow.ops.primitives.lazy import BOOL, Lazy
 from clflow.ops.registry import op
 
-Mode = Literal["keep", "gray", "rgb", "rgba"]
+Mode = Literal["keep", "gray", "rgb", "rgba", "index"]
+Frames = Literal["first", "all"]
 
-MOST_PIXELS = 500_000_000
+# The endings that mean a picture rather than a video.
+SUFFIXES = tuple(ending for ending in picture_kinds.ENDINGS if ending != ".gif")
 
-_TIFF = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
-# Each format's dtypes, and whether it holds alpha.
-_FORMATS = {
-    ".png": (("uint8", "uint16"), True),
-    ".jpg": (("uint8",), False),
-    ".jpeg": (("uint8",), False),
-    ".tif": (_TIFF, True),
-    ".tiff": (_TIFF, True),
-    ".webp": (("uint8",), True),
-    ".bmp": (("uint8",), False),
+_STILLS = {
+    "JPEG": picture_decoding.jpeg,
+    "BMP": picture_decoding.bmp,
+    "Netpbm": picture_decoding.netpbm,
+    "JPEG 2000": picture_decoding.jpeg_2000,
+    "SVG": picture_decoding.svg,
 }
-SUFFIXES = tuple(_FORMATS)
-_OPTIONS: dict[str, dict[str, Any]] = {
-    ".png": {"compression": 2, "filter": "up"},  # for a photo, both faster and smaller than libvips' defaults
-    ".jpg": {"Q": 95},
-    ".jpeg": {"Q": 95},
-    ".webp": {"lossless": True},
+_WITH_FRAMES = {
+    "PNG": picture_frames.png,
+    "GIF": picture_frames.gif,
+    "WebP": picture_frames.webp,
+    "AVIF": picture_frames.avif,
+    "AVIF sequence": picture_frames.avif_sequence,
+    "HEIC": picture_frames.heic,
 }
+_FILES_KEPT = 4  # whose contents are remembered, since the threads that read ahead are not all in the same file
 
 
 @op("io.ReadImage", output="image")
-def read_image(path: Path, mode: Mode = "keep", recursive: bool = False) -> Source:
-    """Read a picture, or each picture of a folder or glob, upright and in its own dtype."""
+def read_image(path: Path, mode: Mode = "keep", recursive: bool = False, frames: Frames = "first") -> Source:
+    """Read a picture, or each picture of a folder or glob, upright and in its own dtype.
+
+    Each plane of a TIFF is an item, and with `frames: all`, so is each frame of an animation. `mode: index` gives the
+    values that a palette or gray picture stores, and not the colours that they stand for.
+    """
+    lock, animations = threading.Lock(), list[str]()
+
+    @lru_cache(_FILES_KEPT)
+    def contents_of(file: Path) -> Contents:
+        return _contents(file, stored=mode == "index", named=file == path)
+
+    def read(file: Path, number: int) -> Loaded:
+        with _explained(file):
+            with lock:
+                contents = contents_of(file)
+            return _loaded(contents.read(number), mode)
 
     def readers(file: Path) -> list[paths.Reader]:
-        count = _pages(file)
-        return [(page, partial(_read, file, page, mode)) for page in (range(count) if count > 1 else [None])]
+        try:
+            with _explained(file):
+                contents = contents_of(file)
+        except OpError as error:
+            return [(None, partial(paths.refuse, str(error)))]
+        if contents.animated and frames == "first":
+            if contents.count > 1:
+                animations.append(file.name)
+            return [(None, partial(read, file, contents.still))]
+        reads = [partial(read, file, number) for number in range(contents.count)]
+        if contents.missing:
+            reads.append(partial(paths.refuse, f"cannot read all of {file.name}: {contents.missing}"))
+        return list(enumerate(reads)) if len(reads) > 1 else [(None, reads[0])]
 
-    return Source(*paths.source_items(path, recursive, lambda x: x.suffix.lower() in SUFFIXES, "pictures", readers))
+    source = Source(*paths.source_items(path, recursive, picture_kinds.is_picture, "pictures", readers))
+    if animations:
+        others = f" and {len(animations) - 1:,} more" if len(animations) > 1 else ""
+        warnings.warn(f"only one frame of {animations[0]}{others} is read; frames: all reads each", stacklevel=1)
+    return source
 
 
 @op("io.WriteImage")
@@ -56,93 +92,76 @@ def write_image(image: Image, path: Destination, when: Lazy | None = None) -> Si
     if image.dtype == BOOL:
         image = image.cast(np.uint8) * 255
     if not path.endswith("{name}"):  # else the ending is each item's own
-        _check_format(Path(path).suffix.lower(), image.dtype.name, image.shape[2])
+        check_format(Path(path).suffix.lower(), image.dtype.name, image.shape[2])
     return Sink(image, path, encode, when)
 
 
-def _check_format(suffix: str, dtype: str, channels: int) -> None:
-    if suffix not in _FORMATS:
-        raise OpError(f'"{suffix}" is not a picture format{suggest(suffix, _FORMATS)}', "path")
-    dtypes, alpha = _FORMATS[suffix]
-    if dtype not in dtypes:
-        advice = "convert it with image.FromTensor or Cast" + (", or write .tif" if dtype in _TIFF else "")
-        raise OpError(f"{suffix} holds {' or '.join(dtypes)}, not {dtype}; {advice}", "image")
-    if channels in (2, 4) and not alpha:
-        raise OpError(f"{suffix} cannot hold the image's alpha channel; write .png", "image")
+def _contents(file: Path, stored: bool, named: bool) -> Contents:
+    kind = picture_kinds.kind_of(file)
+    if kind in _STILLS:
+        return Contents(1, lambda _: _STILLS[kind](file.read_bytes(), stored))
+    if kind == "libvips":
+        return Contents(1, lambda _: picture_decoding.libvips(file))
+    if kind == "TIFF":  # in a folder, the other files of its data set give their own planes
+        return tiff_planes.tiff(file, stored, other_files=named)
+    if kind not in _WITH_FRAMES:
+        raise OpError(picture_kinds.refusal(kind))
+    contents = _WITH_FRAMES[kind](file, stored)
+    if not contents.count:
+        raise OpError(DAMAGED)
+    check_count(contents.count)
+    return contents
 
 
-def _vips() -> Any:
-    import pyvips  # slow to load, and a model alone does not need it
-
-    pyvips.cache_set_max(0)
-    return pyvips
-
-
-def _pages(file: Path) -> int:
-    if file.suffix.lower() not in (".tif", ".tiff"):
-        return 1
+@contextmanager
+def _explained(file: Path) -> Iterator[None]:
+    """Decoders raise all manner of errors at a damaged file."""
     try:
-        return int(_vips().Image.new_from_source(_vips().Source.new_from_file(str(file)), "").get_n_pages())
-    except _vips().Error:
-        return 1  # reading it will say what is wrong
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        if file.is_file() and not file.stat().st_size:
+            raise OpError(f"{file.name} is empty") from error
+        raise OpError(f"cannot read {file.name} as a picture: {_reason(error)}") from error
 
 
-def _read(file: Path, page: int | None, mode: Mode) -> Loaded:
-    vips = _vips()
-    try:
-        picture = _decode(file, page)
-        _check_size(picture.width, picture.height)
-        if picture.interpretation in ("cmyk", "lab", "labq", "labs"):
-            picture = picture.colourspace("srgb")
-        profile = picture.get("icc-profile-data") if picture.get_typeof("icc-profile-data") else None
-        picture = picture.autorot()
-        pixels = picture.numpy().reshape(picture.height, picture.width, picture.bands)
-    except vips.Error as error:
-        # libvips keeps one text of details for all threads, so they may be lost, or be another file's.
-        unknown = error.message == "unable to load from source"
-        reason = "it is in no known format" if unknown else "it is cut short, damaged, or of an unsupported kind"
-        raise OpError(f"cannot read {file.name} as a picture: {reason}") from error
-    return Loaded(_with_channels(pixels, mode), Metadata(profile))
+def _reason(error: Exception) -> str:
+    if isinstance(error, OpError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    if isinstance(error, ImportError | NotImplementedError) or "unsupported" in str(error).lower()[:12]:
+        return f"it is of a kind that is not supported ({error})"
+    if isinstance(error, vips().Error):  # it keeps one text of details for all threads, so they may be another file's
+        return DAMAGED
+    return f"{DAMAGED} ({str(error).strip()})"
 
 
-def _decode(file: Path, page: int | None) -> Any:
-    with file.open("rb") as stream:
-        start = stream.read(2)
-    if not start:
-        raise OpError(f"{file.name} is empty")
-    if start == b"BM":
-        return _vips().Image.new_from_array(_bitmap(file))
-    # Given a name, libvips would take brackets in it for options; without fail_on it pads a truncated file.
-    source = _vips().Source.new_from_file(str(file))
-    return _vips().Image.new_from_source(source, "", fail_on="truncated", **({"page": page} if page else {}))
-
-
-def _bitmap(file: Path) -> NDArray[Any]:
-    """libvips has no BMP. Pillow's open() is passed over, since it has a smaller limit of its own."""
-    from PIL.BmpImagePlugin import BmpImageFile
-
-    try:
-        with BmpImageFile(file) as bitmap:
-            _check_size(*bitmap.size)
-            mode = "L" if bitmap.mode in ("1", "L") else "RGBA" if bitmap.has_transparency_data else "RGB"
-            return np.asarray(bitmap.convert(mode))
-    except (OSError, SyntaxError, ValueError) as error:
-        raise OpError(f"cannot read {file.name} as a picture: {error}") from None
-
-
-def _check_size(width: int, height: int) -> None:
-    if width * height > MOST_PIXELS:
-        raise OpError(f"{width} × {height} is over the limit of {MOST_PIXELS:,} pixels")
+def _loaded(picture: Picture, mode: Mode) -> Loaded:
+    """Upright, and with the channels that `mode` asks for."""
+    pixels, dpi = picture.pixels, picture.dpi
+    if picture.orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+        dpi = dpi and (dpi[1], dpi[0])
+    if picture.orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if picture.orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    resolution = Resolution(*dpi, width=pixels.shape[1], height=pixels.shape[0]) if dpi and min(dpi) > 0 else None
+    profile = None if mode == "index" else picture.profile
+    return Loaded(np.ascontiguousarray(_with_channels(pixels, mode)), Metadata(profile, resolution))
 
 
 def _with_channels(pixels: NDArray[Any], mode: Mode) -> NDArray[Any]:
     channels = pixels.shape[2]
-    if mode == "keep" or channels == {"gray": 1, "rgb": 3, "rgba": 4}[mode]:
+    if mode == "index" and channels >= 3:
+        raise OpError("it stores colours, and mode: index is for palette and gray pictures")
+    if mode in ("keep", "index") or channels == {"gray": 1, "rgb": 3, "rgba": 4}[mode]:
         return pixels
     colour = pixels[..., :3] if channels >= 3 else pixels[..., :1]
     if mode == "gray":
-        brightness: NDArray[Any] = colour @ np.array(BT601 if channels >= 3 else [1.0])[:, None]
-        return (brightness if pixels.dtype.kind == "f" else np.rint(brightness)).astype(pixels.dtype)
+        return _brightness(colour) if channels >= 3 else colour
     result = np.empty((*pixels.shape[:2], len(mode)), pixels.dtype)
     result[..., :3] = colour
     if mode == "rgba":
@@ -151,24 +170,15 @@ def _with_channels(pixels: NDArray[Any], mode: Mode) -> NDArray[Any]:
     return result
 
 
-def encode(pixels: NDArray[Any], occasion: Occasion) -> bytes:
-    suffix, profile = occasion.suffix, occasion.metadata.profile
-    _check_format(suffix, pixels.dtype.name, pixels.shape[2])
-    colour, deep = pixels.shape[2] >= 3, pixels.dtype == np.uint16
-    space = ("rgb16" if deep else "srgb") if colour else ("grey16" if deep else "b-w")
-    vips = _vips()
-    try:
-        picture = vips.Image.new_from_array(pixels, interpretation=space).copy()
-        if profile and profile[16:20] == (b"RGB " if colour else b"GRAY"):
-            picture.set_type(vips.GValue.blob_type, "icc-profile-data", profile)
-            if suffix == ".bmp":  # which cannot carry it
-                picture = picture.icc_transform("srgb")
-        if suffix != ".bmp":
-            return bytes(picture.write_to_buffer(suffix, keep="icc", **_OPTIONS.get(suffix, {})))
-        import PIL.Image
-
-        stream = io.BytesIO()
-        PIL.Image.fromarray(picture.numpy().reshape(pixels.shape[: 3 if colour else 2])).save(stream, "BMP")
-        return stream.getvalue()
-    except vips.Error as error:
-        raise OpError(f"cannot encode the picture as {suffix}: {error.detail.strip() or error.message}") from None
+def _brightness(colour: NDArray[Any]) -> NDArray[Any]:
+    weights = np.array(BT601)[:, None]
+    if colour.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):  # infinities of both signs give NaN
+            brightness = colour @ weights
+    elif colour.itemsize < 8:
+        brightness = np.rint(colour @ weights)
+    else:  # no float holds these exactly
+        thousandths = np.rint(weights * 1000).astype(colour.dtype)
+        thousands, rest = np.divmod(colour, 1000)
+        brightness = thousands @ thousandths + (rest @ thousandths + 500) // 1000
+    return np.asarray(brightness, colour.dtype)

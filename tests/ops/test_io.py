@@ -164,7 +164,7 @@ def test_files_that_fail_side_by_side_each_get_their_own_reason():
 
 
 def test_too_many_pixels_are_refused(monkeypatch):
-    monkeypatch.setattr("clflow.ops.io.images.MOST_PIXELS", 1000)
+    monkeypatch.setattr("clflow.ops.io.pictures.MOST_PIXELS", 1000)
     with pytest.raises(RunError, match="600 × 400 is over the limit of 1,000 pixels"):
         read(PHOTOS / "coffee.png")
 

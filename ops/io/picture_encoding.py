@@ -1,0 +1,142 @@
+"""Encode a picture, keeping every bit, and the colour profile and resolution of its source where they still apply."""
+
+import io
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clflow.ops.errors import OpError, suggest
+from clflow.ops.io import png_chunks
+from clflow.ops.io.picture_decoding import INCHES_PER_METRE
+from clflow.ops.io.pictures import Dpi, Picture, vips
+from clflow.ops.ports import Occasion, Resolution
+
+
+@dataclass(frozen=True)
+class _Format:
+    """`dpi` is the range of resolutions that it can state to within a per cent."""
+
+    encode: Callable[[Picture], bytes]
+    dtypes: tuple[str, ...]
+    alpha: bool
+    dpi: tuple[float, float]
+
+
+def check_format(suffix: str, dtype: str, channels: int) -> None:
+    if suffix not in _FORMATS:
+        raise OpError(f'"{suffix}" is not a picture format{suggest(suffix, _FORMATS)}', "path")
+    dtypes = _FORMATS[suffix].dtypes
+    if dtype not in dtypes:
+        advice = "convert it with image.FromTensor or Cast" + (", or write .tif" if dtype in _TIFF.dtypes else "")
+        raise OpError(f"{suffix} holds {' or '.join(dtypes)}, not {dtype}; {advice}", "image")
+    if channels in (2, 4) and not _FORMATS[suffix].alpha:
+        raise OpError(f"{suffix} cannot hold the image's alpha channel; write .png", "image")
+
+
+def encode(pixels: NDArray[Any], occasion: Occasion) -> bytes:
+    suffix, profile = occasion.suffix, occasion.metadata.profile
+    check_format(suffix, pixels.dtype.name, pixels.shape[2])
+    if profile and profile[16:20] != (b"RGB " if pixels.shape[2] >= 3 else b"GRAY"):
+        profile = None
+    dpi = _dpi(occasion.metadata.resolution, pixels, _FORMATS[suffix])
+    try:
+        return _FORMATS[suffix].encode(Picture(pixels, profile, dpi))
+    except vips().Error as error:
+        raise OpError(f"cannot encode the picture as {suffix}: {error.detail.strip() or error.message}") from None
+
+
+def _dpi(resolution: Resolution | None, pixels: NDArray[Any], target: _Format) -> Dpi | None:
+    """A result of another size may be a crop or a scaled copy, so its resolution is not known."""
+    if resolution is None or pixels.shape[:2] != (resolution.height, resolution.width):
+        return None
+    lowest, highest = target.dpi
+    dpi = resolution.across, resolution.down
+    return dpi if lowest <= min(dpi) and max(dpi) <= highest else None
+
+
+def _image(picture: Picture) -> Any:
+    colour, deep = picture.pixels.shape[2] >= 3, picture.pixels.dtype == np.uint16
+    space = ("rgb16" if deep else "srgb") if colour else ("grey16" if deep else "b-w")
+    image = vips().Image.new_from_array(picture.pixels, interpretation=space).copy()
+    if picture.profile:
+        image.set_type(vips().GValue.blob_type, "icc-profile-data", picture.profile)
+    return image
+
+
+def _png(picture: Picture) -> bytes:
+    # For a photo, these are both faster and smaller than libvips' defaults.
+    data = bytes(_image(picture).pngsave_buffer(keep="icc", compression=2, filter="up"))
+    # libvips always states a resolution.
+    physical = None
+    if picture.dpi:
+        physical = struct.pack(">IIB", *(round(each * INCHES_PER_METRE) for each in picture.dpi), 1)
+    return png_chunks.with_header_chunk(data, b"pHYs", physical)
+
+
+def _jpeg(picture: Picture) -> bytes:
+    data = bytes(_image(picture).jpegsave_buffer(keep="icc", Q=95))
+    if not picture.dpi:
+        return data
+    # libvips writes no JFIF segment, which is where most programs look.
+    segment = b"\xff\xe0\0\x10JFIF\0\x01\x01\x01" + struct.pack(">HH2x", *map(round, picture.dpi))
+    return data[:2] + segment + data[2:]
+
+
+def _webp(picture: Picture) -> bytes:
+    image, keep = _image(picture), vips().enums.ForeignKeep.ICC
+    if picture.dpi:  # which only EXIF can state
+        image = image.copy(xres=picture.dpi[0] / 25.4, yres=picture.dpi[1] / 25.4)
+        keep |= vips().enums.ForeignKeep.EXIF
+    return bytes(image.webpsave_buffer(keep=keep, lossless=True))
+
+
+def _bmp(picture: Picture) -> bytes:
+    import PIL.Image
+
+    pixels = picture.pixels
+    if picture.profile:  # which it cannot carry
+        pixels = np.atleast_3d(_image(picture).icc_transform("srgb").numpy())
+    stream = io.BytesIO()
+    PIL.Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0]).save(
+        stream, "BMP", dpi=picture.dpi or (0, 0)
+    )
+    return stream.getvalue()
+
+
+def _tiff(picture: Picture) -> bytes:
+    import tifffile
+
+    pixels, channels, stream = picture.pixels, picture.pixels.shape[2], io.BytesIO()
+    tifffile.imwrite(
+        stream,
+        pixels if channels > 1 else pixels[..., 0],
+        photometric="rgb" if channels >= 3 else "minisblack",
+        planarconfig="contig" if channels > 1 else None,
+        extrasamples=["unassalpha"] if channels in (2, 4) else None,
+        iccprofile=picture.profile,
+        resolution=picture.dpi,
+        resolutionunit="inch" if picture.dpi else "none",
+        metadata=None,
+        software=False,
+    )
+    return stream.getvalue()
+
+
+_INTEGERS = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64")
+_TIFF = _Format(_tiff, (*_INTEGERS, "float16", "float32", "float64"), alpha=True, dpi=(1e-6, 4e9))
+_JPEG = _Format(_jpeg, ("uint8",), alpha=False, dpi=(50, 65535))
+_FORMATS = {
+    ".png": _Format(_png, ("uint8", "uint16"), alpha=True, dpi=(2, 5e7)),
+    ".jpg": _JPEG,
+    ".jpeg": _JPEG,
+    ".jpe": _JPEG,
+    ".jfif": _JPEG,
+    ".tif": _TIFF,
+    ".tiff": _TIFF,
+    ".webp": _Format(_webp, ("uint8",), alpha=True, dpi=(1, 1e6)),
+    ".bmp": _Format(_bmp, ("uint8",), alpha=False, dpi=(2, 5e7)),
+}
