@@ -8,7 +8,7 @@ from pathlib import Path
 
 from clflow.devices import DeviceError
 from clflow.devices.errors import SMALLER_PARTS
-from clflow.ops.errors import OpError
+from clflow.ops.errors import OpError, describe
 from clflow.ops.primitives.scope import TracersError
 
 
@@ -44,6 +44,10 @@ class RunError(TracersError):
         self.node, self.message = problem.node, problem.message
 
 
+class WriteError(RunError):
+    """The file system refused a result in a way that ends the run."""
+
+
 class Problems(list[Problem]):
     """Collects problems, so that the user sees them all at once."""
 
@@ -74,16 +78,12 @@ def problem_of(error: Exception, file: object, line: int | None, node: str | Non
 
 @contextmanager
 def failing_at(file: object = "", line: int | None = None, node: str | None = None) -> Iterator[None]:
-    """Turn an error in the block into the failure of the item."""
+    """Turn any error in the block into the failure of the item."""
     try:
         yield
-    except (OpError, DeviceError, OSError) as error:
-        raise RunError(problem_of(error, file, line, node)) from error
+    except TracersError:
+        raise
     except MemoryError as error:
         raise RunError(Problem(f"the computer is out of memory; {SMALLER_PARTS}", str(file), line, node)) from error
-
-
-def describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error)
+    except Exception as error:
+        raise RunError(problem_of(error, file, line, node)) from error

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import re
 import threading
+import time
 from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -16,6 +18,10 @@ from clflow.devices.stream import interruptibly
 
 if TYPE_CHECKING:
     from clflow.devices.device import Device
+
+_CACHED_SECONDS = 0.25  # a build that is quicker came from the driver's cache
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -62,12 +68,17 @@ class KernelCache:
         """Build the new ones together: a program costs as much as four kernels."""
         with self._lock:
             new = [source for source in dict.fromkeys(sources) if source not in self._built and not source.entry]
+            start = time.monotonic()
+            if new:
+                _log.info("Building %d kernel%s for %s", len(new), "s" if len(new) > 1 else "", self._device)
             for prelude in dict.fromkeys(source.prelude for source in new):
                 batch = [source for source in new if source.prelude == prelude]
                 kernels = [source.text.replace("KERNEL", source.name) for source in batch]
                 with translated_errors(f"building kernels for {self._device}"):
                     program = self._program("\n".join([prelude, *kernels]))
                 self._built |= {source: (program, source.name) for source in batch}
+            if new and time.monotonic() < start + _CACHED_SECONDS:  # else they are new, and are yet to be linked
+                _log.info("")
 
     def kernels_of(self, text: str) -> dict[str, list[Parameter]]:
         """Build a user's program, and return each kernel's parameters."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from clflow.devices.driver import cl, translated_errors
 from clflow.devices.errors import DeviceError
+from clflow.devices.workers import Workers
 
 if TYPE_CHECKING:
     from clflow.devices.context import Context
@@ -90,7 +91,7 @@ class Stream:
         self._context = context
         self._last: Event | None = None
         self._lock = threading.RLock()
-        self._backlog = ThreadPoolExecutor(1, thread_name_prefix="clflow-stream")
+        self._backlog = Workers(1, "clflow-stream")
 
     def record(self) -> Event:
         """An event that happens once everything submitted so far has ended."""

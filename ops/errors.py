@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
+from clflow.devices.errors import DeviceError
+
 
 class OpError(Exception):
     """An op cannot take what it was given. Whoever called it adds the file, line and node.
@@ -13,6 +15,15 @@ class OpError(Exception):
     def __init__(self, message: str, port: str | None = None, *, file: str | None = None, line: int | None = None):
         super().__init__(message)
         self.port, self.file, self.line = port, file, line
+
+
+def describe(error: Exception) -> str:
+    """An error's message. One that is neither an op's nor the system's was not foreseen, and says so."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, OpError | OSError | DeviceError):
+        return str(error)
+    return f"clflow failed unexpectedly ({type(error).__name__}: {error})"
 
 
 def describe_shape(shape: Sequence[object]) -> str:

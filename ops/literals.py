@@ -17,6 +17,8 @@ from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT64, MOST_AXES, MOST_ELE
 from clflow.ops.primitives.types import TEXT, computing, dtype_named, limits
 
 _WORDS = {"true": True, "false": False}
+_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_SEVERAL = re.compile(rf"\s*\(?{_NUMBER}(?:[,; ]+{_NUMBER})+\)?\s*")
 
 
 def convert(given: Any, annotation: Any, bounds: Range | None = None) -> Any:
@@ -60,7 +62,11 @@ def number(given: Any) -> bool | int | float:
         if given.strip().lower() in _WORDS:
             return _WORDS[given.strip().lower()]
         if re.fullmatch(r"\s*[-+]?\d+,\d+\s*", given):
-            raise OpError(f'"{given}" has a comma; write a decimal point, as in {given.replace(",", ".")}')
+            advice = f"write a decimal point, as in {given.replace(',', '.')}, or a list in brackets"
+            raise OpError(f'"{given}" has a comma; {advice}')
+        if _SEVERAL.fullmatch(given):
+            listed = ", ".join(re.findall(_NUMBER, given))
+            raise OpError(f'"{given}" is several numbers; a list goes in brackets, as in [{listed}]')
         for kind in (int, float):
             try:
                 return number(kind(given))

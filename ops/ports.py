@@ -66,12 +66,18 @@ Model = Annotated[Body, "model"]  # a body that is named by the path of an ONNX 
 
 @dataclass(frozen=True)
 class Moment:
-    """When a frame of the video `file` is shown, and for how long, in seconds; and its pixels' width over height."""
+    """When a frame of the video `file` is shown, and for how long, in seconds; and its pixels' width over height.
+
+    `rate` is the usual count of frames a second. Where the file is several recordings joined, `joins` has the seconds
+    added to the times of each after the first, which its sound must follow.
+    """
 
     file: Path
     time: Fraction
     duration: Fraction
     aspect: Fraction = Fraction(1)
+    rate: Fraction | None = None
+    joins: tuple[Fraction, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -161,6 +167,9 @@ class Collector(Protocol):
 
     def finish(self) -> None: ...
 
+    def discard(self) -> None:
+        """Let go of its files, finished or not. This never raises."""
+
 
 @dataclass(frozen=True)
 class Port:
@@ -196,6 +205,7 @@ class Op:
     role: Literal["device", "source", "sink"] = "device"
     takes_args: bool = False
     collector: type[Collector] | None = None  # of a sink that joins the items that share a path
+    check_path: Callable[[str], object] | None = None  # of a sink: raises if it cannot write that kind of file
     has_parts: bool = False  # its first output may be a table or a bundle, whose names only a trace knows
     runs_code: bool = False  # that a workflow names
     host: bool = False  # one that is neither source nor sink, and works on the host all the same

@@ -31,7 +31,7 @@ _ONNX: dict[str, Callable[..., Any]] = {}
 _ON_HOST: set[str] = set()
 
 
-def op(name: str, output: str | None = None, **traits: Any) -> Callable[[Function], Function]:
+def op(name: str, output: str | tuple[str, ...] | None = None, **traits: Any) -> Callable[[Function], Function]:
     """Declare an op. Several outputs are a NamedTuple; a parameter named `args` takes the node's.
 
     `traits` are fields of Op.
@@ -45,7 +45,11 @@ def op(name: str, output: str | None = None, **traits: Any) -> Callable[[Functio
 
 
 def described(
-    name: str, function: Callable[..., Any], hints: Mapping[str, Any], output: str | None, **traits: Any
+    name: str,
+    function: Callable[..., Any],
+    hints: Mapping[str, Any],
+    output: str | tuple[str, ...] | None,
+    **traits: Any,
 ) -> Op:
     parameters, returned = dict(inspect.signature(function).parameters), hints["return"]
     takes_args = parameters.pop("args", None) is not None
@@ -55,12 +59,12 @@ def described(
 
     first = next(iter(typing.get_type_hints(returned).values())) if hasattr(returned, "_fields") else returned
     traits.setdefault("has_parts", first is Table)
-    single = output or ("image" if returned == Image else "table" if returned is Table else None)
+    named = output or ("image" if returned == Image else "table" if returned is Table else None)
     return Op(
         name,
         inspect.getdoc(function) or "",
         tuple(_port(parameter, hints[parameter.name]) for parameter in parameters.values()),
-        (single,) if single else getattr(returned, "_fields", ()),
+        (named,) if isinstance(named, str) else named or getattr(returned, "_fields", ()),
         call,
         "source" if returned is Source else "sink" if returned is Sink else "device",
         takes_args,

@@ -25,6 +25,18 @@ def from_wheel(requirement, member):
     return path
 
 
+def unpacked(requirement):
+    """A folder with a wheel's packages, to put on another process's path."""
+    path = CACHE / requirement / "site"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        folder = tempfile.mkdtemp(dir=CACHE)
+        options = ["--quiet", "--no-deps", "--only-binary", ":all:", "--target", folder]
+        subprocess.run([sys.executable, "-m", "pip", "install", *options, requirement], check=True)
+        Path(folder).replace(path)
+    return path
+
+
 def text_detector():
     return from_wheel("rapidocr==3.10.0", "rapidocr/models/PP-OCRv6_det_small.onnx")
 

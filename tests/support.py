@@ -1,6 +1,8 @@
 """Small workflows and models for the tests, and the oracles that they are compared with."""
 
 import csv
+import subprocess
+import sys
 import textwrap
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +18,14 @@ from clflow.dataflow import Workflow
 from clflow.dataflow.workflow.onnx_import import import_model
 
 PHOTOS = Path(skimage.__file__).parent / "data"
+
+# A child's peak memory starts at its parent's, so a small process stands between.
+_WATCHER = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(usage.ru_maxrss)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 def write(text, name="flow.yaml"):
@@ -97,6 +107,12 @@ def assert_same(actual, expected, tolerance=1e-5):
             assert relative_error(actual[name], wanted) < tolerance, name
         else:
             np.testing.assert_array_equal(actual[name], wanted, name)
+
+
+def with_peak_memory(command, **options):
+    """The ended process, and the most that it held, in MiB."""
+    ended = subprocess.run([sys.executable, "-S", "-c", _WATCHER, *command], capture_output=True, text=True, **options)
+    return ended, int(ended.stdout.split()[-1]) / 1024
 
 
 def first_plan(executable):

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from clflow.app.cli.arguments import assignments
 from clflow.app.cli.terminal import console, counted, say, table
@@ -15,17 +15,27 @@ from clflow.ops.primitives.types import dtype_name
 from clflow.ops.registry import find_op
 
 
-def check(file: str, words: Sequence[str], device: str | None, precision: str | None, allow_code: bool) -> None:
+def check(
+    file: str, words: Sequence[str], device: str | None, precision: str | None, *, allow_code: bool, inner: bool
+) -> None:
     inputs = assignments(words)
     found = preview(Workflow.load(file).compile(device, precision=precision, allow_code=allow_code)._engine, inputs)
     headings = ("Node", "Op", "Outputs", "Layout", "FLOPs", "Workspace", "Device")
+    nodes = found.nodes if inner else _outside_models(found.nodes, found.models)
     screen = console()
-    screen.print(table(headings, map(_row, found.nodes), numeric=("FLOPs", "Workspace")), "")
+    screen.print(table(headings, map(_row, nodes), numeric=("FLOPs", "Workspace")), "")
     for name, stand_in in found.assumed.items():
         say(f"Assumed {name}: {stand_in}", on=screen)
-    unknown = sum(node.outputs is None for node in found.nodes)
+    unknown = sum(node.outputs is None for node in nodes)
     rest = f" The shapes of {unknown:,} depend on data, and are checked in a run." if unknown else ""
-    say(f"No problems in {counted(len(found.nodes), 'node')}.{rest}", "bold", screen)
+    if hidden := len(found.nodes) - len(nodes):
+        say(f"Also checked: {counted(hidden, 'node')} inside models, which --inner lists.", on=screen)
+    say(f"No problems in {counted(len(nodes), 'node')}.{rest}", "bold", screen)
+
+
+def _outside_models(nodes: Sequence[NodeReport], models: Collection[str]) -> list[NodeReport]:
+    prefixes = tuple(f"{name}/" for name in models)
+    return [node for node in nodes if not node.name.startswith(prefixes)]
 
 
 def _row(node: NodeReport) -> tuple[str, ...]:

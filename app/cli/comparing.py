@@ -3,7 +3,7 @@
 import importlib.util
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import typer
@@ -11,7 +11,7 @@ import typer
 from clflow.app.cli.arguments import assignments
 from clflow.app.cli.terminal import FAILED, console, counted, print_json, say, table
 from clflow.dataflow.comparison import compare as comparing
-from clflow.dataflow.comparison.compare import Comparison, Row
+from clflow.dataflow.comparison.compare import FLOAT16_MAX, Comparison, Row
 from clflow.dataflow.comparison.ways import OwnWay
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.workflow.loading import load_graph, runnable
@@ -37,7 +37,10 @@ def compare(
     oracle = graph.file.suffix.lower() == ".onnx" and importlib.util.find_spec("onnxruntime")
     reference = comparing.reference_way(way, against or ["onnxruntime" if oracle else "unoptimized"], device, precision)
     found = comparing.compare(way, reference, inputs, tolerance, isolate=isolate)
-    print_json(_facts(found)) if as_json else _show(found)
+    if as_json:
+        print_json(_facts(found))
+    else:
+        _show(found)
     if found.past([*found.nodes, *found.outputs]):
         raise typer.Exit(FAILED)
 
@@ -53,7 +56,7 @@ def _facts(found: Comparison) -> dict[str, Any]:
             for key, size in (("error", each.error), ("largest", each.largest))
         }
         flags = {"mismatch": each.error > found.tolerance, "nan": each.nan, "reference_nan": each.reference_nan}
-        return place | sizes | flags | {"remark": each.remark}
+        return place | sizes | flags | {"remark": each.remark, "peak": each.peak, "stored_as_float16": row.halved}
 
     past = found.past([*found.nodes, *found.outputs])
     return {
@@ -69,6 +72,18 @@ def _facts(found: Comparison) -> dict[str, Any]:
     }
 
 
+def _remarks(row: Row, tolerance: float) -> Iterator[str]:
+    each = row.difference
+    if row.overflows:
+        yield "overflows float16"
+    elif each.remark:
+        yield each.remark
+    elif each.error > tolerance:
+        yield "past the tolerance"
+    if each.nan or each.reference_nan:
+        yield "NaN"
+
+
 def _show(found: Comparison) -> None:
     screen, ports = console(), Counter(row.name for row in found.nodes)
 
@@ -77,13 +92,12 @@ def _show(found: Comparison) -> None:
 
     def figures(row: Row) -> tuple[str, ...]:
         each = row.difference
-        notes = [
-            each.remark or "past the tolerance" * (each.error > found.tolerance),
-            "NaN" * (each.nan or each.reference_nan),
-        ]
-        return *(f"{size:.1e}" if size else "0" for size in (each.error, each.largest)), ", ".join(filter(None, notes))
+        cells = [f"{size:.1e}" if size else "0" for size in (each.error, each.largest)]
+        if found.involves_float16:
+            cells += [f"{each.peak:.1e}", f"{each.peak / FLOAT16_MAX:.1%}" if row.halved else "not stored"]
+        return *cells, ", ".join(_remarks(row, found.tolerance))
 
-    numbers = ("Error", "Largest")
+    numbers = ("Error", "Largest", "Peak", "Of float16") if found.involves_float16 else ("Error", "Largest")
     screen.print(table(("Node", "Op", *numbers, ""), ((label(x), x.op, *figures(x)) for x in found.nodes), numbers), "")
     if found.outputs:
         screen.print(
@@ -99,6 +113,10 @@ def _show(found: Comparison) -> None:
             if has
         ]
         say(f"First NaN: {label(nan)}, {'both ways' if len(sides) > 1 else f'only on {sides[0]}'}.", "yellow", screen)
+    if overflow := next((row for row in found.nodes if row.overflows), None):
+        size = f"{overflow.difference.peak:.1e}, where float16 ends at {FLOAT16_MAX:,.0f}"
+        advice = 'give it, and the nodes that carry it on, "precision: float32"'
+        say(f"First overflow: {label(overflow)} reaches {size}; {advice}.", "yellow", screen)
     for rows, what in ((found.nodes, "node"), (found.outputs, "output")):
         if past := found.past(rows):
             first, size = past[0], past[0].difference.remark or f"error {past[0].difference.error:.1e}"

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from clflow.app.cli.terminal import counted, say
-from clflow.dataflow.runtime.destinations import write_whole
+from clflow.dataflow.runtime.drafts import write_whole
 from clflow.dataflow.workflow.loading import load_graph
 from clflow.dataflow.workflow.reader import MOST_BYTES
 from clflow.dataflow.workflow.writer import write_workflow

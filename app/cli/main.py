@@ -1,12 +1,16 @@
 """The commands and their flags. Each imports its work only when called, so --help loads neither onnx nor OpenCL."""
 
+from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from clflow.app.cli.terminal import print_json, reporting
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _examples(incomplete: str) -> list[str]:
@@ -31,7 +35,7 @@ File = Annotated[
 ]
 Values = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[NAME=VALUE]...", help="Inputs. A tensor is a tensor file or a YAML literal."),
+    typer.Argument(metavar="NAME=VALUE", help="Inputs. A tensor is a tensor file or a YAML literal."),
 ]
 Device = Annotated[
     str | None,
@@ -43,8 +47,32 @@ AllowCode = Annotated[bool, typer.Option("--allow-code", help="Run the kernels a
 Debug = Annotated[bool, typer.Option("--debug", help="Show a traceback with an error.")]
 
 
+class _PlainTypes:
+    """Help shows no Python type, such as <bool>, beside a flag or an argument."""
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        for parameter in ctx.command.get_params(ctx):
+            if parameter.param_type_name == "argument" or parameter.is_flag:
+                parameter.display_type_rich = lambda ctx: None
+        super().format_help(ctx, formatter)  # type: ignore[misc]
+
+
+class _Command(_PlainTypes, TyperCommand):
+    pass
+
+
+class _Group(_PlainTypes, TyperGroup):
+    pass
+
+
+class _Commands(typer.Typer):
+    def command(self, *arguments: Any, **options: Any) -> Callable[[Function], Function]:
+        return super().command(*arguments, cls=_Command, **options)
+
+
 def _commands(description: str | None = None) -> typer.Typer:
-    return typer.Typer(
+    return _Commands(
+        cls=_Group,
         help=description,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
@@ -105,6 +133,7 @@ def run(
             fail_fast=fail_fast,
             allow_code=allow_code,
             cluster=cluster,
+            debug=debug,
         )
 
 
@@ -127,13 +156,14 @@ def check(
     device: Device = None,
     precision: Precision = None,
     allow_code: AllowCode = False,
+    inner: Annotated[bool, typer.Option("--inner", help="Also list the nodes inside the workflow's models.")] = False,
     debug: Debug = False,
 ) -> None:
     """Find a workflow's errors and show each node's shapes, without running it."""
     with reporting(debug):
         from clflow.app.cli import checking
 
-        checking.check(file, values or [], device, precision, allow_code)
+        checking.check(file, values or [], device, precision, allow_code=allow_code, inner=inner)
 
 
 @clflow.command("import", no_args_is_help=True)

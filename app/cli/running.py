@@ -2,20 +2,23 @@
 
 import sys
 import time
+import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import closing, redirect_stdout
+from contextlib import ExitStack, closing, redirect_stdout
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import typer
+from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, ProgressColumn, Task, TimeRemainingColumn
 from rich.text import Text
 
 from clflow.app.cli.arguments import assignments
 from clflow.app.cli.terminal import FAILED, REJECTED, console, counted, print_json, say, table
+from clflow.app.cli.waiting import end_wait, hiding_waits
 from clflow.dataflow import Executable, Workflow
-from clflow.dataflow.errors import Problem, WorkflowError
+from clflow.dataflow.errors import Problem, WorkflowError, WriteError
 from clflow.dataflow.runtime.cluster import Cluster
 from clflow.dataflow.runtime.job import Job, Result
 from clflow.dataflow.workflow.loading import load_graph
@@ -52,6 +55,7 @@ def run(
     fail_fast: bool,
     allow_code: bool,
     cluster: str | None,
+    debug: bool,
 ) -> None:
     started = time.perf_counter()
     more = [word for word in words if save and "=" not in word]  # as in --save first second
@@ -71,14 +75,17 @@ def run(
     job = Job(executable._engine, {}, inputs, out, list(dict.fromkeys(save)), "resume" if resume else "new")
     # What a plugin prints must not spoil the JSON.
     with redirect_stdout(sys.stderr), closing(job.results(spread, fail_fast=fail_fast)) as results:
-        summary = _follow(job, results)
+        summary = _follow(job, results, debug=debug)
     summary.files += map(str, job.collected)
     summary.devices, summary.seconds = sorted(job.devices), round(time.perf_counter() - started, 3)
     if profile:
         executable.write_trace(profile)
         summary.files.append(str(profile))
         _show_profile(executable)
-    print_json(asdict(summary)) if as_json else _show_summary(summary, out)
+    if as_json:
+        print_json(asdict(summary))
+    else:
+        _show_summary(summary, out)
     if summary.failed or summary.rejected:
         raise typer.Exit(FAILED if summary.failed else REJECTED)
 
@@ -88,36 +95,50 @@ class _Rate(ProgressColumn):
         return Text(f"{task.speed:.1f} items/s" if task.speed else "")
 
 
-def _follow(job: Job, results: Iterator[Result]) -> Summary:
+def _follow(job: Job, results: Iterator[Result], *, debug: bool) -> Summary:
     items, terminal = job.stages.items, console(stderr=True)
-    summary, columns = (
-        Summary(skipped=items.skipped),
-        (BarColumn(), MofNCompleteColumn(), _Rate(), TimeRemainingColumn()),
+    summary = Summary(skipped=items.skipped)
+    progress = Progress(
+        BarColumn(), MofNCompleteColumn(), _Rate(), TimeRemainingColumn(), console=terminal, transient=True
     )
-    hidden = not job.stages.several or not terminal.is_terminal
-    with Progress(*columns, console=terminal, transient=True, disable=hidden) as progress:
-        bar = progress.add_task("", total=len(items.labels), completed=len(job.holding))
+    bar = progress.add_task("", total=len(items.labels), completed=len(job.holding))
+    seen = 0
+    with ExitStack() as stack:
         try:
-            for result in results:
-                if result.error:
-                    summary.failed.append(
-                        {"item": result.name, "node": result.error.node, "error": result.error.message}
-                    )
-                    say(f"{result.name} failed: {result.error}", "red", terminal)
-                for each in result.rejections:
-                    summary.rejected.append({"item": result.name, "node": each.node, "message": each.message})
-                    say(f"{result.name} rejected: {each.node}: {each.message}", "yellow", terminal)
-                if result._resumed and not result.error:
-                    summary.resumed, summary.skipped = summary.resumed + 1, summary.skipped + 1
-                else:
-                    summary.done += not result.error
-                    summary.files += map(str, result.files)
+            for seen, result in enumerate(results, 1):
+                end_wait()
+                if seen == 1 and job.stages.several and terminal.is_terminal:  # until now, it showed the wait
+                    stack.enter_context(progress)
+                    stack.enter_context(hiding_waits())
+                _count(result, summary, terminal, debug=debug)
+                if result.error or not result._resumed:
                     progress.advance(bar)
+        except WriteError as error:
+            name = items.labels[min(seen, len(items.labels) - 1)].name
+            _count(Result(name, error=error), summary, terminal, debug=debug)
+            say("The run stops here, and leaves earlier tables and videos as they were; --resume goes on.", on=terminal)
         except KeyboardInterrupt:
             if finished := summary.done + len(job.holding):
                 say(f"{finished:,} of {counted(len(items.labels), 'item')} are done; --resume goes on.", on=terminal)
             raise
     return summary
+
+
+def _count(result: Result, summary: Summary, terminal: Console, *, debug: bool) -> None:
+    for each in result.rejections:
+        summary.rejected.append({"item": result.name, "node": each.node, "message": each.message})
+        say(f"{result.name} rejected: {each.node}: {each.message}", "yellow", terminal)
+    if result.error:
+        summary.failed.append({"item": result.name, "node": result.error.node, "error": result.error.message})
+        if debug:
+            say("".join(traceback.format_exception(result.error)), on=terminal)
+        say(f"{result.name} failed: {result.error}", "red", terminal)
+    elif result._resumed:
+        summary.resumed += 1
+        summary.skipped += 1
+    else:
+        summary.done += 1
+        summary.files += map(str, result.files)
 
 
 def _show_profile(executable: Executable) -> None:

@@ -1,5 +1,8 @@
 """The commands' entry points, which watch for Ctrl-C before anything slow is imported."""
 
+import io
+import sys
+
 from clflow.app.cli import interrupts
 from clflow.app.collecting import collect_seldom
 
@@ -7,6 +10,8 @@ from clflow.app.collecting import collect_seldom
 def _start(name: str) -> None:
     try:
         interrupts.watch()
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # as on stderr: a file's name need not be text
         from clflow.app.cli import main
 
         collect_seldom()

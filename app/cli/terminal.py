@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.table import Table
 
 from clflow.app.cli import interrupts
+from clflow.app.cli.waiting import end_wait, showing_waits
 
 FAILED, WRONG, REJECTED = 1, 2, 3
 
@@ -21,7 +22,8 @@ _UNWRAPPED = 10_000
 
 
 def console(*, stderr: bool = False) -> Console:
-    """Users' text is never markup, and a pipe gets whole lines."""
+    """Users' text is never markup, and a pipe gets whole lines. Asking for one ends any wait that is shown."""
+    end_wait()
     piped = not (sys.stderr if stderr else sys.stdout).isatty()
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=_UNWRAPPED if piped else None)
 
@@ -31,6 +33,7 @@ def say(text: object, style: str | None = None, on: Console | None = None) -> No
 
 
 def print_json(value: Any) -> None:
+    end_wait()
     typer.echo(json.dumps(value, indent=2))
 
 
@@ -50,7 +53,7 @@ def counted(count: int, noun: str) -> str:
 @contextmanager
 def reporting(debug: bool) -> Iterator[None]:
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), showing_waits(console(stderr=True)):
             warnings.showwarning = lambda message, *_, **__: say(f"note: {message}", "yellow")
             yield
     except KeyboardInterrupt:
@@ -60,14 +63,16 @@ def reporting(debug: bool) -> Iterator[None]:
     except Exception as error:
         if interrupts.pressed.is_set():  # an import that is cut short raises something else
             interrupts.leave()
-        from clflow.dataflow.errors import RunError, WorkflowError, describe
+        from clflow.dataflow.errors import RunError, WorkflowError
         from clflow.devices import DeviceError
-        from clflow.ops.errors import OpError
+        from clflow.ops.errors import OpError, describe
 
         if debug:
             traceback.print_exc()
-        if isinstance(error, WorkflowError | OpError | RunError | DeviceError | OSError):
+        if isinstance(error, WorkflowError | RunError):
+            say(error, "red")
+        elif isinstance(error, OpError | DeviceError | OSError):
             say(describe(error), "red")
         else:
-            say(f"clflow failed unexpectedly ({type(error).__name__}: {error}); --debug shows where", "red")
+            say(f"{describe(error)}; --debug shows where", "red")
         raise typer.Exit(WRONG if isinstance(error, WorkflowError | OpError) else FAILED) from None

@@ -21,16 +21,22 @@ from clflow.ops.onnx.random import RANDOM_OPS
 from clflow.ops.primitives.types import computing
 
 TOLERANCE, MIXED_TOLERANCE = 1e-3, 1e-2
+FLOAT16_MAX = float(np.finfo(np.float16).max)
 
 
 @dataclass(frozen=True)
 class Row:
-    """A node's output, or with no `op`, an output of the whole run."""
+    """A node's output, or with no `op`, an output of the whole run. Either way may store it `halved`, as float16."""
 
     name: str
     op: str | None
     port: str | None
     difference: Difference
+    halved: bool = False
+
+    @property
+    def overflows(self) -> bool:
+        return self.halved and self.difference.peak > FLOAT16_MAX
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class Comparison:
     nodes: list[Row]
     outputs: list[Row]
     unmatched: int
+    involves_float16: bool
 
     def past(self, rows: Sequence[Row]) -> list[Row]:
         return [row for row in rows if row.difference.error > self.tolerance]
@@ -95,12 +102,14 @@ def compare(
         )
     values = job.values | job.items.read(job.items.labels[0]).values
     whole = {} if isolate else way.outputs(values)  # first, so that a misfit is reported in our own words
-    expected, expected_ops = reference.inner(values)
+    theirs = reference.inner(values)
+    expected = theirs.values
     # Another runtime draws other numbers. Its draws are taken over, so that the nodes that follow can be compared.
-    drawn = [name for name, op in expected_ops.items() if op in RANDOM_OPS and not isinstance(reference, OwnWay)]
-    found, ops = way.inner(values, {key: value for key, value in expected.items() if isolate or key[0] in drawn})
+    drawn = [name for name, op in theirs.ops.items() if op in RANDOM_OPS and not isinstance(reference, OwnWay)]
+    ours = way.inner(values, {key: value for key, value in expected.items() if isolate or key[0] in drawn})
+    found, halved = ours.values, ours.halved | theirs.halved
     nodes = [
-        Row(name, ops[name], port, difference(value, expected[name, port]))
+        Row(name, ours.ops[name], port, difference(value, expected[name, port]), (name, port) in halved)
         for (name, port), value in found.items()
         if (name, port) in expected and name not in drawn
     ]
@@ -110,11 +119,12 @@ def compare(
         warnings.warn(message, stacklevel=1)
     wanted = reference.outputs(values) if whole else {}
     outputs = [Row(name, None, None, difference(value, wanted[name])) for name, value in whole.items()]
+    precisions = {each.settings.precision for each in (way, reference) if isinstance(each, OwnWay)}
+    halves = any(getattr(value, "dtype", None) == np.float16 for value in found.values())
+    mixed = halves or bool(halved) or "float16" in precisions
     if tolerance is None:
-        precisions = {each.settings.precision for each in (way, reference) if isinstance(each, OwnWay)}
-        halves = any(getattr(value, "dtype", None) == np.float16 for value in found.values())
-        tolerance = MIXED_TOLERANCE if halves or "float16" in precisions else TOLERANCE
-    return Comparison(str(way), str(reference), tolerance, nodes, outputs, unmatched)
+        tolerance = MIXED_TOLERANCE if mixed else TOLERANCE
+    return Comparison(str(way), str(reference), tolerance, nodes, outputs, unmatched, mixed)
 
 
 def with_random(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:

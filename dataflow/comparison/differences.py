@@ -17,7 +17,7 @@ class Difference:
 
     Both are infinite where the two cannot be subtracted, and `remark` says why. NaN and infinity in the same places
     count as equal, and a type's extremes, which mask attention scores, are left out. int64 holds indices, so it must
-    be equal.
+    be equal. `peak` is the largest finite magnitude in either.
     """
 
     error: float = 0
@@ -25,6 +25,7 @@ class Difference:
     remark: str = ""
     nan: bool = False
     reference_nan: bool = False
+    peak: float = 0
 
 
 def difference(value: Any, reference: Any) -> Difference:
@@ -39,7 +40,9 @@ def difference(value: Any, reference: Any) -> Difference:
         parts = [Difference(), *map(difference, value, reference)]
         worst = max(parts, key=lambda part: part.error)
         nans = any(part.nan for part in parts), any(part.reference_nan for part in parts)
-        return Difference(worst.error, max(part.largest for part in parts), worst.remark, *nans)
+        return Difference(
+            worst.error, max(part.largest for part in parts), worst.remark, *nans, max(part.peak for part in parts)
+        )
     if value is None or value.dtype == TEXT:
         return Difference() if np.array_equal(value, reference) else Difference(math.inf, math.inf, "the text differs")
     if value.dtype == np.int64 and (count := np.count_nonzero(value != reference)):
@@ -51,14 +54,15 @@ def difference(value: Any, reference: Any) -> Difference:
 def _of_numbers(value: NDArray[Any], reference: NDArray[Any]) -> Difference:
     nans = bool(np.isnan(value).any()), bool(np.isnan(reference).any())
     finite = np.isfinite(value) & np.isfinite(reference)
+    peak = max(float(np.abs(each[np.isfinite(each)]).max(initial=0)) for each in (value, reference))
     if not finite.all():
         if not np.array_equal(value[~finite], reference[~finite], equal_nan=True):
-            return Difference(math.inf, math.inf, "NaN or infinity in other places", *nans)
+            return Difference(math.inf, math.inf, "NaN or infinity in other places", *nans, peak)
         value, reference = value[finite], reference[finite]
-    scale = float(max(np.abs(value).max(initial=0), np.abs(reference).max(initial=0))) or 1  # so no square overflows
+    scale = peak or 1  # so no square overflows
     gaps = np.abs(value / scale - reference / scale)
     size = float(np.square(reference / scale).sum()) or float(np.square(value / scale).sum()) or 1
-    return Difference(math.sqrt(np.square(gaps).sum() / size), float(gaps.max(initial=0)) * scale, "", *nans)
+    return Difference(math.sqrt(np.square(gaps).sum() / size), float(gaps.max(initial=0)) * scale, "", *nans, peak)
 
 
 def _form(value: Any) -> str:

@@ -11,7 +11,7 @@ from clflow.dataflow.comparison.compare import MIXED_TOLERANCE, TOLERANCE, with_
 from clflow.dataflow.comparison.differences import difference
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.errors import RunError
-from clflow.dataflow.runtime.destinations import write_whole
+from clflow.dataflow.runtime.drafts import write_whole
 from clflow.dataflow.runtime.engine import Engine
 from clflow.dataflow.runtime.feeds import on_host
 from clflow.dataflow.runtime.stages import Stages

@@ -1,7 +1,7 @@
 """The ways to run: clflow with some settings, or ONNX Runtime."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,15 +9,25 @@ from typing import Any
 import onnx
 
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.compiler.traced import replaced
+from clflow.dataflow.compiler.traced import Traced, replaced, tensors_in
 from clflow.dataflow.errors import Problem, RunError, WorkflowError
 from clflow.dataflow.runtime.engine import Engine
 from clflow.dataflow.runtime.feeds import feeds_of, on_host
 from clflow.dataflow.workflow.graph import Graph, Reference
 from clflow.ops.ports import Empty, Table, TensorSequence
+from clflow.ops.primitives.lazy import FLOAT16
 from clflow.ops.table.rows import kept_rows
 
 Inner = dict[tuple[str, str], Any]  # each node's results, by node and port
+
+
+@dataclass(frozen=True)
+class Results:
+    """Every node's results, each node's op, and the results that are stored as float16."""
+
+    values: Inner
+    ops: dict[str, str]
+    halved: frozenset[tuple[str, str]] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -42,12 +52,38 @@ class OwnWay:
             found: dict[str, Any] = replaced(written, Table, kept_rows) | on_host(computed.outputs)
             return found
 
-    def inner(self, values: Mapping[str, Any], substitutes: Inner | None = None) -> tuple[Inner, dict[str, str]]:
-        """Every node's results, and each node's op. With `substitutes`, nodes read those instead of each other's."""
+    def halved(self, values: Mapping[str, Any]) -> frozenset[tuple[str, str]]:
+        """The nodes' results that an ordinary run stores as float16. Those inside a kernel are never rounded."""
+        with closing(Engine(self.graph, self.settings)) as engine:
+            engine.compute(values)
+        homes = (home for plan in engine.last_plans for home in plan.lowered.homes.items())
+        stored = {tensor.serial for tensor, storage in homes if storage.dtype == FLOAT16}
+        return frozenset(
+            (origin.name, port)
+            for origin, outputs in engine.last_trace.nodes.items()
+            for port, result in (outputs or {}).items()
+            if any(stored & {tensor.serial, tensor.base.serial} for tensor in tensors_in(result))
+        )
+
+    def inner(self, values: Mapping[str, Any], substitutes: Inner | None = None) -> Results:
+        """Rounded as in an ordinary run. With `substitutes`, nodes read those instead of each other's results."""
         fed = {key: feeds_of(_as_input(value)) for key, value in (substitutes or {}).items()}
-        with closing(Engine(self.graph, replace(self.settings, expose=True))) as engine:
+        halved = self.halved(values)
+        with closing(Engine(self.graph, replace(self.settings, expose=True, halved=halved))) as engine:
             found = on_host(engine.compute(values, fed).exposed)
-            return found, {origin.name: origin.op for origin in engine.last_trace.nodes}
+        unread = set(_unread(engine.last_trace))
+        used = {key: value for key, value in found.items() if key not in unread}
+        return Results(used, {origin.name: origin.op for origin in engine.last_trace.nodes}, halved)
+
+
+def _unread(traced: Traced) -> Iterator[tuple[str, str]]:
+    """The outputs that an ordinary run does not compute. A node that nothing reads at all keeps its first."""
+    read_nodes = {name for name, _ in traced.read}
+    for origin, outputs in traced.nodes.items():
+        for place, (port, result) in enumerate((outputs or {}).items()):
+            is_read = (origin.name, port) in traced.read or isinstance(result, Table)
+            if not is_read and (place or origin.name in read_nodes):
+                yield origin.name, port
 
 
 def _as_input(value: Any) -> Any:
@@ -73,14 +109,15 @@ class OnnxRuntimeWay:
     def outputs(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return self._run(values, [])
 
-    def inner(self, values: Mapping[str, Any]) -> tuple[Inner, dict[str, str]]:
+    def inner(self, values: Mapping[str, Any]) -> Results:
         nodes, keys = {node.name: node for node in self._graph.nodes}, {}
         for name, made in self._graph.tensors.items():
             if isinstance(made, Reference) and made.name in nodes:
                 ports, place = nodes[made.name].op.outputs, int(made.port or 0)
                 keys[name] = (made.name, ports[place] if place < len(ports) else str(place))
         found = self._run(values, list(keys))
-        return {key: found[name] for name, key in keys.items()}, {name: node.op.name for name, node in nodes.items()}
+        ops = {name: node.op.name for name, node in nodes.items()}
+        return Results({key: found[name] for name, key in keys.items()}, ops)
 
     def _run(self, values: Mapping[str, Any], exposed: list[str]) -> dict[str, Any]:
         file, runtime = self._graph.file, self._runtime

@@ -10,6 +10,9 @@ from clflow.ops.errors import OpError, suggest
 from clflow.ops.ports import Arguments, Empty, Table, TensorSequence
 from clflow.ops.primitives.evaluate import value
 from clflow.ops.primitives.lazy import Lazy
+from clflow.ops.primitives.types import dtype_named
+
+_FLOATS = set(map(dtype_named, ("float16", "bfloat16", "float32", "float64")))
 
 
 def require_declared(args: Arguments, bodies: Sequence[Graph]) -> None:
@@ -17,7 +20,7 @@ def require_declared(args: Arguments, bodies: Sequence[Graph]) -> None:
     declared = [name for body in bodies for name in body.inputs]
     if isinstance(args, Mapping):
         for name in args:
-            if name not in declared:
+            if name not in declared and not any(name in body.initialized for body in bodies):
                 raise OpError(f'args: there is no input "{name}"{suggest(name, declared)}')
     elif len(args) > max((len(body.inputs) for body in bodies), default=0):
         raise OpError(f"args: {len(args)} values are too many for the inputs {', '.join(declared)}")
@@ -30,7 +33,8 @@ def body_inputs(body: Graph, args: Arguments, own: Sequence[Any]) -> dict[str, A
     given = dict(args if isinstance(args, Mapping) else zip(names[len(own) :], args, strict=False))
     given |= zip(names, own, strict=False)
     inputs = {}
-    for name, declared in body.inputs.items():
+    replaced = {name: declared for name, declared in body.initialized.items() if given.get(name) is not None}
+    for name, declared in {**body.inputs, **replaced}.items():
         try:
             inputs[name] = _argument(declared, declared.default if given.get(name) is None else given[name])
         except OpError as error:
@@ -63,5 +67,7 @@ def _argument(declared: Input, given: Any) -> Any:
 
 def _tensor(declared: Input, given: Any) -> Lazy:
     tensor = as_tensor(given, declared.dtype)
+    if declared.dtype in _FLOATS and tensor.dtype in _FLOATS:  # a model may be exported in any of them
+        tensor = tensor.rounded(declared.dtype)
     require_fit(declared, tensor.dtype, tensor.shape)
     return tensor

@@ -5,9 +5,9 @@ from typing import Any
 
 from clflow.dataflow.compiler.traced import Outputs
 from clflow.dataflow.workflow.graph import Graph, Reference, references
-from clflow.dataflow.workflow.wiring import output_position
+from clflow.dataflow.workflow.wiring import check_body_reference, output_position
 from clflow.ops.errors import OpError, suggest
-from clflow.ops.ports import Table
+from clflow.ops.ports import Op, Table
 from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.scope import TracersError
 from clflow.ops.table.rows import column_named, compacted
@@ -22,7 +22,9 @@ class Frame:
 
     def __init__(self, graph: Graph, prefix: str, inputs: Mapping[str, Any], keep: Sequence[str]):
         self.graph, self.prefix = graph, prefix
-        self.values: dict[str, Any] = dict(inputs)
+        self.values: dict[str, Any] = {name: each.default for name, each in graph.initialized.items()} | dict(inputs)
+        self.bodies: dict[str, tuple[Op, Sequence[Graph]]] = {}  # of the nodes whose results are not known
+        self.read: set[tuple[str, str]] = set()  # by node and port
         wanted = {name: self._named(name.removeprefix(prefix)) for name in keep if name.startswith(prefix)}
         self.kept = {name: value for name, value in wanted.items() if value is not None}
         self._last_use = {need: node.name for node in graph.nodes for need in (node.name, *node.needs)}
@@ -59,6 +61,8 @@ class Frame:
         if not isinstance(value, Reference):
             return value
         if value.name not in self.values:
+            if value.name in self.bodies:
+                check_body_reference(value, *self.bodies[value.name])
             raise UnknownError
         found = self.values[value.name]
         if not isinstance(found, Outputs):
@@ -76,7 +80,9 @@ class Frame:
             or (named and not part)
             or (port.isdecimal() and isinstance(first, Table))
         ):
-            return found[ports[output_position(value, tuple(ports))]]
+            port = ports[output_position(value, tuple(ports))]
+            self.read.add((self.prefix + value.name, port))
+            return found[port]
         return self._inside(found, ports[0], value.name, value.port)
 
     def _inside(self, holder: dict[str, Any], key: str, name: str, part: str | None) -> Any:

@@ -1,5 +1,6 @@
 """What an op may ask for while it is traced: values of the run, work on the host, and checks on its results."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,11 @@ from clflow.ops.primitives.types import TEXT
 _LEAST_CAPACITY = 256
 
 
+def _here(message: str) -> Problem:
+    origin = current.get().origin
+    return Problem(message, origin.file, origin.line, origin.name)
+
+
 class Requests:
     """The part of `scope.Tracer` that walks no graph. With no `boundary`, nothing is run.
 
@@ -32,6 +38,7 @@ class Requests:
         self.guesses = False
         self.times: list[Lazy] = []
         self._frames: list[Frame] = []
+        self._emptied: Problem | None = None
 
     def read(self, tensor: Lazy) -> NDArray[Any]:
         if self.guesses and tensor.dtype != TEXT:
@@ -42,13 +49,20 @@ class Requests:
         return answer
 
     def guard(self, failed: Lazy, message: str) -> None:
-        origin = current.get().origin
-        self.traced.guards.append((Problem(message, origin.file, origin.line, origin.name), failed))
+        self.traced.guards.append((_here(message), failed))
+
+    def note(self, message: str) -> None:
+        self.traced.notes.append(_here(message))
+        warnings.warn(str(self.traced.notes[-1]), stacklevel=1)
+
+    def gives_nothing(self, reason: str) -> None:
+        if not self.guesses:
+            self._emptied = _here(reason)
+            self.note(f"{reason}, so the result is empty")
 
     def check(self, passed: Lazy, message: str) -> None:
         self._require_no_loop()
-        origin = current.get().origin
-        self.traced.checks.append((Problem(message, origin.file, origin.line, origin.name), passed))
+        self.traced.checks.append((_here(message), passed))
 
     def capacity(self, count: Lazy) -> int:
         room = (count.clip(_LEAST_CAPACITY, 1 << 30) - 1).cast(INT32)

@@ -28,6 +28,7 @@ class Settings:
     family: str | None
     expose: bool = False  # keep every node's results
     scopes: tuple[str, ...] | None = None  # or only those of the graphs with these prefixes
+    halved: frozenset[tuple[str, str]] | None = None  # of those, what float16 rounds; by default all
     allow_code: bool = False
     favourite: Device | None = None  # chosen wherever a choice allows it, as a cluster worker's own device is
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 
-from clflow.dataflow.compiler import loops
+from clflow.dataflow.compiler import hints, loops
 from clflow.dataflow.compiler.arguments import body_inputs, require_declared
 from clflow.dataflow.compiler.frame import Frame, UnknownError
 from clflow.dataflow.compiler.requests import Requests
@@ -27,6 +28,7 @@ from clflow.dataflow.compiler.traced import (
     replaced,
     tensors_in,
 )
+from clflow.dataflow.compiler.unknowns import check_without_data, known_settings
 from clflow.dataflow.errors import Problem, Problems, WorkflowError, problem_of
 from clflow.dataflow.workflow.graph import MOST_EXPANDED, MOST_NESTING, PREVIOUS, Graph, Node
 from clflow.dataflow.workflow.inputs import locate
@@ -36,7 +38,7 @@ from clflow.ops.binding import as_tensor, bind
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.ports import Arguments, Body, Empty, Model, Sink, Table, TensorSequence
 from clflow.ops.primitives import scope
-from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, constant
+from clflow.ops.primitives.lazy import FLOAT16, FLOAT32, INT64, Lazy, constant
 from clflow.ops.primitives.scope import Loop, Origin, Turn, current, tracing
 from clflow.ops.table.rows import compacted, row_count
 
@@ -75,15 +77,20 @@ def attempt(
             for key, result in list(results.items()):
                 with suppress(UnknownError):
                     results[key] = compacted(result) if isinstance(result, Table) else result  # type: ignore[index]
-    if not problems and None not in traced.nodes.values():
-        for name in settings.keep:
-            if name not in traced.outputs and name in tracer.in_bodies:
-                warnings.warn(f'"{name}" has no value, since its body did not run', stacklevel=1)
-                traced.outputs[name] = Empty.EMPTY
-            elif name not in traced.outputs:
-                message = f'there is no value "{name}" to keep{suggest(name, tracer.keepable)}'
-                problems.append(Problem(message, str(graph.file)))
+    complete = None not in traced.nodes.values()
+    for name in () if problems else [name for name in settings.keep if name not in traced.outputs]:
+        if complete and name in tracer.in_bodies:
+            warnings.warn(f'"{name}" has no value, since its body did not run', stacklevel=1)
+            traced.outputs[name] = Empty.EMPTY
+        elif complete or _head(name) not in map(_head, [*tracer.keepable, *graph.inputs]):
+            message = f'there is no value "{name}" to keep{suggest(name, tracer.keepable)}'
+            problems.append(Problem(message, str(graph.file)))
     return traced, problems
+
+
+def _head(name: str) -> str:
+    """The outermost node in the name of a value."""
+    return re.split("[./]", name.lstrip("/"))[0]
 
 
 @dataclass(frozen=True)
@@ -120,6 +127,7 @@ class _Tracer(Requests):
         self._library, self._given = library, given
         self.keepable: list[str] = []
         self.in_bodies: list[str] = []
+        self.entered: set[Graph] = set()
         self.depth = 0
 
     # What ops ask that takes another graph
@@ -132,12 +140,12 @@ class _Tracer(Requests):
         origin, traced, times, depth = current.get().origin, self.traced, self.clocks(), self.depth
         settings, library, keepable, in_bodies = self._settings, self._library, self.keepable, self.in_bodies
 
-        guesses = self.guesses or loop.most_turns == 0
+        guesses, entered = self.guesses or loop.most_turns == 0, self.entered
 
         def one_turn(number: Slot, state: Sequence[Any], boundary: Boundary | None) -> Traced:
             inner = _Tracer(settings, library, boundary, Given({}))
             inner.depth, inner.keepable, inner.in_bodies = depth, keepable, in_bodies
-            inner.guesses = guesses
+            inner.guesses, inner.entered = guesses, entered
             with tracing(origin, inner), inner._reporting(lambda _: origin.line, origin.file, origin.name):
                 inner.traced.turn = inner._turn(loop, times, lazy(number), lazy(state))
             inner.problems.refuse()
@@ -180,6 +188,7 @@ class _Tracer(Requests):
         frame = Frame(graph, prefix or "", inputs, keep)
         self.keepable += frame.names() if keep else []
         self._frames.append(frame)
+        self.entered.add(graph)
         self.traced.body_inputs |= {prefix + name: value for name, value in inputs.items()} if prefix else {}
         self.depth += 1
         try:
@@ -194,6 +203,7 @@ class _Tracer(Requests):
             return self._values(graph.outputs, frame)
         finally:
             self._frames.pop()
+            self.traced.read |= set() if prefix is None else frame.read
             self.depth -= 1
 
     def _values(self, wanted: Mapping[str, Any], frame: Frame) -> dict[str, Any]:
@@ -234,6 +244,7 @@ class _Tracer(Requests):
             precision if precision and not settings.precision_forced else outer.precision,
             str(graph.file),
             node.line,
+            graph.metadata,
         )
         self.traced.nodes[origin] = None
         with self._reporting(node.line_of, graph.file, origin.name), tracing(origin, self):
@@ -243,10 +254,30 @@ class _Tracer(Requests):
                 raise OpError(f"{node.op.name} belongs in the workflow itself, not in a body")
             if node.after and node.op.role == "device" and self._boundary and not self.problems:
                 self._boundary.read(self._live(), None)
-            results = self.traced.nodes[origin] = self._results(node, frame, f"{origin.name}/")
+            try:
+                results = self.traced.nodes[origin] = self._results(node, frame, f"{origin.name}/")
+            except UnknownError:
+                self._check_without_data(node, frame)
+                raise
             shown = settings.scopes is None or frame.prefix in settings.scopes
             exposes = settings.expose and shown and node.op.role == "device"
             frame.values[node.name] = self._exposed(origin, results, node.outputs) if exposes else results
+
+    def _check_without_data(self, node: Node, frame: Frame) -> None:
+        if node.bypass or node.op.role == "source":
+            return
+        name = frame.prefix + node.name
+        bodies = [self.traced.bodies[name, port] for port in node.ports if (name, port) in self.traced.bodies]
+        if bodies:
+            frame.bodies[node.name] = (node.op, bodies)
+        check_without_data(node, frame, bodies)
+        # A model's nodes have no settings left to check, and of two branches only one has to work.
+        if len(bodies) == 1 and not bodies[0].is_model and bodies[0] not in self.entered:
+            inner = _Tracer(replace(self._settings, keep=()), self._library, None, Given({}))
+            inner.entered, inner.depth, inner.times = self.entered, self.depth, self.times
+            with tracing(current.get().origin, inner):
+                inner.graph(bodies[0], f"{name}/", known_settings(node, frame, bodies[0]))
+            self.problems += inner.problems
 
     def _exposed(self, origin: Origin, results: Outputs, count: int | None) -> Outputs:
         """Keep all of a node's results, and return what the nodes that follow are to read."""
@@ -255,11 +286,17 @@ class _Tracer(Requests):
             halved = origin.precision == "float16" and tensor.dtype == FLOAT32 and not tensor.known
             return tensor.rounded(np.float16).cast(FLOAT32) if halved else tensor
 
-        passed_on = Outputs(replaced(results, Lazy, as_stored))
-        for port, result in list(passed_on.items())[:count]:
+        def apart(tensor: Lazy) -> Lazy:  # and one of float16 would be rounded for its readers too
+            return tensor.widened().cast(FLOAT16) if tensor.dtype == FLOAT16 and not tensor.known else tensor
+
+        passed_on, halved = Outputs(results), self._settings.halved
+        for port, result in list(results.items())[:count]:
             if not isinstance(result, Lazy | Table | TensorSequence | Empty):
                 continue  # a literal
-            self.traced.exposed[origin.name, port] = result
+            if halved is None or (origin.name, port) in halved:
+                result = passed_on[port] = self.traced.exposed[origin.name, port] = replaced(result, Lazy, as_stored)
+            else:
+                self.traced.exposed[origin.name, port] = replaced(result, Lazy, apart)
             once = len(self.times) == 1  # a loop's nodes have the values of its last turn only
             fixed = isinstance(result, Table) or all(x.known for x in tensors_in(result))
             if once and (origin.name, port) in self._given.substitutes and not fixed:
@@ -271,7 +308,8 @@ class _Tracer(Requests):
         if op.role == "source":
             if node.name not in frame.values:
                 raise UnknownError
-            return Outputs({op.outputs[0]: frame.values[node.name]})
+            read = frame.values[node.name]
+            return read if isinstance(read, Outputs) else Outputs({op.outputs[0]: read})
         if node.bypass:
             return _bypassed(node, frame)
         bodies = {
@@ -292,7 +330,7 @@ class _Tracer(Requests):
         for body in (inner for each in bodies.values() for inner in each.with_bodies() if inside):
             self.in_bodies += [f"{prefix}{x}" for x in inside if Frame(body, "", {}, [x, x.rpartition("/")[2]]).kept]
         ports |= {name: _Body(body, prefix) for name, body in bodies.items()}
-        result = op.call(bind(op, ports), args, node.outputs)
+        result = self._call(node, ports, args)
         if isinstance(result, Sink):
             if result.when is not None and result.when.size != 1:
                 raise OpError(f"when: expected one value, not {result.when}", "when")
@@ -301,7 +339,23 @@ class _Tracer(Requests):
         results = Outputs(result if isinstance(result, dict) else _named(result, op.outputs))
         if len(results) < (node.outputs or 0):
             raise OpError(f"{op.name} gives {len(results)} of the {node.outputs} outputs that are asked for")
+        if not op.takes_args and not frame.graph.is_model:
+            note = hints.broadcast_note(tensors_in(ports), tensors_in(results))
+            if note:
+                self.note(note)
         return results
+
+    def _call(self, node: Node, ports: Mapping[str, Any], args: Arguments) -> Any:
+        try:
+            return node.op.call(bind(node.op, ports), args, node.outputs)
+        except OpError as error:
+            given = list(tensors_in([ports, args]))
+            if self._emptied and any(tensor.size == 0 for tensor in given):
+                message = f"{self._emptied.message}, and {current.get().origin.name} cannot take the empty result"
+                self.problems.append(replace(self._emptied, message=message))
+                raise UnknownError from error
+            error.args = (hints.with_cure(node.op, given, str(error)),)
+            raise
 
     def _previous(self, node: Node, ports: Mapping[str, Any]) -> Any:
         self._require_no_loop()

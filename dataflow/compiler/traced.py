@@ -58,12 +58,16 @@ class Traced:
     looped: set[Origin] = field(default_factory=set)
     bodies: dict[tuple[str, str], Graph] = field(default_factory=dict)  # by node and port
     body_inputs: dict[str, Any] = field(default_factory=dict)  # by their whole names
+    notes: list[Problem] = field(default_factory=list)
+    read: set[tuple[str, str]] = field(default_factory=set)  # the outputs that something reads, by node and port
 
     def adopt(self, turn: Traced) -> None:
         """Take over what the trace of a loop's step found out."""
         self.nodes |= turn.nodes
         self.bodies |= turn.bodies
         self.body_inputs |= turn.body_inputs
+        self.notes += turn.notes
+        self.read |= turn.read
 
     def results(self) -> list[Lazy]:
         """Every tensor that the run must leave on a device."""

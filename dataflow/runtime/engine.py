@@ -18,6 +18,7 @@ from clflow.dataflow.runtime.feeds import Feed, Strings, numbered
 from clflow.dataflow.runtime.replay import Resources
 from clflow.dataflow.runtime.segments import Run, Segments, raise_if
 from clflow.dataflow.workflow.graph import Graph, references
+from clflow.dataflow.workflow.inputs import Typed
 from clflow.dataflow.workflow.loading import Library
 from clflow.devices import Tensor
 from clflow.devices.errors import OutOfMemoryError
@@ -56,6 +57,7 @@ class Engine:
         self.last_plans: Mapping[Plan, int] = {}
         self._segments = Segments(settings, self.resources)
         self._lock = threading.Lock()
+        self._checked = False
         # An input that only says what to read is no part of a plan.
         computing = [node for node in graph.nodes if node.op.role != "source"]
         self.traced_names = {need for node in computing for need in node.needs}
@@ -90,6 +92,12 @@ class Engine:
         for stream in self.resources.streams.values():
             stream._context.trim()
 
+    def _check(self, given: Given) -> None:
+        """Find every error that needs no data, before any time goes into kernels."""
+        if not self._checked:
+            trace(self.graph, given, self.settings, self.library, None)
+            self._checked = True
+
     def _compute(self, fed: list[Any]) -> Computed:
         feeds: list[Feed] = []
         given = Given(*numbered(fed, feeds))
@@ -97,9 +105,11 @@ class Engine:
             if isinstance(feed.value, Tensor):
                 feed.value._verify()
         relevant = {
-            name: each for name, each in given.values.items() if name in self.traced_names or not isinstance(each, str)
+            name: (each, each.folder) if isinstance(each, Typed) else each  # the same text may mean another file
+            for name, each in given.values.items()
+            if name in self.traced_names or not isinstance(each, str)
         }
-        run = Run((repr([relevant, given.substitutes, given.earlier]),), feeds)
+        run = Run((repr([relevant, given.substitutes, given.earlier]),), feeds, check=partial(self._check, given))
         try:
             traced = self._segments.follow(run, partial(trace, self.graph, given, self.settings, self.library))
         except WorkflowError as error:

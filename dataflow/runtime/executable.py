@@ -50,7 +50,9 @@ class Executable:
 
     def stream(self, inputs: Mapping[str, Any] | None = None, *, out: str | PathLike[str] = "out") -> Iterator[Result]:
         """Run every item of the sources, in order. An item that fails has an `error`, and the rest go on."""
-        return Job(self._engine, self._steady, inputs or {}, Path(out)).results()
+        job = Job(self._engine, self._steady, inputs or {}, Path(out))
+        job.stages.copy_inputs()
+        return job.results()
 
     def report(self) -> list[NodeReport]:
         """What each node was in the latest run; with its mean time, if compiled with `profile`."""

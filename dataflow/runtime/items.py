@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from clflow.dataflow.compiler.frame import Frame, UnknownError
+from clflow.dataflow.compiler.traced import Outputs
 from clflow.dataflow.errors import Problem, Problems, failing_at
 from clflow.dataflow.runtime.feeds import feeds_of
 from clflow.dataflow.workflow.graph import Graph, Node
-from clflow.dataflow.workflow.inputs import locate
+from clflow.dataflow.workflow.inputs import INPUT_TYPES, Typed, locate
 from clflow.ops.binding import bind
-from clflow.ops.io.paths import stamp
+from clflow.ops.io.paths import real, stamp
 from clflow.ops.ports import Item, Loaded, Metadata, Source
 
 
@@ -75,20 +76,36 @@ class Items:
         if len(set(counts.values())) > 1:
             listed = ", ".join(f"{name} has {count}" for name, count in counts.items())
             problems.append(Problem(f"sources need equal counts of items, or just one: {listed}", str(graph.file)))
-        ranked = sorted(
-            (source for _, source in self.sources.values()),
-            key=lambda each: (len(each.items) == 1, each.steady),
-        )
-        self.labels = _labels(ranked[0]) if ranked else [Label(graph.file.name, 0, graph.file, graph.file.stem)]
+        self.sources = dict(sorted(self.sources.items(), key=lambda entry: self._rank(entry[0], values)))
+        ranked = [source for _, source in self.sources.values()]
+        if ranked and not self._is_auxiliary(next(iter(self.sources))):
+            self.labels = _labels(ranked[0])
+        else:
+            self.labels = [Label(graph.file.name, 0, graph.file, graph.file.stem)]
         self.skipped = sum(source.skipped for source in ranked)
         self.ordered = any(source.ordered for source in ranked)
-        self.files = {path.resolve() for path in {item.path for source in ranked for item in source.items}}
+        self.files = set(map(real, {item.path for source in ranked for item in source.items}))
+
+    def _rank(self, name: str, values: Mapping[str, Any]) -> tuple[bool, ...]:
+        """Lowest for the source that the run is about, rather than a template, a flat field or weights."""
+        node, source = self.sources[name]
+        if len(source.items) > 1:
+            return (False,)
+        is_bundle = isinstance(self._steady.get(node.name), dict)
+        given = any(isinstance(values.get(need), Typed) for need in node.needs_of("path"))
+        return True, source.steady, is_bundle, not given, not node.needs_of("path")
+
+    def _is_auxiliary(self, name: str) -> bool:
+        """Whether a source is a tensor file that the workflow keeps beside the data, which comes through its inputs."""
+        node, source = self.sources[name]
+        has_data = any(INPUT_TYPES[declared.type] is None for declared in self._graph.inputs.values())
+        return source.steady and has_data and (not node.needs_of("path") or isinstance(self._steady.get(name), dict))
 
     def _without(self, source: Source, results: Collection[Path]) -> Source:
-        own = {path for path in {item.path for item in source.items} if path.resolve() in results}
+        own = {path for path in {item.path for item in source.items} if real(path) in results}
         if not (kept := [item for item in source.items if item.path not in own]):
             return source
-        self.left_out |= {path.resolve() for path in own}
+        self.left_out |= set(map(real, own))
         return replace(source, items=kept)
 
     def parts(self, label: Label) -> dict[str, Item]:
@@ -105,6 +122,8 @@ class Items:
                 if len(source.items) < len(self.labels):
                     self._repeated[name] = loaded
                 values[name] = feeds_of(loaded.value)
+                if isinstance(loaded.value, tuple):
+                    values[name] = Outputs(zip(node.op.outputs, values[name], strict=True))
                 metadata = metadata.filled_from(loaded.metadata)
         return Read(values, metadata)
 

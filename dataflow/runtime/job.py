@@ -2,19 +2,21 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from concurrent.futures import Future
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from clflow.dataflow.errors import Problem, RunError
+from clflow.dataflow.errors import Problem, RunError, WriteError
+from clflow.dataflow.runtime import templates
 from clflow.dataflow.runtime.destinations import Destinations, require_writable
 from clflow.dataflow.runtime.engine import Engine
 from clflow.dataflow.runtime.items import Label, SteadyCache
 from clflow.dataflow.runtime.journal import Journal
 from clflow.dataflow.runtime.resuming import Record, earlier_results, job_tag
 from clflow.dataflow.runtime.stages import Outcome, Stages
+from clflow.devices.workers import Workers
 
 T = TypeVar("T")
 # Takes items through the stages somewhere, and yields them in order.
@@ -55,45 +57,84 @@ class Job:
         if journal:
             self._journal.open()
         self.stages = Stages(engine, steady, inputs, save, earlier_results(self._journal, out) if journal else ())
-        recorded = journal == "resume" or (journal and self.stages.several)
-        self._record = Record(self._journal, self.stages, out, resume=journal == "resume") if recorded else None
+        self._record = None
+        if journal == "resume" or (journal and self.stages.several):
+            self._record = Record(self._journal, self.stages, out, resume=journal == "resume")
         self.holding = self._record.holding.keys() if self._record else set[int]()
+        self._under_way: Label | None = None
         self.collected: list[Path] = []
         self.devices: dict[str, None] = {}
 
     def results(self, spread: Spread | None = None, *, fail_fast: bool = False) -> Generator[Result, None, None]:
-        stages, record = self.stages, self._record
-        labels, file = stages.items.labels, stages.engine.graph.file
-        destinations = Destinations(self._out, stages.items.files, file, stages.sinks, self._tag, self._on_collected)
-        with ExitStack() as stack:
-            stack.callback(self._journal.close)
-            stack.callback(destinations.finish)
-            fresh, remaining = [label for label in labels if label.index not in self.holding], iter(labels)
-            stack.callback(self._deliver_holding, remaining, destinations)
-            outcomes = stack.enter_context(closing((spread or _here)(stages, fresh)))
-            fitting = outcomes if self.holding else _unless_none_fits(outcomes)
-            for label in remaining:
-                resumed = label.index in self.holding
-                outcome, files = record.recalled(label) if record and resumed else next(fitting), []
-                if record:
-                    record.start()
-                with outcome.catching():
-                    files = destinations.deliver(outcome)
-                if record:
-                    record.add(outcome)
-                self.devices |= dict.fromkeys(outcome.devices)
-                yield Result(label.name, outcome.outputs, outcome.error, tuple(files), outcome.rejections, resumed)
-                if fail_fast and outcome.error:
-                    return
-            if record:
-                record.name_leftovers()
+        stages = self.stages
+        destinations = Destinations(
+            self._out,
+            stages.items.files,
+            stages.engine.graph.file,
+            stages.sinks,
+            tag=self._tag,
+            on_collected=self._on_collected,
+        )
+        remaining = deque(stages.items.labels)
+        fresh = [label for label in remaining if label.index not in self.holding]
+        with closing(self._journal):
+            try:
+                with closing((spread or _here)(stages, fresh)) as outcomes:
+                    fitting = outcomes if self.holding else _unless_none_fits(outcomes)
+                    while remaining:
+                        result = self._deliver(remaining, fitting, destinations)
+                        yield result
+                        if fail_fast and result.error:
+                            return
+                if self._record:
+                    self._record.name_leftovers()
+            except WriteError:
+                remaining.clear()
+                destinations.discard()
+                raise
+            finally:
+                self._finish(remaining, destinations)
 
-    def _deliver_holding(self, labels: Iterable[Label], destinations: Destinations) -> None:
-        """A resumed run that stops early still has the rows of all that is done."""
-        for label in labels if self._record and self.holding else ():
-            if self._record and label.index in self.holding:
-                with suppress(RunError):
-                    destinations.deliver(self._record.recalled(label))
+    def _deliver(self, remaining: deque[Label], outcomes: Iterator[Outcome], destinations: Destinations) -> Result:
+        """Write the first of the `remaining` items, and record it."""
+        label, record = remaining[0], self._record
+        resumed = label.index in self.holding
+        outcome = record.recalled(label) if record and resumed else next(outcomes)
+        if record:
+            record.start(outcome)
+        files = []
+        remaining.popleft()
+        self._under_way = label
+        with outcome.catching():
+            files = destinations.deliver(outcome)
+        self._under_way = None
+        if record:
+            record.add(outcome)
+        self.devices |= dict.fromkeys(outcome.devices)
+        return Result(label.name, outcome.outputs, outcome.error, tuple(files), outcome.rejections, resumed)
+
+    def _finish(self, remaining: Iterable[Label], destinations: Destinations) -> None:
+        """A run that ends early replaces no file by a poorer one. If it was resumed, it has all the earlier rows."""
+        record, undone = self._record, [self._under_way] if self._under_way else []
+
+        def may_replace(node: str, path: Path) -> bool:
+            collector = self.stages.sinks[node].op.collector
+            if record and record.has_all_rows and collector and collector.resumable:
+                return True
+            template = self.stages.templates[node]
+            return all(self._out / templates.filled(template, label, collects=True) != path for label in undone)
+
+        try:
+            for label in remaining:
+                if record and label.index in self.holding:
+                    outcome = record.recalled(label)
+                    with outcome.catching():
+                        destinations.deliver(outcome)
+                else:
+                    undone.append(label)
+            destinations.finish(may_replace)
+        finally:
+            destinations.discard()
 
     def _on_collected(self, path: Path) -> None:
         self.collected.append(path)
@@ -106,16 +147,16 @@ def _here(stages: Stages, labels: Sequence[Label]) -> Generator[Outcome, None, N
     if stages.engine.settings.mode != "pipeline" or len(labels) < 2:
         yield from map(stages.encode, map(stages.compute, map(stages.read, labels)))
         return
-    readers = ThreadPoolExecutor(1 if stages.items.ordered else _AHEAD, "clflow-read")
-    encoders = ThreadPoolExecutor(_AHEAD, "clflow-encode")
+    readers = Workers(1 if stages.items.ordered else _AHEAD, "clflow-read")
+    encoders = Workers(_AHEAD, "clflow-encode")
     try:
         yield from _overlapped(encoders, stages.encode, map(stages.compute, _overlapped(readers, stages.read, labels)))
     finally:
         for pool in (readers, encoders):  # what is under way writes nothing, so an early end need not wait for it
-            pool.shutdown(wait=False, cancel_futures=True)
+            pool.drop_waiting()
 
 
-def _overlapped(pool: ThreadPoolExecutor, stage: Callable[[T], Outcome], items: Iterable[T]) -> Iterator[Outcome]:
+def _overlapped(pool: Workers, stage: Callable[[T], Outcome], items: Iterable[T]) -> Iterator[Outcome]:
     """`map`, in order, with a few items under way in the pool."""
     under_way: deque[Future[Outcome]] = deque()
     for item in items:

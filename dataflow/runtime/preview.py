@@ -26,10 +26,11 @@ _FREE_SIZES = (64, 8)
 
 @dataclass(frozen=True)
 class Preview:
-    """`assumed` describes the stand-in for each input that had no value."""
+    """`assumed` describes the stand-in for each input that had no value. `models` are the nodes that run one."""
 
     nodes: list[NodeReport]
     assumed: dict[str, str]
+    models: set[str]
 
 
 def stand_in(declared: Input, free: int = _FREE_SIZES[0]) -> tuple[DType, tuple[int, ...]] | None:
@@ -59,7 +60,7 @@ def preview(engine: Engine, inputs: Mapping[str, Any]) -> Preview:
         slots = numbered(values, []) | {name: Slot(-1, *each) for name, each in stand_ins.items()}
         assumed = {name: f"{dtype} {describe_shape(shape)}" for name, (dtype, shape) in stand_ins.items()}
         try:
-            return Preview(_nodes(engine, slots), assumed)
+            return _preview(engine, slots, assumed)
         except WorkflowError as error:
             guesses = [
                 Problem(
@@ -75,9 +76,10 @@ def preview(engine: Engine, inputs: Mapping[str, Any]) -> Preview:
     raise failure
 
 
-def _nodes(engine: Engine, slots: Mapping[str, Any]) -> list[NodeReport]:
+def _preview(engine: Engine, slots: Mapping[str, Any], assumed: dict[str, str]) -> Preview:
     traced = trace(engine.graph, Given(slots), engine.settings, engine.library, None)
     # What comes before an unknown size would be stored, so it is planned too.
     complete = None not in traced.nodes.values()
     wanted = traced.results() if complete else list(tensors_in([outputs or {} for outputs in traced.nodes.values()]))
-    return report(traced, {make_plan(wanted, engine.settings, {}): 1})
+    models = {name for (name, _), body in traced.bodies.items() if body.is_model and body.file != engine.graph.file}
+    return Preview(report(traced, {make_plan(wanted, engine.settings, {}): 1}), assumed, models)

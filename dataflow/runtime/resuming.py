@@ -21,7 +21,7 @@ from clflow.dataflow.runtime.journal import Journal
 from clflow.dataflow.runtime.stages import Outcome, Piece, Stages
 from clflow.dataflow.workflow.graph import Graph
 from clflow.dataflow.workflow.inputs import Typed
-from clflow.ops.io.paths import stamp
+from clflow.ops.io.paths import real, stamp
 
 
 def _digest(value: object) -> str:
@@ -35,7 +35,7 @@ def job_tag(graph: Graph, inputs: Mapping[str, Any]) -> str:
 
 
 def earlier_results(journal: Journal, folder: Path) -> set[Path]:
-    return {(folder / path).resolve() for path in journal.facts("written")}
+    return {real(folder / path) for path in journal.facts("written")}
 
 
 class Record:
@@ -45,8 +45,9 @@ class Record:
         self._journal, self._stages, self._folder = journal, stages, folder
         self._source_stamp = cache(stamp)
         self._numbered = any("index" in templates.placeholders(each) for each in stages.templates.values())
-        self._noted: dict[Path, str] = {}
-        self._paths: set[str] = set()
+        self._read: dict[str, str] = {}  # the stamps of the files that tracing read
+        self._paths: set[str] = set()  # of this run's results
+        self._written = set(journal.facts("written"))
         self._started, self._through, self._recipe = False, -1, _recipe(stages)
         self._identities = list(map(self._identity, stages.items.labels))
         # The items of a video can only be done again together.
@@ -57,18 +58,22 @@ class Record:
                 self._videos[folder / templates.filled(template, label, collects=True)].append(label.index)
         self._continues = resume and self._same_work()
         self.holding: dict[int, Any] = self._holding() if self._continues else {}
+        self.has_all_rows = self._continues and not journal.damaged
 
     def _identity(self, label: Label) -> str:
         parts = [(x.path, x.page, self._source_stamp(x.path)) for x in self._stages.items.parts(label).values()]
         return _digest([parts, label.stem, self._stages.several, self._numbered and label.index])
 
     def _same_work(self) -> bool:
-        recipe, read = self._journal.facts("run").get("recipe"), self._journal.facts("read")
+        recipe, read = self._journal.facts("run").get("recipe", (None, {}))
         changed = [path for path, then in read.items() if stamp(Path(path)) != then]
         if recipe and (changed or recipe != self._recipe):
             cause = changed[0] if changed else "the workflow or an input"
             warnings.warn(f"{cause} has changed, so every item is done again", stacklevel=1)
-        return recipe == self._recipe and not changed
+        if recipe != self._recipe or changed:
+            return False
+        self._read = read
+        return True
 
     def _holding(self) -> dict[int, Any]:
         labels, entries, videos = self._stages.items.labels, self._journal.facts("item"), self._journal.facts("video")
@@ -105,30 +110,38 @@ class Record:
     def recalled(self, label: Label) -> Outcome:
         entry, contents = self.holding[label.index], self._journal.contents("item", label.name)
         pieces = [
-            Piece(node, Path(path), contents.get(place), collected)
+            Piece(node, Path(path), contents.get(place), collected, self._is_confined(node))
             for place, (node, path, collected, _) in enumerate(entry["pieces"])
         ]
         return Outcome(label, pieces=pieces, rejections=[Problem(*each) for each in entry["rejections"]])
 
-    def start(self) -> None:
-        """Before the first file is written."""
+    def _is_confined(self, node: str) -> bool:
+        """By the workflow, not by the journal, which is only a file in the output folder."""
+        template = self._stages.templates.get(node)
+        return template is not None and templates.is_confined(template)
+
+    def start(self, outcome: Outcome) -> None:
+        """Before an item's files are written, so that a kill leaves none that the next run would take for a source."""
         if not self._started:
             self._started = True
             if not self._continues:
-                self._journal.clear("item", "video", "read")
-            self._journal.store("run", "recipe", self._recipe)
+                self._journal.clear("item", "video")
+            self._journal.store("run", "recipe", (self._recipe, self._read))
             self._journal.store("run", "open", True)
+        for piece in outcome.pieces:
+            name = str(piece.path)
+            if name not in self._written and real(self._folder / name) not in self._stages.items.files:
+                self._written.add(name)
+                self._journal.store("written", name, True)
 
     def add(self, outcome: Outcome) -> None:
         label = outcome.label
         self._through = label.index
-        for path, then in outcome.stamps.items() - self._noted.items():
-            self._journal.store("read", str(path), then)
-        self._noted |= outcome.stamps
-        for name in {str(piece.path) for piece in outcome.pieces} - self._paths:
-            self._paths.add(name)
-            if label.index not in self.holding:
-                self._journal.store("written", name, True)
+        stamps = {str(path): then for path, then in outcome.stamps.items()}
+        if not stamps.items() <= self._read.items():
+            self._read |= stamps
+            self._journal.store("run", "recipe", (self._recipe, self._read))  # as one entry, so neither is lost alone
+        self._paths.update(str(piece.path) for piece in outcome.pieces)
         if label.index not in self.holding:
             entry = {
                 "identity": None if outcome.error else self._identities[label.index],

@@ -6,7 +6,7 @@ import numpy as np
 
 from clflow.dataflow.errors import Problem, RunError
 from clflow.dataflow.runtime.feeds import Feed
-from clflow.devices import Tensor, transfer
+from clflow.devices import Event, Tensor, transfer
 from clflow.devices.memory import Buffer
 from clflow.ops.errors import describe_shape
 from clflow.ops.primitives.scope import Origin
@@ -25,7 +25,8 @@ class Rows:
         self._buffer: Buffer | None = None
         self._texts: list[Any] = []
 
-    def add(self, row: Feed) -> None:
+    def add(self, row: Feed) -> list[Event]:
+        """Returns the events after which a caller's array has been read, if the row is one."""
         given = row.value if row.value.dtype == TEXT else row.on(self._origin.device)
         first = self._first = given if self._first is None else self._first
         if (given.dtype, given.shape) != (first.dtype, first.shape):
@@ -34,11 +35,13 @@ class Rows:
             raise RunError(Problem(message, origin.file, origin.line, origin.name))
         if isinstance(given, np.ndarray):
             self._texts.append(given)
+            reading = []
         else:
-            self._place(given)
+            reading = [self._place(given)]
         self._count += 1
+        return reading if row.borrowed else []
 
-    def _place(self, row: Tensor) -> None:
+    def _place(self, row: Tensor) -> Event:
         used, stream = self._count * row.nbytes, self._context.stream
         if self._buffer is None or used + row.nbytes > self._room:
             self._room = max(_FIRST_BYTES, row.nbytes, 2 * used)
@@ -46,6 +49,7 @@ class Rows:
             if full:
                 transfer.place(stream, full, self._buffer, used, 0)
         self._buffer.written = transfer.place(stream, row._buffer, self._buffer, row.nbytes, used)
+        return self._buffer.written
 
     def stacked(self) -> Feed:
         shape = (self._count, *self._first.shape)

@@ -67,7 +67,10 @@ class _Segment:
 
 @dataclass
 class Run:
-    """One way through the segments. `plans` counts the replays of each, in loops too."""
+    """One way through the segments. `plans` counts the replays of each, in loops too.
+
+    `check` is called before a segment is built whose trace has not reached its end.
+    """
 
     key: tuple[Hashable, ...]
     feeds: list[Feed]
@@ -75,6 +78,7 @@ class Run:
     reading: list[Event] = field(default_factory=list)
     answers: list[Any] = field(default_factory=list)
     last: _Segment | None = None
+    check: Callable[[], None] | None = None
 
     def found(self, value: Any) -> Any:
         """Results of the latest segment, with a Feed for each tensor."""
@@ -123,7 +127,7 @@ class Run:
             state, again = run.found(list(traced.turn.state)), traced.turn.again
             stacks = stacks or [Rows(loop.origin) for _ in traced.turn.rows]
             for rows, row in zip(stacks, run.found(traced.turn.rows), strict=True):
-                rows.add(row)
+                self.reading += rows.add(row)
             if number + 1 == loop.most_turns or (again is not None and not np.array(run.found(again).value).any()):
                 break
         left = [state, [rows.stacked() for rows in stacks], run.found(traced.outputs), run.found(traced.exposed)]
@@ -228,6 +232,8 @@ class _Cutter:
 
     def _add(self, cut: _Cut, results: Iterable[Lazy] = (), **end: Any) -> None:
         segments, run = self._segments, self._run
+        if run.check and "traced" not in end:
+            run.check()
         plan = make_plan(cut.wanted, segments.settings, cut.settled, results)
         segments.add(run, _Segment(BoundPlan(plan, segments.resources, run.feeds), cut.slots, **end))
 

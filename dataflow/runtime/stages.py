@@ -7,8 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from clflow.dataflow.compiler.frame import UnknownError
-from clflow.dataflow.errors import Problem, Problems, RunError, WorkflowError, failing_at
+from clflow.dataflow.compiler.traced import replaced
+from clflow.dataflow.errors import Problem, Problems, RunError, WorkflowError, WriteError, failing_at
 from clflow.dataflow.runtime import templates
 from clflow.dataflow.runtime.engine import Computed, Engine
 from clflow.dataflow.runtime.feeds import Feed, feeds_of, on_host
@@ -22,12 +25,16 @@ from clflow.ops.ports import Destination, Occasion, Sink, Table
 
 @dataclass(frozen=True)
 class Piece:
-    """A file's bytes, or if `collected`, what a node adds to a file. `path` is under the output folder."""
+    """A file's bytes, or if `collected`, what a node adds to a file.
+
+    `path` starts at the output folder, and if `confined`, must stay in it.
+    """
 
     node: str
     path: Path
     content: Any
     collected: bool
+    confined: bool = True
 
 
 @dataclass
@@ -49,7 +56,10 @@ class Outcome:
     @contextmanager
     def catching(self) -> Iterator[None]:
         try:
-            yield
+            with failing_at():
+                yield
+        except WriteError:
+            raise
         except RunError as error:
             self.error = error
         except WorkflowError as error:
@@ -87,6 +97,10 @@ class Stages:
                 self._check_path(node)
         problems.refuse()
 
+    def copy_inputs(self) -> None:
+        """For a job that goes on after the caller has its arrays back."""
+        self.values = replaced(self.values, Feed, lambda feed: Feed(np.array(feed.value)) if feed.borrowed else feed)
+
     def _check_path(self, node: Node) -> None:
         if node.op.collector and set(node.needs_of("path")) - self.engine.graph.inputs.keys():
             raise OpError(f"the path of {node.op.name} cannot be computed; use {{stem}}, {{name}} or {{index}}")
@@ -107,7 +121,7 @@ class Stages:
         if self._latest and not self._latest[0].error:
             self._earlier = (self._latest[0].label.file, self._latest[1])
         label, (file, earlier) = outcome.label, self._earlier
-        with outcome.catching(), failing_at():
+        with outcome.catching():
             if outcome.read:
                 values, number = self.values | outcome.read.values, self._clock + label.index
                 computed = self.engine.compute(values, None, earlier if file == label.file else {}, number)
@@ -150,7 +164,7 @@ class Stages:
         path = templates.filled(sink.path, label, collects=collects)
         content = sink.encode(on_host(sink.value), replace(occasion, suffix=path.suffix.lower()))
         shared = templates.is_shared(sink.path, label, self.several) or not isinstance(content, bytes)
-        return Piece(node, path, content, collects and shared)
+        return Piece(node, path, content, collects and shared, templates.is_confined(sink.path))
 
     def _saves(self, name: str, value: Any) -> Iterator[Sink]:
         """A sequence has a file for each tensor, and a table for each column."""

@@ -1,6 +1,5 @@
 """Check and fill in the paths that write nodes are given."""
 
-import os
 import re
 import string
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from clflow.dataflow.runtime.items import Label
 from clflow.dataflow.workflow.inputs import Typed
 from clflow.ops.errors import OpError, suggest
+from clflow.ops.io.paths import stays_inside
 
 _FIELDS = ("stem", "name", "index")
 
@@ -25,15 +25,14 @@ def placeholders(template: str) -> set[str]:
             raise OpError(f'"{{{name}:{spec}}}" is not allowed; only a width is, as in {{index:04}}')
     if "\0" in template or Path(template).name in ("", ".."):
         raise OpError(f"{template!r} is not a file name")
-    _require_inside(Path(template), template)
+    if is_confined(template) and not stays_inside(Path("out"), template):
+        raise OpError(f'"{template}" leaves the output folder; choose the folder with --out')
     return {name for name, _ in fields}
 
 
-def _require_inside(path: Path, template: str) -> None:
+def is_confined(template: str) -> bool:
     """Only whoever runs the workflow may send a result outside the output folder."""
-    leaves = path.is_absolute() or Path(os.path.normpath(path)).parts[:1] == ("..",)
-    if leaves and not isinstance(template, Typed):
-        raise OpError(f'"{path}" leaves the output folder; choose the folder with --out')
+    return not isinstance(template, Typed)
 
 
 def is_shared(template: str, label: Label, several: bool) -> bool:
@@ -48,7 +47,6 @@ def filled(template: str, label: Label, *, collects: bool) -> Path:
     part = "" if collects or "index" in fields else label.part
     name = label.file.stem + part + label.file.suffix
     path = Path(template.format(stem=label.stem + part, name=name, index=label.index))
-    _require_inside(path, template)  # a file can be named so that its stem is ".."
     if path.name in ("", ".."):
         raise OpError(f'"{template}" gives no file name for {label.name}')
     return path.parent / (label.folder if fields else "") / path.name

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -85,7 +85,8 @@ class Graph:
     """`nodes` are in an order that can run. `tensors` names values the way a model does.
 
     `digest` stands for all in a workflow file that can affect a result, and `files` are the others that were read.
-    A graph with `unloaded` plugins lacks the nodes that they would explain.
+    A graph with `unloaded` plugins lacks the nodes that they would explain. `initialized` are a model's inputs that
+    have an array for their default. They go by name only, and are constants unless they are given.
     """
 
     file: Path
@@ -102,6 +103,29 @@ class Graph:
     digest: str = ""
     files: tuple[Path, ...] = ()
     unloaded: int | None = None  # the line that names them
+    initialized: Mapping[str, Input] = field(default_factory=dict)
+    metadata: Mapping[str, str] = field(default_factory=dict)  # a model's
+
+    @property
+    def is_model(self) -> bool:
+        return self.file.suffix.lower() == ".onnx"
+
+    def with_defaults(self) -> Graph:
+        """The same with its `initialized` inputs as plain weights."""
+
+        def filled(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(filled, value))
+            if isinstance(value, dict):
+                return {key: filled(item) for key, item in value.items()}
+            if isinstance(value, Reference) and value.name in self.initialized:
+                return self.initialized[value.name].default
+            return value
+
+        if not self.initialized:
+            return self
+        nodes = tuple(replace(node, ports=filled(node.ports), args=filled(node.args)) for node in self.nodes)
+        return replace(self, nodes=nodes, outputs=filled(self.outputs), tensors=filled(self.tensors), initialized={})
 
     @cached_property
     def expanded_size(self) -> int:

@@ -17,7 +17,7 @@ from clflow.dataflow.workflow.graph import Graph, Input
 from clflow.devices import Tensor
 from clflow.ops import literals
 from clflow.ops.errors import OpError, describe_shape, suggest
-from clflow.ops.io import paths, records, tensors
+from clflow.ops.io import images, paths, records, tensors
 from clflow.ops.ports import Empty, Table, TensorSequence
 from clflow.ops.primitives.types import TEXT, DType, computing, dtype_name
 from clflow.ops.table.rows import require_columns
@@ -33,6 +33,7 @@ INPUT_TYPES = {
     "bool": bool,
     "text": str,
 }
+_TO_TENSOR = "image.ToTensor makes a model's input of one"
 
 
 class Typed(str):
@@ -64,14 +65,24 @@ def host_input(declared: Input, given: Any) -> Any:
 
 
 def require_fit(declared: Input, dtype: DType, shape: tuple[int, ...]) -> None:
+    wanted = declared.shape
+    if len(shape) == 3 and shape[2] <= 4 and _takes_picture(declared):
+        form = f"{dtype_name(declared.dtype or dtype)} {describe_shape(wanted or ())}"
+        raise OpError(f"expected {form}, not a picture of {dtype_name(dtype)} {describe_shape(shape)}; {_TO_TENSOR}")
     if declared.dtype is not None and dtype != declared.dtype:
         raise OpError(f"expected {dtype_name(declared.dtype)}, not {dtype_name(dtype)}; convert it with Cast")
-    wanted = declared.shape
     if wanted is not None and (
         len(wanted) != len(shape)
         or any(isinstance(size, int) and size != actual for size, actual in zip(wanted, shape, strict=True))
     ):
         raise OpError(f"expected the shape {describe_shape(wanted)}, not {describe_shape(shape)}")
+
+
+def _takes_picture(declared: Input) -> bool:
+    """Whether it is a batch of pictures in floats, with the channels first or last."""
+    shape = declared.shape or ()
+    is_float = declared.dtype is None or computing(declared.dtype).kind == "f"
+    return is_float and len(shape) == 4 and any(not isinstance(x, int) or x <= 4 for x in (shape[1], shape[3]))
 
 
 def resolve_inputs(graph: Graph, given: Mapping[str, Any], *, partial: bool = False) -> dict[str, Any]:
@@ -80,10 +91,11 @@ def resolve_inputs(graph: Graph, given: Mapping[str, Any], *, partial: bool = Fa
     With `partial`, an input with no value is left out instead of being an error.
     """
     problems, values = Problems(), {}
-    for name in given.keys() - graph.inputs.keys():
+    inputs = {**graph.inputs, **{name: x for name, x in graph.initialized.items() if given.get(name) is not None}}
+    for name in given.keys() - graph.inputs.keys() - graph.initialized.keys():
         with problems.at(graph.file):
             raise OpError(f'there is no input "{name}"{suggest(name, graph.inputs)}')
-    for name, declared in graph.inputs.items():
+    for name, declared in inputs.items():
         value = given.get(name)
         if isinstance(value, str | PathLike):
             value = Typed.here(value)
@@ -102,6 +114,8 @@ def resolve_inputs(graph: Graph, given: Mapping[str, Any], *, partial: bool = Fa
 
 
 def _resolve(declared: Input, value: Any, file: Path) -> Any:
+    if isinstance(value, bytes | bytearray):
+        value = _of_bytes(declared, value)
     if INPUT_TYPES[declared.type] is not None:
         return host_input(declared, value)
     if declared.type == "table":
@@ -128,6 +142,21 @@ def _resolve(declared: Input, value: Any, file: Path) -> Any:
     return tensor
 
 
+def _of_bytes(declared: Input, value: bytes | bytearray) -> Any:
+    """A tensor of uint8, as ImageDecoder takes, unless they are text and the input may be."""
+    if declared.type != "tensor" and declared.type != "text":
+        raise OpError(f"expected a {declared.type}, not bytes")
+    must_be_text = declared.type == "text" or declared.dtype == TEXT
+    if must_be_text or (declared.dtype is None and isinstance(value, bytes)):
+        try:
+            text = value.decode()
+            return text if declared.type == "text" else np.array(text, TEXT)
+        except UnicodeDecodeError:
+            if must_be_text:
+                raise OpError("expected text, and these bytes are not UTF-8") from None
+    return np.frombuffer(value, np.uint8)
+
+
 def _table(value: Any, file: Path) -> Table:
     if isinstance(value, str):
         path = locate(value, file)
@@ -152,7 +181,9 @@ def _literal(text: str) -> Any:
         found = yaml_text.parse(text.encode(errors="replace"), "")
     except WorkflowError as error:
         raise OpError(error.problems[0].message) from None
-    if found is None or (isinstance(found, str) and not re.fullmatch(r"[-+\d,]+|-?inf|nan", found)):
+    if Path(text).suffix.lower() in images.SUFFIXES:
+        raise OpError(f"{text} is a picture, not a tensor; in a workflow, io.ReadImage reads it, and {_TO_TENSOR}")
+    if found is None or (isinstance(found, str) and not re.fullmatch(r"[-+\d,.e ]+|-?inf|nan", found)):
         files = ", ".join(tensors.SUFFIXES)
         raise OpError(f'"{text}" is neither a tensor file ({files}) nor a literal such as [[1, 2], [3, 4]]')
     return literals.exact_array(found) if isinstance(found, dict) else found

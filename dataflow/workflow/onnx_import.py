@@ -44,7 +44,9 @@ def import_model(model: onnx.ModelProto, file: Path) -> Graph:
     with source.problems.at(file):
         graph = _Importer(source, _opset(model.opset_import, DEFAULT_OPSET)).graph(model.graph)
     source.refuse()
-    return replace(graph, description=model.doc_string or graph.description, files=(file, *source.weight_files))
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    description = model.doc_string or graph.description
+    return replace(graph, description=description, files=(file, *sorted(source.weight_files)), metadata=metadata)
 
 
 def import_function(function: onnx.FunctionProto, call: onnx.NodeProto, file: Path) -> Graph:
@@ -96,12 +98,18 @@ class _Importer:
     def graph(self, graph: onnx.GraphProto) -> Graph:
         self._tensors |= {each.name: self._array(each) for each in graph.initializer}
         self._tensors |= {each.values.name: self._array(each) for each in graph.sparse_initializer}
+        initialized = {}
         for declared in graph.input:
-            if declared.name not in self._tensors:  # old models list their weights as inputs
+            name = declared.name
+            if name in self._tensors and not self._outer:
+                initialized[name] = replace(_input(name, declared.type), default=self._tensors[name])
+                self._tensors[name] = Reference(name)
+                self._names.add(name)
+            elif name not in self._tensors:
                 # What a body declares is often stale, and its state may change shape from turn to turn.
-                self._declare(Input(declared.name) if self._outer else _input(declared.name, declared.type))
+                self._declare(Input(name) if self._outer else _input(name, declared.type))
         found = self._finish(graph.node, [each.name for each in graph.output], by_position=self._outer is not None)
-        return replace(found, name=graph.name, description=graph.doc_string)
+        return replace(found, name=graph.name, description=graph.doc_string, initialized=initialized)
 
     def function(self, function: onnx.FunctionProto, call: onnx.NodeProto) -> Graph:
         inner = _Importer(self._source, _opset(function.opset_import, self._opset), depth=self._depth + 1)

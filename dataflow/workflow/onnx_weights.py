@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from clflow.dataflow.workflow.mapped_files import mapped
 from clflow.ops import schemas
 from clflow.ops.errors import OpError
+from clflow.ops.io import hub
+from clflow.ops.io.paths import stays_inside
 from clflow.ops.primitives.lazy import MOST_ELEMENTS
 
 _MAPPED_BYTES = 1 << 16  # smaller weights are copied
@@ -36,8 +38,9 @@ def read_weights(weights: onnx.TensorProto | onnx.SparseTensorProto, folder: Pat
 def _external(weights: onnx.TensorProto, folder: Path) -> memoryview:
     """onnx's own loader refuses links, which the hub's cache is made of."""
     info = onnx.external_data_helper.ExternalDataInfo(weights)
-    if Path(info.location).is_absolute() or ".." in Path(info.location).parts:
+    if not stays_inside(folder, info.location):
         raise OpError(f'the weights file "{info.location}" is outside the model\'s folder')
+    hub.fetch_beside(folder, info.location)
     path = folder / info.location
     if not path.is_file():
         raise OpError(f"the model's weights file is missing: {path}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -49,6 +50,7 @@ _GRAPH_KEYS = (
     "layout",
 )
 _FILE_KEYS = ("version", *_GRAPH_KEYS, "mode", "plugins")
+_LIST_ITEM = re.compile(r"[-+.\d][-+.\de]*\)?|\$.+")
 _NO_EFFECT = ("name", "description", "layout", "mode")
 _INPUT_KEYS = ("type", "default", "help", "min", "max", "choices", "dtype", "shape", "optional")
 _NODE_KEYS = ("op", "with", "args", "device", "precision", "after", "bypass", "outputs")
@@ -281,6 +283,8 @@ class _Reader:
                 port = op.port(key)
                 if port is None:
                     misspelt = True
+                    if given[key] is None and ports.lines and _LIST_ITEM.fullmatch(key):
+                        raise _unbracketed(list(ports.lines)[-1], key)
                     raise OpError(f'{op.name} has no port "{key}"{suggest(key, (each.name for each in op.ports))}')
                 if port.name in ports.lines:
                     raise OpError(f'"{key}" is repeated; it is also on line {ports.lines[port.name]}')
@@ -309,6 +313,13 @@ class _Reader:
         ):
             raise OpError(f'{port.name}: "{value}" is text; did you mean "${value}"?')
         return value if port.takes_tensor or any(references(value)) else host_value(port, value)
+
+
+def _unbracketed(port: str, item: str) -> OpError:
+    """Within braces, YAML takes what follows a comma for the next key."""
+    return OpError(
+        f'{port}: "{item}" follows a comma; a list goes in brackets, as in [1, 2], and a fraction has a point'
+    )
 
 
 def _listed(value: Any) -> list[Any]:

@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from clflow.dataflow.errors import Problem, Problems
-from clflow.dataflow.workflow.graph import PREVIOUS, Input, Node, Reference, references
+from clflow.dataflow.workflow.graph import PREVIOUS, Graph, Input, Node, Reference, references
 from clflow.ops.errors import OpError, suggest
+from clflow.ops.flow.loops import loop_outputs
+from clflow.ops.ports import Op, Table
+from clflow.ops.table.rows import column_named
 
 Key = TypeVar("Key")
 # A node that could not be read is None: it exists, but nothing more can be said about it.
@@ -77,6 +80,43 @@ def check_reference(reference: Reference, inputs: Mapping[str, Input], nodes: No
             raise OpError(f"{reference}: {node.op.name} has no output")
         if node.op.outputs and not node.op.has_parts:
             output_position(reference, node.op.outputs)
+
+
+def body_outputs(op: Op, body: Graph) -> tuple[str, ...]:
+    """What a node calls the outputs that it has from its body."""
+    if op.name == "Loop":
+        return tuple(loop_outputs(body.outputs))
+    if op.name in ("Scan", "SequenceMap"):
+        return tuple(map(str, range(len(body.outputs))))
+    return tuple(body.outputs)
+
+
+def check_body_reference(reference: Reference, op: Op, bodies: Sequence[Graph]) -> None:
+    """For a node with bodies whose results are not known. One of an If's branches is enough."""
+    if op.outputs:  # a table, whose columns are the body's outputs
+        column = (reference.port or "").removeprefix("0.").removeprefix(f"{op.outputs[0]}.")
+        if column not in ("", "0", *op.outputs):
+            column_named(Table(dict(bodies[0].outputs)), column)
+        return
+    errors = []
+    for body in bodies:
+        if op.name in ("flow.Subflow", "If") and _may_have_parts(body, reference):
+            return
+        try:
+            output_position(reference, body_outputs(op, body))
+            return
+        except OpError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _may_have_parts(body: Graph, reference: Reference) -> bool:
+    """Whether the reference may mean a column of a table that the body gives."""
+    if body.is_model or not body.outputs:
+        return False
+    first = next(iter(body.outputs.values()))
+    maker = next((node for node in body.nodes if node.name == first.name), None)
+    return "." in (reference.port or "") or maker is None or maker.op.has_parts or maker.op.takes_args or maker.bypass
 
 
 def output_position(reference: Reference, outputs: tuple[str, ...]) -> int:

@@ -36,6 +36,7 @@ class Written:
 
 
 def write_workflow(graph: Graph, weights_file: str) -> Written:
+    graph = graph.with_defaults()
     file = _File(graph.opset)
     top = _Section(graph, file, weights_file)
     head = {"version": VERSION, "name": graph.file.stem, "description": graph.description.strip(), "opset": graph.opset}

@@ -152,7 +152,8 @@ class _Builder:
             if not key.isascii() and re.search(_ODD_SPACE, key):
                 self._note(_NO_BREAK, event)
             elif bare and key.isdigit() and type(previous) is int:
-                self._note(f'"{previous},{key}" has a comma; write a decimal point, as in {previous}.{key}', event)
+                advice = f"write a decimal point, as in {previous}.{key}, or a list in brackets"
+                self._note(f'"{previous},{key}" has a comma; {advice}', event)
             elif bare and key in ("stem", "name", "index") and value_event.start_mark.index == event.end_mark.index:
                 self._note(_UNQUOTED, event)
             elif key == "<<":

@@ -1,6 +1,6 @@
 """Loop, Scan and SequenceMap."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from clflow.ops.errors import OpError
@@ -22,8 +22,13 @@ def _rows(body: Body, others: int, what: str) -> int:
     return len(body.outputs) - others
 
 
+def loop_outputs(of_body: Collection[str]) -> list[str]:
+    """The names of the body's outputs after its condition. A model's bodies only number theirs."""
+    return [str(place) if name.isdecimal() else name for place, name in enumerate(list(of_body)[1:])]
+
+
 @onnx_op("Loop")
-def loop(most: Lazy | None, condition: Lazy | None, *initial: Any, body: Body, args: Arguments) -> list[Any]:
+def loop(most: Lazy | None, condition: Lazy | None, *initial: Any, body: Body, args: Arguments) -> dict[str, Any]:
     carried = len(initial)
     rows = _rows(body, 1 + carried, "the condition, and each value that it carries")
 
@@ -37,7 +42,7 @@ def loop(most: Lazy | None, condition: Lazy | None, *initial: Any, body: Body, a
     if condition is not None and not number(condition):
         turns = 0
     last = scope.tracer().repeat(Loop(step, initial, args, turns, rows))
-    return [*last.state, *last.rows]
+    return dict(zip(loop_outputs(body.outputs), [*last.state, *last.rows], strict=True))
 
 
 @onnx_op("Scan")

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clflow.ops.errors import OpError
-from clflow.ops.image.pixels import BT601
+from clflow.ops.image.pixels import BT601, white
 from clflow.ops.io import paths, picture_decoding, picture_frames, picture_kinds, tiff_planes
 from clflow.ops.io.picture_encoding import check_format
 from clflow.ops.io.picture_encoding import encode as encode
 from clflow.ops.io.pictures import DAMAGED, Contents, Picture, check_count, vips
-from clflow.ops.ports import Destination, Image, Loaded, Metadata, Resolution, Sink, Source
+from clflow.ops.ports import Destination, Image, Loaded, Metadata, Range, Resolution, Sink, Source
 from clflow.ops.primitives.lazy import BOOL, Lazy
 from clflow.ops.registry import op
 
@@ -46,11 +46,18 @@ _FILES_KEPT = 4  # whose contents are remembered, since the threads that read ah
 
 
 @op("io.ReadImage", output="image")
-def read_image(path: Path, mode: Mode = "keep", recursive: bool = False, frames: Frames = "first") -> Source:
+def read_image(
+    path: Path,
+    mode: Mode = "keep",
+    recursive: bool = False,
+    frames: Frames = "first",
+    background: Annotated[float, Range(0, 1)] | None = None,
+) -> Source:
     """Read a picture, or each picture of a folder or glob, upright and in its own dtype.
 
     Each plane of a TIFF is an item, and with `frames: all`, so is each frame of an animation. `mode: index` gives the
-    values that a palette or gray picture stores, and not the colours that they stand for.
+    values that a palette or gray picture stores, and not the colours that they stand for. With `background`, from 0 for
+    black to 1 for white, a transparent picture is laid over that gray; without, gray and rgb just drop its alpha.
     """
     lock, animations = threading.Lock(), list[str]()
 
@@ -62,7 +69,7 @@ def read_image(path: Path, mode: Mode = "keep", recursive: bool = False, frames:
         with _explained(file):
             with lock:
                 contents = contents_of(file)
-            return _loaded(contents.read(number), mode)
+            return _loaded(contents.read(number), mode, background)
 
     def readers(file: Path) -> list[paths.Reader]:
         try:
@@ -86,7 +93,12 @@ def read_image(path: Path, mode: Mode = "keep", recursive: bool = False, frames:
     return source
 
 
-@op("io.WriteImage")
+def _check_path(path: str) -> None:
+    if not path.endswith("{name}"):  # else the ending is each item's own
+        check_format(Path(path).suffix.lower(), "uint8", 1)
+
+
+@op("io.WriteImage", check_path=_check_path)
 def write_image(image: Image, path: Destination, when: Lazy | None = None) -> Sink:
     """Write a picture as PNG, JPEG, TIFF, WebP or BMP, by the path's ending. A mask is written as 0 and 255."""
     if image.dtype == BOOL:
@@ -138,9 +150,11 @@ def _reason(error: Exception) -> str:
     return f"{DAMAGED} ({str(error).strip()})"
 
 
-def _loaded(picture: Picture, mode: Mode) -> Loaded:
+def _loaded(picture: Picture, mode: Mode, background: float | None) -> Loaded:
     """Upright, and with the channels that `mode` asks for."""
     pixels, dpi = picture.pixels, picture.dpi
+    if background is not None and pixels.shape[2] in (2, 4) and mode != "index":
+        pixels = _laid_over(pixels, background)
     if picture.orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
         dpi = dpi and (dpi[1], dpi[0])
@@ -151,6 +165,13 @@ def _loaded(picture: Picture, mode: Mode) -> Loaded:
     resolution = Resolution(*dpi, width=pixels.shape[1], height=pixels.shape[0]) if dpi and min(dpi) > 0 else None
     profile = None if mode == "index" else picture.profile
     return Loaded(np.ascontiguousarray(_with_channels(pixels, mode)), Metadata(profile, resolution))
+
+
+def _laid_over(pixels: NDArray[Any], background: float) -> NDArray[Any]:
+    top, exact = white(pixels.dtype), np.result_type(pixels.dtype, np.float32)
+    share = pixels[..., -1:].astype(exact) / top
+    blended = pixels[..., :-1] * share + background * top * (1 - share)
+    return np.asarray(blended if pixels.dtype.kind == "f" else np.rint(blended), pixels.dtype)
 
 
 def _with_channels(pixels: NDArray[Any], mode: Mode) -> NDArray[Any]:

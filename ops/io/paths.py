@@ -1,46 +1,45 @@
 """Find the files that a path to read names: a file, a folder, a glob, or a file on the Hugging Face hub."""
 
 import glob
-import importlib
 import itertools
+import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePath
 
-from clflow.ops.errors import OpError, suggest
+from clflow.ops.errors import OpError, describe, suggest
+from clflow.ops.io import hub
+from clflow.ops.io.extras import extra as extra
 from clflow.ops.ports import Item, Loaded
 
-HUB = "hf://"
 OWN_FILES = ".clflow-"  # how drafts and journals start
 
 Reader = tuple[int | None, Callable[[], Loaded]]  # an item's place in its file, if that holds several
-
-
-def extra(module: str, name: str) -> Any:
-    """A module of the optional dependencies called `name`."""
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise OpError(f'this needs {module.partition(".")[0]}; install clflow with its "{name}" extra') from None
 
 
 def locate(text: str, folder: Path) -> Path:
     """The absolute path of `text`, which is relative to `folder`."""
     if not text.strip() or "\0" in text:
         raise OpError(f"{text!r} is not a path")
-    if not text.startswith(HUB):
-        return (folder / (Path.home() / text[2:] if text.startswith("~/") else text)).absolute()
-    pieces = text.removeprefix(HUB).split("/", 2)
-    if len(pieces) < 3:
-        raise OpError(f'"{text}" should read {HUB}OWNER/REPO/PATH')
-    hub = extra("huggingface_hub", "models")
-    try:
-        return Path(hub.hf_hub_download("/".join(pieces[:2]), pieces[2]))
-    except Exception as error:  # its own errors share no base with those of its HTTP client
-        raise OpError(f"cannot fetch {text}: {str(error).strip().splitlines()[-1]}") from error
+    if text.startswith(hub.SCHEME):
+        return hub.fetch(text)
+    return (folder / (Path.home() / text[2:] if text.startswith("~/") else text)).absolute()
+
+
+def real(path: Path) -> Path:
+    """With its links followed. Unlike `resolve`, it does not raise at a loop of them."""
+    return Path(os.path.realpath(path))
+
+
+def stays_inside(folder: PurePath, name: str) -> bool:
+    """Whether `name` is in or below `folder`, by its text. On Windows, a drive or a first backslash leaves it too."""
+    path = folder / name
+    if not path.is_relative_to(folder):
+        return False
+    depths = itertools.accumulate(-1 if part == ".." else 1 for part in path.relative_to(folder).parts)
+    return min(depths, default=0) >= 0
 
 
 def require_file(path: Path) -> Path:
@@ -74,20 +73,27 @@ def source_items(
     Of a folder's files, those are read that the source `takes`. `readers` has one for each item of a file.
     """
     root, files = (path.parent, [path]) if path.is_file() else _files_under(path, recursive)
-    chosen = [x for x in files if x == path or (not x.name.startswith(".") and takes(x))]
+    chosen = [file for file in files if file == path or _is_source(file, takes)]
     items = []
     for file in chosen:
+        name = file.relative_to(root)
         try:
-            name, parts = file.relative_to(root), readers(file)
-        except OpError as error:
-            if file == path:
+            parts = readers(file)
+        except Exception as error:  # foreseen or not, one file's trouble fails one item
+            if file == path and isinstance(error, OpError):
                 raise
-            name, parts = file.relative_to(root), [(None, partial(refuse, str(error)))]
+            parts = [(None, partial(refuse, describe(error)))]
         for page, read in parts:
             items.append(Item(str(name) if page is None else f"{name}#{page + 1}", file, read, name.parent, page))
     if not items:
         raise OpError(f"there are no {what} in {path}", "path")
     return items, sum(not file.name.startswith(OWN_FILES) for file in files) - len(chosen)
+
+
+def _is_source(file: Path, takes: Callable[[Path], bool]) -> bool:
+    """Reading a pipe would never end. A link to nothing is taken by its ending, and then fails."""
+    is_special = os.path.exists(file) and not os.path.isfile(file)  # noqa: PTH110, PTH113  (these never raise)
+    return not file.name.startswith(".") and not is_special and takes(file)
 
 
 def _files_under(path: Path, recursive: bool) -> tuple[Path, list[Path]]:
@@ -100,7 +106,11 @@ def _files_under(path: Path, recursive: bool) -> tuple[Path, list[Path]]:
         if not glob.has_magic(str(path.relative_to(root))):
             require_file(path)
         found = root.glob(str(path.relative_to(root)))
-    return root, sorted((each for each in found if not each.is_dir()), key=_natural)
+    files = [each for each in found if not os.path.isdir(each)]  # noqa: PTH112
+    if files and ".." in path.relative_to(root).parts:  # results are named after these, so none may lead upwards
+        files = list({real(file.parent) / file.name for file in files})
+        root = Path(os.path.commonpath([file.parent for file in files]))
+    return root, sorted(files, key=_natural)
 
 
 def _natural(path: Path) -> tuple[list[str | int], Path]:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ SUFFIXES = (".txt", ".csv", ".tsv", ".jsonl")
 MOST_BYTES = 1 << 30
 
 _DELIMITERS = ",;\t"
+_USUAL_HEADER = re.compile(r"^\w{0,12}(name|label|class|category|text|sentence|line|title)(e?s)?$", re.IGNORECASE)
 
 
 def text_of(path: Path) -> str:
@@ -29,21 +31,28 @@ def text_of(path: Path) -> str:
     return text
 
 
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES[1:]
+
+
 def lines_of(path: Path, column: str | None) -> list[str]:
-    """A text file's lines, or one column of a table. Blank lines and rows are left out."""
-    if path.suffix.lower() not in SUFFIXES[1:]:
-        return [line for line in text_of(path).split("\n") if line.strip()]
+    """All of a text file's lines, or one column of a table. Whatever numbers a line counts these, from 0."""
+    if not is_table(path):
+        return text_of(path).rstrip("\n").split("\n")
     columns = columns_of(path, column)
     if column is None and len(columns) > 1:
         raise OpError(f'{path.name} has the columns {", ".join(columns)}; choose one with "column"', "column")
     found = next((x for x in (column, *columns) if x in columns and (column or x).lower() == str(x).lower()), None)
     if found is None and columns:
         raise OpError(f'{path.name} has no column "{column}"{suggest(column, columns)}', "column")
+    if column is None and found and path.suffix.lower() != ".jsonl" and not _USUAL_HEADER.search(found):
+        advice = f'if it is one, say so with "column: {found}", and if not, add one or save the file as .txt'
+        warnings.warn(f'the first row of {path.name}, "{found}", is taken for its header; {advice}', stacklevel=1)
     return ["" if each is None else str(each) for each in columns.get(str(found), [])]
 
 
 def columns_of(path: Path, wanted: str | None = None) -> dict[str, list[Any]]:
-    if path.suffix.lower() not in SUFFIXES[1:]:
+    if not is_table(path):
         raise OpError(f"{path.name} is not a table, which ends in {', '.join(SUFFIXES[1:])}")
     text = text_of(path)
     return _json_columns(text, path.name) if path.suffix.lower() == ".jsonl" else _csv_columns(text, path.name, wanted)

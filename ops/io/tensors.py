@@ -4,8 +4,10 @@ import io
 import tempfile
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -71,6 +73,17 @@ class _Joined:
                 with self._draft.open("wb") as stream:
                     _save(rows, stream, self._suffix)
 
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._rows.close()
+
+
+def _suffix(path: Path | str) -> str:
+    path = Path(path)
+    if path.suffix.lower() not in SUFFIXES:
+        raise OpError(f"{path.name} is not a tensor file, which ends in {', '.join(SUFFIXES)}", "path")
+    return path.suffix.lower()
+
 
 @op("io.ReadTensor", output="tensor", has_parts=True)
 def read_tensor(path: Path, name: str | None = None) -> Source:
@@ -79,17 +92,11 @@ def read_tensor(path: Path, name: str | None = None) -> Source:
     return Source([Item(path.name, path, partial(_read, path, name))], steady=True)
 
 
-@op("io.WriteTensor", collector=_Joined)
+@op("io.WriteTensor", collector=_Joined, check_path=_suffix)
 def write_tensor(tensor: Lazy, path: Destination, when: Lazy | None = None) -> Sink:
     """Write a tensor. Items that share a path are joined along the first axis."""
-    _suffix(Path(path))
+    _suffix(path)
     return Sink(tensor, path, encode, when)
-
-
-def _suffix(path: Path) -> str:
-    if path.suffix.lower() not in SUFFIXES:
-        raise OpError(f"{path.name} is not a tensor file, which ends in {', '.join(SUFFIXES)}", "path")
-    return path.suffix.lower()
 
 
 def usable(values: Any) -> NDArray[Any]:
@@ -99,7 +106,10 @@ def usable(values: Any) -> NDArray[Any]:
         return native_form(array.view(dtype_named(array.dtype.names[0])))
     if array.dtype.kind not in "OSTU":
         return native_form(array)
-    items = [each.decode() if isinstance(each, bytes) else each for each in array.ravel().tolist()]
+    try:
+        items = [each.decode() if isinstance(each, bytes) else each for each in array.ravel().tolist()]
+    except UnicodeDecodeError:
+        raise TypeError("these bytes are not UTF-8 text; give a file's bytes as an array of uint8") from None
     if not all(isinstance(each, str) for each in items):
         raise TypeError("a tensor holds booleans, integers, floats or text, not other Python objects")
     return np.array(items, TEXT).reshape(array.shape)
@@ -153,8 +163,11 @@ def _save(array: NDArray[Any], stream: BinaryIO, suffix: str) -> None:
         onnx.save_tensor(onnx.numpy_helper.from_array(array, "tensor"), stream, "protobuf")
         return
     array = _tagged(array.astype(NARROW.get(array.dtype, array.dtype), copy=False))
-    if suffix != ".safetensors":
-        np.savez(stream, tensor=array) if suffix == ".npz" else np.save(stream, array)
+    if suffix == ".npz":
+        np.savez(stream, tensor=array)
+    elif suffix == ".npy":
+        # Given a real file, NumPy writes through C's stdio, and misses an error in the last block.
+        np.lib.format.write_array(SimpleNamespace(write=stream.write), array)
     elif array.dtype.kind == "U":
         raise OpError("safetensors cannot hold text; write npy, npz or pb")
     else:

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 
@@ -12,19 +12,33 @@ from clflow.ops.primitives.types import TEXT
 from clflow.ops.registry import op
 
 
-@op("io.ReadText", output="text")
+@op("io.ReadText", output=("text", "line"))
 def read_text(
-    path: Path, column: str | None = None, batch: Annotated[int, Range(1, 1 << 20)] = 1, recursive: bool = False
+    path: Path,
+    column: str | None = None,
+    batch: Annotated[int, Range(1, 1 << 20)] = 1,
+    recursive: bool = False,
+    order: Literal["file", "length"] = "file",
 ) -> Source:
-    """Read a text file's lines, or a column of a CSV or JSON Lines file, `batch` at a time. Blank ones are left out."""
+    """Read a text file's lines, or a column of a CSV or JSON Lines file, `batch` at a time. Blank ones are left out.
+
+    `line` is each text's number in its file, from 0, as table.Lookup counts. With `order: length`, the shortest come
+    first, so that a batch needs little padding.
+    """
 
     def readers(file: Path) -> list[paths.Reader]:
-        lines = np.array(records.lines_of(file, column), TEXT)
+        texts = np.array(records.lines_of(file, column), TEXT)
+        # A table's row with an empty cell stays, so that the results line up with the table.
+        lines = [line for line, text in enumerate(texts) if records.is_table(file) or text.strip()]
+        if order == "length":
+            lines.sort(key=lambda line: len(texts[line]))
+        batches = [np.array(lines[start : start + batch], np.int64) for start in range(0, len(lines), batch)]
         return [
-            (start // batch if len(lines) > batch else None, partial(Loaded, lines[start : start + batch]))
-            for start in range(0, len(lines), batch)
+            (number if len(batches) > 1 else None, partial(Loaded, (texts[chosen], chosen)))
+            for number, chosen in enumerate(batches)
         ]
 
-    return Source(
-        *paths.source_items(path, recursive, lambda x: x.suffix.lower() in records.SUFFIXES, "lines of text", readers)
-    )
+    def takes(file: Path) -> bool:
+        return file.suffix.lower() in records.SUFFIXES
+
+    return Source(*paths.source_items(path, recursive, takes, "lines of text", readers))

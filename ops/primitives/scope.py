@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -28,6 +28,7 @@ class Origin:
     precision: str
     file: str = ""
     line: int | None = None
+    metadata: Mapping[str, str] | None = None  # of the model that it is part of
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,9 @@ class Tracer(Protocol):
 
     def guard(self, failed: Lazy, message: str) -> None:
         """Make the run's results raise `message` if the scalar `failed` turns out true."""
+
+    def gives_nothing(self, reason: str) -> None:
+        """Note that the node's result is empty because it failed. It is blamed if a later node cannot take that."""
 
     def capacity(self, count: Lazy) -> int:
         """Room for a count that depends on data: a power of two, so that few plans serve all counts."""

@@ -71,9 +71,12 @@ def filter_(table: Table, column: str, min: Lazy | None = None, max: Lazy | None
 
 
 @op("table.Lookup", output="names", host=True)
-def lookup(indices: Lazy, path: Path) -> Lazy:
-    """Turn indices into names: a text file's lines, or a JSON list or mapping, such as a model's `id2label`."""
-    names = names_in(path)
+def lookup(indices: Lazy, path: Path, column: str | None = None) -> Lazy:
+    """Turn indices into names: a text file's lines, a `column` of a CSV or JSON Lines file, or a JSON list or mapping.
+
+    Lines and rows count from 0, and a header does not count. A model's config.json gives its `id2label`.
+    """
+    names = names_in(path, column)
     if indices.dtype.kind not in "biu" and indices.size:
         raise OpError(f"expected whole numbers, not {indices}; convert it with Cast", "indices")
 
@@ -87,20 +90,24 @@ def lookup(indices: Lazy, path: Path) -> Lazy:
     return found
 
 
-def names_in(path: Path) -> dict[int, str]:
-    return _names(path, paths.stamp(path))
+def names_in(path: Path, column: str | None = None) -> dict[int, str]:
+    return _names(path, column, paths.stamp(path))
 
 
 @lru_cache(16)
-def _names(path: Path, _stamp: str) -> dict[int, str]:
-    text = records.text_of(path)
+def _names(path: Path, column: str | None, _stamp: str) -> dict[int, str]:
     if path.suffix.lower() != ".json":
-        return dict(enumerate(text.rstrip("\n").split("\n")))
+        return dict(enumerate(records.lines_of(path, column)))
+    text = records.text_of(path)
     try:
         found = json.loads(text)
+        if isinstance(found, list) and found and isinstance(found[0], dict):  # a table, as io.WriteTable makes
+            if column not in found[0]:
+                raise OpError(f'{path.name} has the columns {", ".join(found[0])}; choose one with "column"', "column")
+            found = [str(row[column]) for row in found]
         found = found.get("id2label", found) if isinstance(found, dict) else dict(enumerate(found))
         if all(isinstance(each, int) for each in found.values()):  # from names to numbers, as in a vocabulary
             found = {number: name for name, number in found.items()}
         return {int(key): str(name[-1] if isinstance(name, list) else name) for key, name in found.items()}
-    except (ValueError, TypeError, AttributeError, IndexError) as error:
+    except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
         raise OpError(f"{path.name} is neither a JSON list of names nor a mapping of them: {error}", "path") from None

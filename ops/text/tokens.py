@@ -1,6 +1,8 @@
 """Text to tokens, and a recogniser's scores to text."""
 
+import json
 from functools import lru_cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -18,6 +20,8 @@ from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.types import TEXT
 from clflow.ops.registry import op
 from clflow.ops.table.tables import names_in
+
+_PADDING = {"direction": "Right", "pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]"}
 
 
 class Tokens(NamedTuple):
@@ -55,17 +59,30 @@ def tokenize(
 
 @lru_cache(4)
 def _tokenizer(path: Path, _stamp: str, max_length: int | None, multiple: int) -> Any:
+    """The settings are changed in the file's own form, which all versions of the library read alike."""
     tokenizers, text = paths.extra("tokenizers", "models"), records.text_of(path)
     try:
-        tokenizer = tokenizers.Tokenizer.from_str(text)
-        usual = tokenizer.padding or tokenizers.Padding()
-        tokenizer.padding = tokenizers.Padding(
-            usual.direction, usual.pad_id, usual.pad_type_id, usual.pad_token, None, multiple
-        )
-        tokenizer.truncation = tokenizers.Truncation(max_length) if max_length else tokenizer.truncation
-        return tokenizer.compile()
-    except Exception as error:  # it raises nothing narrower
+        settings = json.loads(text)
+    except (ValueError, RecursionError) as error:
         raise OpError(f"{path.name} is not a tokenizer.json: {error}", "path") from None
+    if not isinstance(settings, dict) or "model" not in settings:
+        raise OpError(f'{path.name} is not a tokenizer.json: it has no "model"', "path")
+    settings["padding"] = (settings.get("padding") or _PADDING) | {
+        "strategy": "BatchLongest",
+        "pad_to_multiple_of": multiple,
+    }
+    if max_length:
+        settings["truncation"] = {
+            "direction": "Right",
+            "max_length": max_length,
+            "strategy": "LongestFirst",
+            "stride": 0,
+        }
+    try:
+        tokenizer = tokenizers.Tokenizer.from_str(json.dumps(settings))
+        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from version 1 on
+    except Exception as error:  # it raises nothing narrower
+        raise OpError(f"tokenizers {version('tokenizers')} cannot load {path.name}: {error}", "path") from error
 
 
 @op("text.CtcDecode", host=True)

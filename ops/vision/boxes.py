@@ -9,13 +9,25 @@ from clflow.ops.onnx.reductions import arg_max
 from clflow.ops.onnx.suppression import surviving
 from clflow.ops.ports import Image, Range, Table
 from clflow.ops.primitives import scope
-from clflow.ops.primitives.indexing import stack
-from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, constant, full
+from clflow.ops.primitives.indexing import require, stack
+from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, constant, full
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.registry import op
 from clflow.ops.table.rows import column_named, kept, picked
 
 Share = Annotated[float, Range(0, 1)]
+
+# By the names in the metadata of Ultralytics' exports.
+_OTHER_TASKS = {
+    "segment": "a segmentation model",
+    "pose": "a pose model",
+    "obb": "an oriented-box (OBB) model",
+    "classify": "a classifier",
+}
+_ONLY_DETECTION = "vision.DecodeBoxes takes a detection model's output"
+_MOST_EXPORTED = 300  # boxes, of an export with NMS
+_COEFFICIENTS, _LARGEST_COEFFICIENT = 32, 16  # of a box's mask; the coordinates of a pose's points are larger
+_SLACK = 0.02  # for a quantised model's rounding
 
 
 def numbers(table: Table, name: str, port: str) -> Lazy:
@@ -59,8 +71,12 @@ def decode_boxes(tensor: Lazy, score: Share = 0.25, format: Literal["auto", "v8"
     """Turn a YOLO model's output for one picture into the boxes that reach `score`.
 
     v8 is [4 + classes, boxes] and v5 is [boxes, 5 + classes], both from a centre and a size. v10 is [boxes, 6]: two
-    corners, score and class. auto takes the longer axis for the boxes.
+    corners, score and class. auto takes the longer axis for the boxes. Only a detection model's output is taken: that
+    of a segmentation, pose or oriented-box model is an error.
     """
+    task = (tensor.origin.metadata or {}).get("task")
+    if task in _OTHER_TASKS:
+        raise OpError(f"the model's metadata says that it is {_OTHER_TASKS[task]}; {_ONLY_DETECTION}", "tensor")
     if tensor.rank < 2 or math.prod(tensor.shape[:-2]) != 1:
         raise OpError(f"expected one picture's boxes, such as [1, 84, 8400], not {tensor}", "tensor")
     shape = tensor.shape[-2:]
@@ -68,13 +84,20 @@ def decode_boxes(tensor: Lazy, score: Share = 0.25, format: Literal["auto", "v8"
         raise OpError(
             f'{describe_shape(tensor.shape)} may be v5 with one class, or v10; say which in "format"', "format"
         )
+    if format == "auto" and shape == (_MOST_EXPORTED, 7):
+        choice = f'if it is v5 with two classes, say so in "format"; else {_ONLY_DETECTION}'
+        raise OpError(f"{describe_shape(tensor.shape)} is probably of {_OTHER_TASKS['obb']}; {choice}", "format")
     format = format if format != "auto" else "v5" if shape[0] > shape[1] > 6 else "v8"
     with scope.full_precision():
         rows = tensor.reshape(shape).cast(FLOAT32).move_axis(0, int(format == "v8"))
         if rows.shape[1] < 5 + (format != "v8") or (format == "v10" and rows.shape[1] != 6):
             raise OpError(f"{describe_shape(tensor.shape)} is not in the format {format}", "tensor")
         a, b, c, d, fifth = (rows.at(1, column) for column in range(5))
+        _require_scores(rows.slice(1, 4, 5 if format == "v10" else None), describe_shape(tensor.shape), format)
         if format == "v10":
+            sixth = rows.at(1, 5)
+            message = f'the classes in {describe_shape(tensor.shape)} are no whole numbers; is its "format" v5?'
+            require(~(abs(sixth - sixth.apply("rint")) > _SLACK), message)
             columns = {
                 "left": a,
                 "top": b,
@@ -88,6 +111,26 @@ def decode_boxes(tensor: Lazy, score: Share = 0.25, format: Literal["auto", "v8"
             best = {"score": reduce(chances, "maximum", [1], keep=False), "class": arg_max(chances, axis=1, keepdims=0)}
             columns = Boxes(a, b, c, d, a * 0).columns() | best
         return Table(columns, columns["score"] >= score)
+
+
+def _require_scores(columns: Lazy, shape: str, format: str) -> None:
+    """Other tasks' exports put their further numbers after the scores. Which columns leave 0 to 1 tells the task."""
+    excess = abs(columns - 0.5) - 0.5
+    excess = reduce((excess > _SLACK).where(excess, 0), "maximum", [0], keep=False)  # NaN is no sign of a task
+    wrong, count, place = excess > 0, excess.size, arange(excess.size)
+    # An export with NMS looks like v5, but has a class after its score.
+    telling = wrong & ~place.equal(1) if format == "v5" else wrong
+    first = reduce(telling.where(place, count), "minimum", keep=False)
+    in_pixels = reduce(telling.where(excess, 0), "maximum", keep=False) > _LARGEST_COEFFICIENT
+    signs = {
+        "obb": first.equal(count - 1) & (count > 1) & ~in_pixels,
+        "pose": (first > 0) & in_pixels,
+        "segment": (first < count) & (first >= count - _COEFFICIENTS) & (count > _COEFFICIENTS),
+    }
+    start = f"the scores in {shape} are not all between 0 and 1"
+    for task, sign in signs.items():
+        require(~sign, f"{start}: it is probably {_OTHER_TASKS[task]}; {_ONLY_DETECTION}")
+    require(~wrong, f'{start}: they may lack a Sigmoid, or its "format" may not be {format}; {_ONLY_DETECTION}')
 
 
 @op("vision.Nms", output="boxes")

@@ -1,19 +1,26 @@
 """The commands, as real processes."""
 
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
 import onnx
+import pyopencl as cl
 import pytest
+from rich.console import Console
 
+from clflow.app.cli import waiting
+from clflow.devices import Device
+from clflow.devices.program import KernelCache
 from tests.dataflow.test_models import small_model
 from tests.dataflow.test_segments import POSITIVES
-from tests.support import PHOTOS, files_in, write
+from tests.support import PHOTOS, files_in, run_op, write
 
 pytestmark = pytest.mark.slow
 
@@ -168,3 +175,29 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     paths = os.pathsep.join([str(tmp_path / "site"), str(Path(np.__file__).parents[1])])
     ended = command("python", "-S", "site/bin/run-workflow", "edges", env=os.environ | {"PYTHONPATH": paths})
     assert "Wrote out/parts-edges.png" in ended.stderr
+
+
+@pytest.mark.parametrize("words", [["run-workflow"], ["clflow"], ["clflow", "compare"]], ids=" ".join)
+def test_help_shows_no_python_types(words):
+    assert "<" not in command(*words, "--help").stdout
+
+
+def test_a_long_wait_says_what_it_is_for(monkeypatch, cpu):
+    class Screen(io.StringIO):
+        def write(self, text):
+            super().write(text)
+            if "Building 1 kernel" in self.getvalue():
+                shown.set()
+
+    def slow_build(*arguments):
+        assert shown.wait(60)
+        return usual_build(*arguments)
+
+    usual_build = KernelCache._program
+    monkeypatch.setattr(KernelCache, "_program", slow_build)
+    monkeypatch.setattr(waiting, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(waiting, "_PIPED_PATIENCE_SECONDS", 0)
+    for is_terminal in (True, False):
+        shown, fresh = threading.Event(), Device.from_context(cl.Context([cpu._native]))
+        with waiting.showing_waits(Console(file=Screen(), force_terminal=is_terminal, _environ={"TERM": "xterm"})):
+            assert run_op("Neg", {"device": fresh}, X=np.float32([1])) == -1

@@ -26,7 +26,9 @@ CANCELLING = """
       rest: {op: Sub, with: {A: $grown, B: 2.72}}
       flipped: {op: Neg, with: {X: $rest}}
       root: {op: Sqrt, with: {X: $flipped}}
-    outputs: {y: $root}
+      # A second reader, in another kernel, makes an ordinary run store it.
+      total: {op: ReduceSum, with: {data: $grown}}
+    outputs: {y: $root, total: $total}
 """
 
 
@@ -81,7 +83,7 @@ def test_save_reaches_into_a_loops_branch():
 def test_compare_finds_the_first_node_past_the_tolerance_and_the_first_nan():
     found = compared(write(CANCELLING), "--against", "float16", status=1)
     assert (found["match"], found["first_mismatch"], found["first_nan"]) == (False, "rest", "root")
-    assert [row["node"] for row in found["nodes"]] == ["grown", "rest", "flipped", "root"]
+    assert [row["node"] for row in found["nodes"]] == ["grown", "rest", "flipped", "root", "total"]
     assert 0 < found["nodes"][0]["error"] < 1e-3
     shown = command("clflow", "compare", "flow.yaml", "--against", "float16", status=1).stdout
     assert "First node past the tolerance of 0.01: rest" in shown and "First NaN: root, both ways" in shown
@@ -121,3 +123,44 @@ def test_tune_remembers_one_of_the_options_for_each_parameter(cpu):
     (record,) = Path("cache/clflow").glob("tuning-*.json")
     assert ended.stdout.count("× the time") >= 6 and record.name in ended.stdout
     assert all(value in OPTIONS["cpu"][name] for name, value in json.loads(record.read_text()).items())
+
+
+OVERFLOWING = """
+    inputs: {x: {type: tensor, default: [[300.0, 2.0], [3.0, 4.0]]}}
+    nodes:
+      square: {op: Mul, with: {A: $x, B: $x}}
+      back: {op: Div, with: {A: $square, B: $x}}
+      large: {op: Mul, with: {A: $back, B: 1000}}
+      turned: {op: Transpose, with: {data: $large}}
+      share: {op: Div, with: {A: $large, B: $turned}}
+    outputs: {y: $share}
+"""
+
+
+def test_compare_blames_the_overflow_of_the_real_run_and_shows_ranges():
+    """The square passes 65,504 too, but never leaves its kernel."""
+    words = (write(OVERFLOWING), "--precision", "float16", "--against", "float32")
+    found = compared(*words, status=1)
+    rows = {row["node"]: (row["peak"], row["stored_as_float16"]) for row in found["nodes"]}
+    assert (found["first_mismatch"], rows["square"], rows["large"]) == ("large", (90_000, False), (300_000, True))
+    shown = command("clflow", "compare", *words, status=1).stdout
+    assert "458.0%" in shown and "First overflow: large reaches 3.0e+05" in shown
+
+
+def test_compare_leaves_out_an_output_that_nothing_reads():
+    flow = write("""
+        inputs: {x: {type: tensor, default: [[[1.0, 1.0001]]]}}
+        nodes:
+          grown: {op: Exp, with: {input: $x}}
+          pool: {op: MaxPool, with: {X: $grown, kernel_shape: [2], pads: [1, 1]}}
+        outputs: {y: $pool}
+    """)
+    assert [row["port"] for row in compared(flow, "--against", "float16")["nodes"]] == ["output", "Y"]
+
+
+def test_check_shows_a_model_as_one_row_unless_asked():
+    onnx.save(small_model(), "small.onnx")
+    flow = write("nodes: {net: {op: onnx.Model, with: {path: small.onnx}, args: [[[1.0, 2, 3]]]}}\noutputs: {y: $net}")
+    shown = command("clflow", "check", flow).stdout
+    assert "net/" not in shown and "2 nodes inside models" in shown and "No problems in 1 node." in shown
+    assert command("clflow", "check", flow, "--inner").stdout.count("net/") == 2

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from tests.app.test_commands import BIN, command
-from tests.support import files_in, rows_of, write
+from tests.support import files_in, rows_of, with_peak_memory, write
 from tests.videos import make_video, steady
 
 pytestmark = pytest.mark.slow
@@ -137,10 +137,9 @@ def test_a_video_that_was_stopped_is_done_again_and_says_so():
 def test_ten_times_the_frames_take_no_more_memory():
     def peak(count):
         video = make_video(f"{count}.mp4", steady(count), (120, 160))
-        with subprocess.Popen([BIN / "run-workflow", "motion", f"video={video}"]) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0 and len(rows_of("out/motion.csv")) == count
-        return usage.ru_maxrss
+        ended, held = with_peak_memory([BIN / "run-workflow", "motion", f"video={video}"])
+        assert ended.returncode == 0 and len(rows_of("out/motion.csv")) == count
+        return held
 
     peak(3)  # builds the kernels
     assert peak(3000) < 1.1 * peak(300)

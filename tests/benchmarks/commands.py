@@ -3,7 +3,6 @@
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -21,7 +20,7 @@ from clflow.dataflow.workflow.graph import MODES
 from tests.benchmarks.contest import blocks, heading, options, row
 from tests.benchmarks.models import TOLERANCE, models
 from tests.resnet18 import resnet18
-from tests.support import PHOTOS, relative_error, rows_of
+from tests.support import PHOTOS, relative_error, rows_of, with_peak_memory
 
 COUNT, SIZE = 200, (1024, 768)
 ORIGINALS = (
@@ -42,13 +41,6 @@ model, out, *ports = sys.argv[1:]
 results = onnxruntime.InferenceSession(model).run(None, {port: numpy.load(port + ".npy") for port in ports})
 os.mkdir(out)
 numpy.save(out + "/result", results[0])
-"""
-# A child's peak memory starts at its parent's, so a small process stands between.
-_WATCHER = """
-import os, sys
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(usage.ru_maxrss)
-sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
@@ -82,12 +74,10 @@ def cost(command, out, **environment):
     """Its seconds, and its peak memory in MiB."""
     shutil.rmtree(out, ignore_errors=True)
     start = time.perf_counter()
-    ended = subprocess.run(
-        [sys.executable, "-S", "-c", _WATCHER, *command], capture_output=True, text=True, env=os.environ | environment
-    )
+    ended, held = with_peak_memory(command, env=os.environ | environment)
     if ended.returncode not in (0, 3):
         sys.exit(ended.stderr)
-    return time.perf_counter() - start, int(ended.stdout.split()[-1]) / 1024
+    return time.perf_counter() - start, held
 
 
 def costs(script, own, turns):

@@ -176,8 +176,7 @@ def test_every_node_reports_itself(network, cpu):
 def test_fusing_leaves_few_kernels(network, without, kernels):
     executable = network.compile(_without=without)
     executable.run({"x": X})
-    count = len(first_plan(executable).steps)
-    assert count > 10 if without else count == kernels
+    assert len(first_plan(executable).steps) == kernels
 
 
 def test_buffers_are_reused_and_in_place():

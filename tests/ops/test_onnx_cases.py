@@ -9,7 +9,7 @@ import pytest
 from onnx.backend.test.loader import load_model_tests
 
 from clflow.app.cli.importing import import_
-from clflow.dataflow import Workflow, onnx_backend
+from clflow.dataflow import Workflow, WorkflowError, onnx_backend
 from clflow.ops import schemas
 from clflow.ops.registry import op_names
 
@@ -22,20 +22,38 @@ PLAIN = [case for case in CASES if "_expanded" not in case.name]
 DRAWN = ("test_training_dropout", "test_training_dropout_default", "test_training_dropout_default_mask")
 
 
+class UnsupportedError(Exception):
+    """The model was refused for its operators, and for nothing else."""
+
+
+class OtherValuesError(AssertionError):
+    """The result has the right dtype and shape."""
+
+
 def _why_it_fails(case):
+    """The reason, and the exception that shows it."""
     if domains := {node.domain for node in case.model.graph.node} - {""}:
-        return f"only the default domain is supported, not {min(domains)}"
+        return f"only the default domain is supported, not {min(domains)}", UnsupportedError
     if case.name.startswith("test_bernoulli") or case.name in (*DRAWN, "test_training_dropout_mask"):
-        return "it expects the draws of NumPy's generator"
+        return "it expects the draws of NumPy's generator", OtherValuesError
     if case.name.startswith("test_dft_inverse") and np.abs(case.data_sets[0][1][0][0, 5, :, 1]).max() > case.atol:
-        return "where the exact result is 0, it expects the rounding error of NumPy's float32 FFT"
+        return "where the exact result is 0, it expects the rounding error of NumPy's float32 FFT", OtherValuesError
     return None
 
 
 def _marked(cases):
-    reasons = {case.name: _why_it_fails(case) for case in cases}
-    marks = {name: [pytest.mark.xfail(reason=reason)] for name, reason in reasons.items() if reason}
-    return [pytest.param(case, id=case.name, marks=marks.get(case.name, [])) for case in cases]
+    for case in cases:
+        why = _why_it_fails(case)
+        yield pytest.param(case, id=case.name, marks=[pytest.mark.xfail(reason=why[0], raises=why[1])] if why else [])
+
+
+def _prepared(case, device, **options):
+    try:
+        return onnx_backend.prepare(case.model, device, **options)
+    except WorkflowError as error:
+        if all("is not supported" in problem.message for problem in error.problems):
+            raise UnsupportedError(str(error)) from error
+        raise
 
 
 def _value(given):
@@ -57,7 +75,10 @@ def _assert_close(actual, expected, case):
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
         rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
         plain = expected.dtype if expected.dtype.type.__module__ == "numpy" else np.float32
-        np.testing.assert_allclose(np.asarray(actual).astype(plain), expected.astype(plain), rtol, case.atol)
+        try:
+            np.testing.assert_allclose(np.asarray(actual).astype(plain), expected.astype(plain), rtol, case.atol)
+        except AssertionError as error:
+            raise OtherValuesError(str(error)) from None
 
 
 def _check(case, run):
@@ -65,17 +86,17 @@ def _check(case, run):
         _assert_close(run(_value(list(inputs))), _value(list(expected)), case)
 
 
-@pytest.mark.parametrize("case", _marked(CASES))
+@pytest.mark.parametrize("case", list(_marked(CASES)))
 def test_node_case(case, cpu):
-    _check(case, onnx_backend.prepare(case.model, cpu).run)
+    _check(case, _prepared(case, cpu).run)
 
 
-@pytest.mark.parametrize("case", _marked(PLAIN))
+@pytest.mark.parametrize("case", list(_marked(PLAIN)))
 def test_node_case_in_the_gpu_family(case, device):
-    _check(case, onnx_backend.prepare(case.model, device, _family="gpu").run)
+    _check(case, _prepared(case, device, _family="gpu").run)
 
 
-@pytest.mark.parametrize("case", _marked([case for case in PLAIN if not _why_it_fails(case)]))
+@pytest.mark.parametrize("case", list(_marked(case for case in PLAIN if not _why_it_fails(case))))
 def test_node_case_imported_as_a_workflow(case, cpu):
     onnx.save(case.model, "case.onnx")
     import_("case.onnx", Path("case.yaml"), force=False)

@@ -1,7 +1,5 @@
 """No value in a tensor makes a kernel reach outside its buffers. Oclgrind reports any that does."""
 
-from contextlib import suppress
-
 import numpy as np
 import pytest
 
@@ -76,8 +74,11 @@ CASES = [
 
 @pytest.mark.parametrize(("op", "ports"), CASES, ids=[op for op, _ in CASES])
 def test_wild_values(op, ports, oclgrind, capfd):
-    with suppress(RunError):
+    """Only a guard on the data may fail the run. A kernel that does not build would check nothing."""
+    try:
         run_op(op, {"device": oclgrind}, **ports)
+    except RunError as error:
+        assert error.node == "node" and error.__cause__ is None, error
     assert "Invalid" not in capfd.readouterr().err
 
 

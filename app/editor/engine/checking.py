@@ -17,6 +17,7 @@ from clflow.dataflow.runtime.feeds import numbered
 from clflow.dataflow.runtime.preview import stand_in
 from clflow.dataflow.workflow.graph import MOST_NODES, Graph, Reference
 from clflow.dataflow.workflow.loading import load_graph
+from clflow.dataflow.workflow.wiring import body_outputs
 from clflow.dataflow.workflow.writer import write_workflow
 from clflow.devices import list_devices
 from clflow.devices.memory import describe_size
@@ -59,12 +60,12 @@ def check(bench: Workbench, subject: Subject) -> Checked:
         text = any(form.dtype == TEXT for form in forms[origin.name].values())
         devices[origin.name] = "host" if op.role != "device" or op.host or text else str(origin.device)
     bodies: dict[str, Any] = {}
-    supplied = {origin.name: _SUPPLIED.get(origin.op, 0) for origin in traced.nodes}
+    ops = {origin.name: find_op(origin.op) for origin in traced.nodes}
     for (name, _), body in traced.bodies.items():
-        given = supplied.get(name, 0)
+        given = _SUPPLIED.get(ops[name].name, 0)
         bodies[name] = (
             list(dict.fromkeys([*bodies.get(name, [()])[0], *list(body.inputs)[given:]])),
-            list(body.outputs),
+            list(body_outputs(ops[name], body)),
         )
     for name, inputs in traced.body_inputs.items():
         forms.setdefault(name, {"value": form_of(inputs)})
@@ -80,7 +81,8 @@ def check(bench: Workbench, subject: Subject) -> Checked:
         loaded.needs_consent or bool(refused),
         plugins,
         bodies,
-        _as_section(inner) if inner else None,
+        _as_section(inner.with_defaults()) if inner else None,
+        traced.notes,
     )
 
 

@@ -16,9 +16,9 @@ from clflow.app.editor.engine.checking import check, import_model, list_all_devi
 from clflow.app.editor.engine.looking import Lookout
 from clflow.app.editor.engine.running import Runner
 from clflow.app.editor.engine.workbench import Workbench
-from clflow.dataflow.errors import RunError, WorkflowError, describe
+from clflow.dataflow.errors import RunError, WorkflowError
 from clflow.devices import DeviceError
-from clflow.ops.errors import OpError
+from clflow.ops.errors import OpError, describe
 
 Say = Callable[[object], None]
 
@@ -46,11 +46,13 @@ class _Lane:
             try:
                 if (answer := self.handlers[type(request)](request)) is not None:
                     self._say(answer)
-            except (WorkflowError, RunError, OpError, DeviceError, OSError) as error:
+            except (WorkflowError, RunError) as error:
+                self._say(messages.Said(str(error), failed=True))
+            except (OpError, DeviceError, OSError) as error:
                 self._say(messages.Said(describe(error), failed=True))
             except Exception as error:
                 traceback.print_exc()
-                self._say(messages.Said(f"clflow failed unexpectedly ({type(error).__name__}: {error})", failed=True))
+                self._say(messages.Said(describe(error), failed=True))
             if self._reports_idle:
                 self._say(messages.Idle(number))
 

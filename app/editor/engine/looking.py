@@ -18,7 +18,7 @@ from clflow.app.editor.engine.messages import (
     Summary,
     Thumbnail,
 )
-from clflow.dataflow.runtime.destinations import write_whole
+from clflow.dataflow.runtime.drafts import write_whole
 from clflow.dataflow.runtime.feeds import on_host
 from clflow.devices import Tensor
 from clflow.ops.errors import OpError

@@ -159,6 +159,7 @@ class Checked:
     plugins: Mapping[str, Op] = field(default_factory=dict)
     bodies: Mapping[str, tuple[Sequence[str], Sequence[str]]] = field(default_factory=dict)
     inner: dict[str, Any] | None = None
+    notes: Sequence[Problem] = ()
 
 
 @dataclass(frozen=True)

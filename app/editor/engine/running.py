@@ -113,9 +113,9 @@ class Runner:
         self._kept = {name: kept for name, kept in self._kept.items() if marks.get(name) == kept.mark}
         for name in loaded.marks.keys() & loaded.values.keys() - self._kept.keys():
             node = next((each for each in graph.nodes if each.name == name), None)
-            self._keep(
-                name, marks[name], {(name, node.op.outputs[0] if node else "value"): loaded.values[name]}, fed=False
-            )
+            read = loaded.values[name]
+            outputs = read if isinstance(read, Outputs) else {node.op.outputs[0] if node else "value": read}
+            self._keep(name, marks[name], {(name, port): value for port, value in outputs.items()}, fed=False)
         again = None
         while stale := self._stale(graph):
             given = {name: _fed(name, kept) for name, kept in self._kept.items() if kept.fed and name not in stale}

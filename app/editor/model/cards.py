@@ -41,6 +41,7 @@ class Face(NamedTuple):
     figure: str = ""
     heat: float | None = None
     bypassed: bool = False
+    warns: bool = False  # its `lines` are no error
 
     @property
     def height(self) -> int:
@@ -128,7 +129,7 @@ class Board:
 
     def _face(self, member: Member) -> Face:
         findings, name, ports = self.findings, member.name, self._ports[member.name]
-        forms, problem = findings.forms(name), findings.problem(name)
+        forms, problem = findings.forms(name), findings.problem(name) or findings.note(name)
         outputs = []
         for row, port in enumerate(ports):
             exported = (name, port) in self.outline.results or (row == 0 and (name, None) in self.outline.results)
@@ -149,6 +150,7 @@ class Board:
             figure,
             heat,
             entry(member.content, "bypass") is True,
+            warns=not findings.problem(name),
         )
 
     def _kind(self, source: Reference | None) -> str | None:

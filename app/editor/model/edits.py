@@ -10,8 +10,8 @@ from clflow.app.editor.model.outline import Outline, Place, entries, entry, key_
 from clflow.app.editor.model.splicing import EditError
 from clflow.dataflow.workflow.graph import Reference
 from clflow.ops.io import records, tensors
+from clflow.ops.io.hub import SCHEME as HUB
 from clflow.ops.io.images import SUFFIXES as PICTURES
-from clflow.ops.io.paths import HUB
 from clflow.ops.io.video_reading import SUFFIXES as VIDEOS
 from clflow.ops.ports import Body, Model, Port
 

@@ -49,6 +49,15 @@ class Findings:
     def problem(self, name: str) -> str:
         return "; ".join(self._messages.get(name, ()))
 
+    @cached_property
+    def _notes(self) -> dict[str, str]:
+        """A node with a body has those of the nodes inside too."""
+        return {str(note.node).removeprefix(self.prefix).partition("/")[0]: note.message for note in self.checked.notes}
+
+    def note(self, name: str) -> str:
+        """What is allowed, but is probably not meant."""
+        return self._notes.get(name, "")
+
     def forms(self, name: str) -> Mapping[str, Form]:
         """From the check, or where that cannot know, from the latest run."""
         name = self.prefix + name

@@ -212,7 +212,8 @@ class Canvas(Viewport):
             hit = self.hit(self.to_board(QPointF(event.pos())), wires=False)
             face = hit.card.face if hit and hit.card.face.op else None
             forms = [f"{port}: {form}" for port, form in face.outputs] if face else []
-            lines = [face.name, *forms, self.session.findings.problem(face.name)] if face else []
+            findings = self.session.findings
+            lines = [face.name, *forms, findings.problem(face.name) or findings.note(face.name)] if face else []
             QToolTip.showText(event.globalPos(), tip("\n".join(lines).strip()), self)
             return True
         return super().event(event)

@@ -17,10 +17,9 @@ from clflow.app.editor.views.notices import Banners
 from clflow.app.editor.views.recovery import Rescue, state_folder
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.widgets import Choices, tip
-from clflow.dataflow.errors import describe
-from clflow.dataflow.runtime.destinations import write_whole
+from clflow.dataflow.runtime.drafts import write_whole
 from clflow.dataflow.workflow.loading import examples
-from clflow.ops.errors import OpError
+from clflow.ops.errors import OpError, describe
 
 _MOST_RECENT = 8
 

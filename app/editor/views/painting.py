@@ -138,7 +138,7 @@ class Painter:
             rectangles = defaultdict(list)
             for card in board.listed:
                 face = card.face
-                plain = theme.error if face.op and face.lines else theme.category(face.category)
+                plain = theme.alarm(face.warns) if face.op and face.lines else theme.category(face.category)
                 rectangles[(QColor(plain) if face.heat is None else theme.heated(face.heat)).rgb()].append(
                     rect_of(card)
                 )
@@ -202,7 +202,8 @@ class _Brush:
             self.box(whole, theme.chip, 4)
             self._lines(face, 10, theme.text)
             return
-        self.box(whole, theme.heated(face.heat), 8, theme.error if face.lines else theme.line, 1.8 if face.lines else 1)
+        outline = theme.alarm(face.warns) if face.lines else theme.line
+        self.box(whole, theme.heated(face.heat), 8, outline, 1.8 if face.lines else 1)
         self.box(QRectF(10, 10, 3.5, 28), theme.category(face.category), 1.7)
         chip = chip_of(face)
         # A long name takes the first line, and the chip shares none of its room.
@@ -233,7 +234,7 @@ class _Brush:
                 QRectF(10, y + 5, WIDTH - 20, THUMBNAIL), board.findings.thumbnail(face.name, face.picture)[1]
             )
             y += THUMBNAIL + 6
-        self._lines(face, y + 6, theme.error)
+        self._lines(face, y + 6, theme.alarm(face.warns))
         foot = QRectF(12, face.height - FOOT, inside, FOOT - 2)
         self.text(
             "✓" if face.status == "done" else face.status,

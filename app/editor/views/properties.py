@@ -258,7 +258,7 @@ class Properties(QScrollArea):
         return switch
 
     def _show_problem(self, name: str, where: QLabel) -> None:
-        where.setText(self._session.findings.problem(name))
+        where.setText(self._session.findings.problem(name) or self._session.findings.note(name))
         where.setVisible(bool(where.text()))
 
     def _show_report(self, name: str) -> None:

@@ -13,7 +13,7 @@ _KINDS = ("image", "tensor", "mask", "table", "text")
 
 @dataclass(frozen=True)
 class Theme:
-    """Each of text, muted, error and good reads on each of window, canvas, card and chip. Red is for errors only."""
+    """Each of text, muted, error, good and warning reads on window, canvas, card and chip. Red is for errors only."""
 
     window: str
     canvas: str
@@ -24,6 +24,7 @@ class Theme:
     muted: str
     error: str
     good: str
+    warning: str
     accent: str
     focus: str
     heat: str
@@ -32,6 +33,9 @@ class Theme:
     @property
     def field(self) -> str:
         return self.canvas if self is DARK else self.card
+
+    def alarm(self, warns: bool) -> str:
+        return self.warning if warns else self.error
 
     def category(self, name: str) -> str:
         return self.hues[CATEGORIES.index(name)] if name in CATEGORIES else self.muted
@@ -48,12 +52,12 @@ class Theme:
 
 DARK = Theme(
     *("#1e222b", "#15181e", "#272c37", "#353c4b", "#3d4555", "#e8ebf1", "#b3bbca", "#ff9494", "#74d6a0"),
-    *("#2f68d6", "#93b4ff", "#503a10"),
+    *("#f5c064", "#2f68d6", "#93b4ff", "#503a10"),
     ("#52b788", "#b28dfa", "#57a7f0", "#8b95ff", "#4cc9e0", "#e387c5", "#5fd0c0", "#c9c363", "#f0b24a", "#8d97a8"),
 )
 LIGHT = Theme(
     *("#f5f6f9", "#e7eaf0", "#ffffff", "#e3e7ee", "#c3c9d4", "#1a1e26", "#4d5666", "#b01f18", "#136b3b"),
-    *("#2a60cc", "#2152b3", "#ffd98f"),
+    *("#805000", "#2a60cc", "#2152b3", "#ffd98f"),
     ("#238a5a", "#8250df", "#1f74cf", "#4b56d8", "#0f8aa3", "#b84593", "#14897b", "#7f7a14", "#b87400", "#6d7788"),
 )
 

@@ -1,0 +1,88 @@
+"""Say what a command is waiting for, once that takes long. The layers below log it, and log "" when it is over."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+_PATIENCE_SECONDS = 1.5
+_PIPED_PATIENCE_SECONDS = 5.0
+
+
+class _Display(logging.Handler):
+    """A terminal gets a spinner with a clock. A pipe gets one line, for the first long wait."""
+
+    def __init__(self, screen: Console):
+        super().__init__()
+        self._screen = screen
+        columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+        self._spinner = Progress(*columns, console=screen, transient=True, redirect_stdout=False, redirect_stderr=False)
+        self._task = self._spinner.add_task("", total=None, start=False)
+        self._timer: threading.Timer | None = None
+        self._guard = threading.Lock()
+        self._said = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if not message:
+            self.clear()
+            return
+        with self._guard:
+            self._spinner.update(self._task, description=message)
+            if self._timer is None:
+                self._spinner.reset(self._task)
+                patience = _PATIENCE_SECONDS if self._screen.is_terminal else _PIPED_PATIENCE_SECONDS
+                self._timer = threading.Timer(patience, self._show)
+                self._timer.daemon = True
+                self._timer.start()
+
+    def clear(self) -> None:
+        with self._guard:
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
+            if self._spinner.live.is_started:
+                self._spinner.stop()
+
+    def _show(self) -> None:
+        with self._guard:
+            if self._timer is not threading.current_thread():
+                return
+            if self._screen.is_terminal:
+                self._spinner.start()
+            elif not self._said:
+                self._said = True
+                self._screen.print(f"{self._spinner.tasks[0].description} ...", soft_wrap=True)
+
+
+_log = logging.getLogger("clflow")
+
+
+@contextmanager
+def showing_waits(screen: Console) -> Iterator[None]:
+    display = _Display(screen)
+    _log.setLevel(logging.INFO)
+    _log.addHandler(display)
+    try:
+        yield
+    finally:
+        _log.removeHandler(display)
+        display.clear()
+
+
+@contextmanager
+def hiding_waits() -> Iterator[None]:
+    """While a progress bar has the terminal's last line."""
+    _log.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        _log.setLevel(logging.INFO)
+
+
+def end_wait() -> None:
+    """Before something else is printed. A driver may link kernels at their first launch, so only a result tells."""
+    _log.info("")
