@@ -70,10 +70,12 @@ def test_sound_is_copied_or_if_it_does_not_fit_encoded_anew():
         assert sum(each.samples for each in container.decode(audio=0)) == pytest.approx(29 / 25 * 48_000, rel=0.05)
 
 
-@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+@pytest.mark.filterwarnings("ignore:.*encoded anew")
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".webm"])
 def test_each_video_of_a_folder_gets_its_own_and_modes_agree(suffix):
     Path("in").mkdir()
-    make_video("in/a.mp4", steady(9), sound="aac"), make_video("in/b.mkv", steady(5), (32, 32))
+    make_video("in/a.mp4", steady(9), sound="aac")
+    make_video("in/b.mkv", steady(5), (32, 32), aspect=2)
     Path("in/notes.txt").touch()
     for mode in ("sequential", "pipeline"):
         copy("in", f"{{stem}}{suffix}", mode=mode, out=mode)
@@ -123,9 +125,9 @@ def test_a_damaged_frame_fails_under_its_own_number():
         packets = [each for each in container.demux(video=0) if each.size]
         # One that is shown before a frame decoded earlier, and that is small enough for none to depend on it.
         lost = min((b for a, b in itertools.pairwise(packets) if b.pts < a.pts), key=lambda each: each.size)
-        number, start, size = round(lost.pts * lost.time_base * 25), lost.pos, lost.size
+        number = round(lost.pts * lost.time_base * 25)
     data = Path("in.mp4").read_bytes()
-    Path("in.mp4").write_bytes(data[:start] + b"\xff" * size + data[start + size :])
+    Path("in.mp4").write_bytes(data[: lost.pos] + b"\xff" * lost.size + data[lost.pos + lost.size :])
     assert [result.name for result in copy("in.mp4") if result.error] == [f"in.mp4#{number + 1}"]
 
 
