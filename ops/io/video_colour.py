@@ -60,7 +60,7 @@ def _mapped(frame: Any, transfer: int, primaries: int) -> NDArray[np.uint8]:
         codes = np.stack([plane[top : top + rows, : frame.width].ravel() for plane in (red, green, blue)])
         light = _light_of_codes(transfer).take(codes, mode="clip")
         if transfer == _HLG:  # from the scene's light to the screen's, by BT.2100
-            light *= (luminance @ light) ** np.float32(0.2) * np.float32(_HLG_PEAK_NITS / _WHITE_NITS)
+            light *= (luminance @ light) ** 0.2 * (_HLG_PEAK_NITS / _WHITE_NITS)
         light = to_bt709 @ light
         if transfer in HDR_TRANSFERS:
             light *= _compression(light.max(axis=0))
@@ -75,8 +75,8 @@ def _compression(brightest: NDArray[np.float32]) -> NDArray[np.float32]:
     """Reinhard's curve above the knee, as one factor for all three channels, which keeps the hue."""
     brightest = np.maximum(brightest, _KNEE)
     room = 1 - _KNEE
-    factor: NDArray[np.float32] = (1 - room * room / (brightest - _KNEE + room)) / brightest
-    return factor
+    compressed = 1 - room * room / (brightest - _KNEE + room)
+    return np.asarray(compressed / brightest, np.float32)
 
 
 def _to_xyz(corners: tuple[tuple[float, float], ...]) -> NDArray[np.float64]:
