@@ -5,7 +5,7 @@ inputs:
   photo: {type: path, default: data/parts.png, help: "A file, a folder or a glob"}
   names: {type: path, default: "hf://microsoft/resnet-50/config.json", help: "A line for each class, or JSON"}
 nodes:
-  read:    {op: io.ReadImage, with: {path: $photo, mode: rgb}}
+  read:    {op: io.ReadImage, with: {path: $photo, mode: rgb, background: 1}}
   small:   {op: image.Resize, with: {image: $read, short_side: 236, method: area}}
   centre:  {op: image.Crop, with: {image: $small, width: 224, height: 224}}
   tensor:  {op: image.ToTensor, with: {image: $centre, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}}

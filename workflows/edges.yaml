@@ -5,15 +5,15 @@ inputs:
   photo: {type: path, default: data/parts.png, help: "A file, a folder or a glob"}
   sigma: {type: float, default: 2.0, min: 0.1, max: 20, help: "More blur keeps only the bolder edges"}
 nodes:
-  read:   {op: io.ReadImage, with: {path: $photo, mode: rgb}}
-  # Image ops keep their dtype, so floats spare the blur and the slope from rounding.
-  floats: {op: Cast, with: {input: $read, to: float32}}
+  read:   {op: io.ReadImage, with: {path: $photo, mode: rgb, background: 0.5}}
+  # Floats spare the blur and the slope from rounding. White is 255, whatever the photo's depth.
+  floats: {op: image.ToTensor, with: {image: $read, peak: 255, layout: HWC}}
   gray:   {op: image.Gray, with: {image: $floats}}
   smooth: {op: image.GaussianBlur, with: {image: $gray, sigma: $sigma}, device: [gpu, cpu]}
   slope:  {op: image.Sobel, with: {image: $smooth}}
   strong: {op: Greater, with: {A: $slope.magnitude, B: 40}}
-  # The one-channel mask and the colour both broadcast over the photo.
-  marked: {op: Where, with: {condition: $strong, X: [255, 64, 0], Y: $read}}
+  # A picture of one pixel is scaled to the photo's depth, which a bare colour is not.
+  marked: {op: image.Composite, with: {image: $read, overlay: {dtype: uint8, values: [[[255, 64, 0]]]}, mask: $strong}}
   save:   {op: io.WriteImage, with: {image: $marked, path: "{stem}-edges.png"}}
 outputs:
   mask: $strong

@@ -6,7 +6,7 @@ inputs:
   min_area:  {type: float, default: 200, help: "In pixels; anything smaller is dirt"}
   roundness: {type: float, default: 0.5, min: 0, max: 1, help: "The lowest circularity that passes"}
 nodes:
-  read:    {op: io.ReadImage, with: {path: $photo}}
+  read:    {op: io.ReadImage, with: {path: $photo, background: 0}}
   gray:    {op: image.Gray, with: {image: $read}}
   smooth:  {op: image.GaussianBlur, with: {image: $gray, sigma: 1}}
   # The top-hat removes what is wider than 81 pixels: the uneven light, but no part.

@@ -5,7 +5,7 @@ inputs:
   photo:    {type: path, default: data/parts.png, help: "A file, a folder or a glob"}
   strength: {type: float, default: 0.8, min: 0, max: 1}
 nodes:
-  read:   {op: io.ReadImage, with: {path: $photo, mode: rgb}}
+  read:   {op: io.ReadImage, with: {path: $photo, mode: rgb, background: 1}}
   floats: {op: image.ToTensor, with: {image: $read, layout: HWC}}
   shade:
     op: opencl.Kernel

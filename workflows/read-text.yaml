@@ -6,7 +6,7 @@ inputs:
   detector:   {type: path, help: "A PP-OCR detection model, as .onnx"}
   recogniser: {type: path, help: "A PP-OCR recognition model, as .onnx, with its alphabet in its metadata"}
 nodes:
-  read:   {op: io.ReadImage, with: {path: $photo, mode: rgb}}
+  read:   {op: io.ReadImage, with: {path: $photo, mode: rgb, background: 1}}
   # The models were trained on BGR, and the detector takes multiples of 32.
   bgr:    {op: image.Color, with: {image: $read, to: bgr}}
   sized:  {op: image.Resize, with: {image: $bgr, short_side: 736, multiple: 32}}

@@ -5,14 +5,15 @@ inputs:
   photo: {type: path, default: data/parts.png, help: "A file, a folder or a glob"}
 device: cpu
 nodes:
-  read:   {op: io.ReadImage, with: {path: $photo, mode: rgb}}
+  read:   {op: io.ReadImage, with: {path: $photo, mode: rgb, background: 0.5}}
   # A list is in order of preference. Transfers, and the events that order them, are added for you.
   # With no GPU, POCL_DEVICES="pthread pthread" makes two devices of the CPU. --profile shows both at work.
   soft:   {op: image.GaussianBlur, with: {image: $read, sigma: 8}, device: [gpu, "cpu:1", cpu]}
   gray:   {op: image.Gray, with: {image: $read}}
-  slope:  {op: image.Sobel, with: {image: $gray}}
+  levels: {op: image.ToTensor, with: {image: $gray, peak: 255, layout: HWC}}
+  slope:  {op: image.Sobel, with: {image: $levels}}
   lines:  {op: Greater, with: {A: $slope.magnitude, B: 120}}
-  joined: {op: Where, with: {condition: $lines, X: [255, 255, 255], Y: $soft}}
+  joined: {op: image.Composite, with: {image: $soft, overlay: [[1.0]], mask: $lines}}
   save:   {op: io.WriteImage, with: {image: $joined, path: "{stem}-outlined.png"}}
 outputs:
   image: $joined
@@ -20,7 +21,8 @@ layout:
   read: [0, 120]
   soft: [520, 0]
   gray: [260, 240]
-  slope: [520, 240]
-  lines: [780, 240]
-  joined: [1040, 0]
-  save: [1040, 300]
+  levels: [520, 240]
+  slope: [780, 240]
+  lines: [1040, 240]
+  joined: [1300, 0]
+  save: [1300, 300]

@@ -7,7 +7,7 @@ inputs:
   tile:    {type: int, default: 256, min: 1, help: "Smaller tiles need less memory"}
   overlap: {type: int, default: 16, min: 0, help: "No seam shows once this is as far as the model sees"}
 nodes:
-  read:   {op: io.ReadImage, with: {path: $photo, mode: rgb}}
+  read:   {op: io.ReadImage, with: {path: $photo, mode: rgb, background: 1}}
   larger: {op: flow.Tiled, with: {body: piece, image: $read, size: $tile, overlap: $overlap}, args: {model: $model}}
   save:   {op: io.WriteImage, with: {image: $larger, path: "{stem}-large.png"}}
 outputs:

@@ -94,7 +94,7 @@ def _show(found: Comparison) -> None:
         each = row.difference
         cells = [f"{size:.1e}" if size else "0" for size in (each.error, each.largest)]
         if found.involves_float16:
-            cells += [f"{each.peak:.1e}", f"{each.peak / FLOAT16_MAX:.1%}" if row.halved else "not stored"]
+            cells += [f"{each.peak:.1e}", f"{each.peak / FLOAT16_MAX:.1%}" if row.halved else "not halved"]
         return *cells, ", ".join(_remarks(row, found.tolerance))
 
     numbers = ("Error", "Largest", "Peak", "Of float16") if found.involves_float16 else ("Error", "Largest")

@@ -69,13 +69,21 @@ def to_tensor(
     mean: list[float] | None = None,
     std: list[float] | None = None,
     layout: Layout = "NCHW",
+    peak: float | None = None,
 ) -> Lazy:
     """Make a model's float32 input: (image × scale − mean) / std.
 
-    By default `scale` brings unsigned integers to between 0 and 1, and leaves other types as they are.
+    By default `scale` brings unsigned integers to between 0 and 1, and leaves other types as they are. `peak`, in
+    its place, is the level that white gets, whatever the dtype; the white of floats is 1.
     """
+    if peak is not None:
+        if scale is not None:
+            raise OpError('give either "scale" or "peak"', "peak")
+        scale = peak / white(image.dtype)
     scale, offset, spread = _normalisation(image.dtype, image.shape[2], scale, mean, std)
-    values = (image.cast(FLOAT32) * scale - offset) / spread
+    values = image.cast(FLOAT32) * scale
+    if mean or std:
+        values = (values - offset) / spread
     values = values.move_axis(2, 0) if layout.endswith("CHW") else values
     return values.along(1, 4) if layout.startswith("N") else values
 

@@ -28,10 +28,15 @@ TEN_OPS = """
 """
 
 
-def ten_ops(x):
-    shifted = x * 1.5 + 0.25
-    positive = np.maximum(np.sqrt(np.abs(shifted)) - x, 0)
-    return -(shifted / (positive * positive + 1))
+def ten_ops(numbers):
+    """In place, on blocks that stay in cache."""
+    result, spare = np.empty_like(numbers), np.empty(1 << 16, numbers.dtype)
+    for x, shifted in zip(numbers.reshape(-1, spare.size), result.reshape(-1, spare.size), strict=True):
+        np.add(np.multiply(x, 1.5, shifted), 0.25, shifted)
+        np.subtract(np.sqrt(np.abs(shifted, spare), spare), x, spare)
+        np.add(np.square(np.maximum(spare, 0, out=spare), spare), 1, spare)
+        np.negative(np.divide(shifted, spare, shifted), shifted)
+    return result
 
 
 def workflow(nodes):

@@ -172,7 +172,7 @@ def test_every_node_reports_itself(network, cpu):
     assert nodes["relu"].fused_into == "conv" and nodes["conv"].outputs["Y"].layout is None
 
 
-@pytest.mark.parametrize(("without", "kernels"), [((), 7), (["fuse"], 20)])
+@pytest.mark.parametrize(("without", "kernels"), [((), 7), (["fuse"], 17)])
 def test_fusing_leaves_few_kernels(network, without, kernels):
     executable = network.compile(_without=without)
     executable.run({"x": X})

@@ -172,3 +172,15 @@ def test_text_has_enough_contrast(colours):
     for pair in [*itertools.product(inks, grounds), ("white", colours.accent)]:
         darker, lighter = sorted(map(luminance, pair))
         assert lighter / darker >= 4.5, pair
+
+
+def test_a_card_warns_of_a_broadcast_that_makes_a_cube(hands):
+    flow = """
+        inputs: {x: {type: tensor, shape: [16, 16]}}
+        nodes:
+          blur: {op: image.GaussianBlur, with: {image: $x}}
+          flat: {op: Div, with: {A: $x, B: $blur}}
+    """
+    hands.open(write(flow))
+    assert hands.face("flat").warns and "broadcast to [16, 16, 16]" in " ".join(hands.face("flat").lines)
+    assert not hands.face("blur").lines and not hands.session.findings.problems

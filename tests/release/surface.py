@@ -1,11 +1,12 @@
 """List all that is public: Python names, commands with their flags, and ops with their ports.
 
-python -m tests.release.surface > tests/release/surface.txt
+python -m tests.release.surface prints the lines that surface.txt lacks.
 """
 
 import importlib
 import inspect
 from dataclasses import fields
+from pathlib import Path
 
 import typer
 
@@ -69,4 +70,5 @@ def surface():
 
 
 if __name__ == "__main__":
-    print("\n".join(surface()))  # noqa: T201
+    recorded = Path(__file__).with_name("surface.txt").read_text("utf-8").splitlines()
+    print("\n".join(line for line in surface() if line not in recorded))  # noqa: T201

@@ -18,8 +18,15 @@ from tests.release import surface
 RECORDED = Path(__file__).with_name("surface.txt").read_text("utf-8").splitlines()
 
 
+def extends(current, recorded):
+    """A port may gain choices, and an op outputs, after those that it had."""
+    start, equals, default = recorded.partition(" = ")
+    return ("->" in start or bool(equals)) and current.startswith(f"{start}, ") and current.endswith(equals + default)
+
+
 def test_nothing_that_was_released_is_gone():
-    assert not set(RECORDED) - set(surface.surface())
+    current = surface.surface()
+    assert not [line for line in set(RECORDED) - set(current) if not any(extends(each, line) for each in current)]
 
 
 def test_nothing_is_public_by_accident():
