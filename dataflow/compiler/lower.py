@@ -48,6 +48,7 @@ from clflow.ops.primitives.kinds import (
 )
 from clflow.ops.primitives.lazy import FLOAT16, FLOAT32, INT32, MOST_ELEMENTS, Lazy
 from clflow.ops.primitives.scope import Origin
+from clflow.ops.primitives.types import BFLOAT16, DType
 
 
 @dataclass(frozen=True)
@@ -137,11 +138,7 @@ class _Lowering:
 
     def _allocate(self, tensor: Lazy, order: Sequence[int] | None, *, exact: bool = False) -> None:
         _require_addressable(tensor)
-        dtype = tensor.dtype
-        if dtype in (FLOAT16, FLOAT32) and tensor not in self._exact:
-            # On a CPU, converting float16 costs more than its size saves.
-            halved = tensor.origin.precision == "float16" or (dtype == FLOAT16 and tensor.origin.device.type != "cpu")
-            dtype = FLOAT16 if halved and not exact else FLOAT32
+        dtype = tensor.dtype if tensor in self._exact else _passing_dtype(tensor, exact)
         self.result.homes[tensor] = Storage(dtype, tensor.size, tensor.origin.device, tensor.origin)
         self.result.layouts[tensor] = Layout(tensor, affine.dense_strides(tensor.shape, order))
 
@@ -264,6 +261,18 @@ class _Expressions:
             for axis, index in zip(user.primitive.axes, user.sources[1:], strict=True)
         )
         return replace(self.access(stored, affine.compose(user.primitive.mapping, mapping)), indices=indices)
+
+
+def _passing_dtype(tensor: Lazy, exact: bool) -> DType:
+    """The type in which a tensor passes between kernels."""
+    if tensor.dtype not in (BFLOAT16, FLOAT16, FLOAT32):
+        return tensor.dtype
+    if exact:
+        return FLOAT32
+    if tensor.origin.precision == "float16":
+        return BFLOAT16 if tensor.dtype == BFLOAT16 else FLOAT16
+    # On a CPU, converting 16 bits costs more than their size saves.
+    return FLOAT32 if tensor.origin.device.type == "cpu" else tensor.dtype
 
 
 def _require_addressable(tensor: Lazy) -> None:

@@ -2,7 +2,7 @@
 $line
 INLINE int KERNEL_reflected(int place, int size) {
     if ((uint)place < size) return place;
-    place = abs_integer(place) % (size > 1 ? 2 * size - 2 : 1);
+    place = (place < 0 ? -place : place) % (size > 1 ? 2 * size - 2 : 1);
     return LESSER(place, 2 * size - 2 - place);
 }
 

@@ -12,6 +12,11 @@
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define CLAMP(index, last) ((int)((index) < 0 ? 0 : LESSER(index, last)))
 
+// A float, truncated. NaN and what does not fit give the lowest value, which a narrower type then wraps to 0.
+#define TO_INT(x) ((int)((x) > -0x1p31f && (x) < 0x1p31f ? (x) : -0x1p31f))
+#define TO_LONG(x) ((long)((x) > -0x1p63f && (x) < 0x1p63f ? (x) : -0x1p63f))
+#define TO_ULONG(x) ((x) >= 0x1p63f && (x) < 0x1p64f ? (ulong)(x) : (ulong)TO_LONG(x))
+
 INLINE ushort bits_of_half(float x) {
     ushort bits;
     vstore_half(x, 0, (private half *)&bits);
@@ -27,4 +32,14 @@ INLINE long integer_power(long base, long exponent) {
     for (ulong square = base; exponent; exponent >>= 1, square *= square)
         if (exponent & 1) result *= square;
     return result;
+}
+
+// The square root of high × 2^64 + low, rounded down, found from its highest bit.
+INLINE ulong integer_root(ulong high, ulong low) {
+    ulong root = 0;
+    for (ulong bit = 1UL << 63; bit; bit >>= 1) {
+        ulong tried = root | bit, above = mul_hi(tried, tried);
+        if (above < high || (above == high && tried * tried <= low)) root = tried;
+    }
+    return root;
 }

@@ -31,7 +31,7 @@ INLINE int ordered(float x) { return as_int(x) ^ (as_int(x) >> 31 & INT_MAX); }
 #endif
 
 #define sqrt_float __builtin_sqrtf
-#define abs_integer(x) ((x) < 0 ? -(x) : (x))
+#define abs_integer(x, negated) ((x) < 0 ? (negated) : (x))
 #define fabs_float __builtin_fabsf
 #define floor_float __builtin_floorf
 #define ceil_float __builtin_ceilf

@@ -5,7 +5,7 @@
 #define erf_float erf
 #define tanh_float tanh
 #define sqrt_float sqrt
-#define abs_integer abs
+#define abs_integer(x, negated) max(x, negated)  // a runtime's own abs may overflow on the lowest value
 #define fabs_float fabs
 #define floor_float floor
 #define ceil_float ceil

@@ -1,42 +1,21 @@
 """Work out, on the host, the values that tracing needs: shape arithmetic and other small constants."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from clflow.ops.errors import OpError
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.affine import Affine, Shape
+from clflow.ops.primitives.arithmetic import Array, applied, loaded, stored
 from clflow.ops.primitives.graph import ancestry
 from clflow.ops.primitives.kinds import Contract, Gather, Index, Map, Reduce, Reshape, Scatter, View, Write
 from clflow.ops.primitives.lazy import Lazy
-
-Array = NDArray[Any]
+from clflow.ops.primitives.types import computing
 
 _MOST_VALUES = 1 << 25
-
-
-def _divide(left: Array, right: Array) -> Any:
-    return left / right if left.dtype.kind not in "iu" else (left - np.fmod(left, right)) // right
-
-
-def _power(base: Array, exponent: Array) -> Any:
-    if base.dtype.kind not in "iu":
-        return base**exponent
-    return np.where(exponent >= 0, base ** np.maximum(exponent, 0), (abs(base) == 1) * base ** (exponent & 1))
-
-
-# Every other function has the name of NumPy's.
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "cast": np.asarray,
-    "round": np.asarray,
-    "divide": _divide,
-    "power": _power,
-    "erf": np.vectorize(math.erf, otypes=[float]),
-}
 
 
 def require_small(size: int) -> None:
@@ -66,39 +45,48 @@ def number(tensor: Lazy) -> Any:
 
 
 def evaluate(root: Lazy) -> Array:
-    """The values of a known tensor."""
+    """The values of a known tensor, in its dtype."""
+    return stored(_unrounded(root), root.dtype)
+
+
+def fits_its_dtype(tensor: Lazy) -> bool:
+    """Whether storing a known tensor loses nothing. A kernel passes a float16 product on in float32, for one."""
+    values = _unrounded(tensor)
+    return values.dtype == tensor.dtype or np.array_equal(loaded(evaluate(tensor)), values, equal_nan=True)
+
+
+def _unrounded(root: Lazy) -> Array:
+    """Its values as a kernel has them before it stores them."""
     if root.array is None:
         with np.errstate(all="ignore"):
             for tensor in ancestry([root], stop=lambda tensor: tensor.array is not None):
                 if tensor.array is None:
                     require_small(tensor.size)
-                    tensor.array = np.asarray(_compute(tensor)).astype(tensor.dtype, copy=False)
+                    tensor.array = np.asarray(_compute(tensor), object if tensor.dtype == object else None)
     assert root.array is not None
     return root.array
 
 
 def _compute(tensor: Lazy) -> Any:
-    sources = [evaluate(source) for source in tensor.sources]
+    sources = list(map(_unrounded, tensor.sources))
     match tensor.primitive:
         case Index():
-            return np.arange(tensor.size)
+            return np.arange(tensor.size, dtype=tensor.dtype)
         case Reshape() | View(reshapes=True):
             return sources[0].reshape(tensor.shape)
         case View(mapping):
             return np.broadcast_to(sources[0][tuple(_coordinates(mapping, tensor.shape))], tensor.shape)
-        case Map("bitcast"):
-            return np.array(sources[0]).view(tensor.dtype)
         case Map(function):
-            return (_FUNCTIONS.get(function) or getattr(np, function))(*sources)
+            return applied(function, sources, tensor.sources[-1].dtype, tensor.dtype)
         case Gather(mapping, axes):
             where = _coordinates(mapping, tensor.shape)
             for axis, index in zip(axes, sources[1:], strict=True):
                 where[axis] = np.clip(index, 0, sources[0].shape[axis] - 1)
             return np.broadcast_to(sources[0][tuple(where)], tensor.shape)
         case Reduce(function, axes):
-            return getattr(np, function).reduce(sources[0], axes, keepdims=True)
+            return getattr(np, function).reduce(loaded(sources[0]), axes, computing(tensor.dtype), keepdims=True)
         case Contract(batch, depth):
-            left, right = sources
+            left, right = map(loaded, sources)
             leading, inner = left.shape[:batch], math.prod(left.shape[left.ndim - depth :])
             product = left.reshape(*leading, -1, inner) @ right.reshape(*leading, inner, -1)
             return product.reshape(tensor.shape)
@@ -110,14 +98,14 @@ def _compute(tensor: Lazy) -> Any:
 
 
 def _scatter(tensor: Lazy) -> Array:
-    result = np.zeros(tensor.shape, tensor.dtype)
+    result = np.zeros(tensor.shape, computing(tensor.dtype))
     for part in tensor.sources:
         assert isinstance(part.primitive, Write)
         where, inside = _coordinates(part.primitive.mapping, part.shape), np.ones(part.shape, bool)
         for axis, index in zip(part.primitive.axes, part.sources[1:], strict=True):
             where[axis] = evaluate(index)
             inside &= (where[axis] >= 0) & (where[axis] < tensor.shape[axis])
-        result[tuple(np.broadcast_to(places, part.shape)[inside] for places in where)] = evaluate(part)[inside]
+        result[tuple(np.broadcast_to(places, part.shape)[inside] for places in where)] = _unrounded(part)[inside]
     return result
 
 

@@ -48,7 +48,7 @@ class Lazy:
         self.steady: bool = primitive.identity is not None if isinstance(primitive, Input) else self.known
         for source in self.sources:
             self.known, self.steady = self.known and source.known, self.steady and source.steady
-        # Its values, once somebody has worked them out.
+        # Its values, once somebody has worked them out; unless it is a constant, perhaps in a wider type.
         self.array: NDArray[Any] | None = primitive.array if isinstance(primitive, Constant) else None
 
     def __repr__(self) -> str:

@@ -10,6 +10,7 @@ from clflow.ops.errors import OpError, suggest
 DType = np.dtype[Any]
 
 TEXT = np.dtype(object)  # Python strings, which never leave the host
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
 _C_TYPES = {
     "bool": "uchar",
@@ -52,6 +53,11 @@ def c_type(dtype: DType) -> str:
 def computing(dtype: DType) -> DType:
     """The type that a value has between its load and its store."""
     return _WIDER.get(dtype, dtype)
+
+
+def always_rounded(dtype: DType) -> bool:
+    """Whether each result is brought back to the type's values. Those of 16 bits are only when they are stored."""
+    return dtype in NARROW and dtype.itemsize == 1
 
 
 def limits(dtype: DType) -> tuple[Any, Any]:

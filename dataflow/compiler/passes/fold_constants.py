@@ -6,7 +6,7 @@ Needs nothing. Leaves no kernel for shape arithmetic. Work on large constants st
 import copy
 from collections.abc import Sequence
 
-from clflow.ops.primitives.evaluate import evaluate
+from clflow.ops.primitives.evaluate import evaluate, fits_its_dtype
 from clflow.ops.primitives.graph import ancestry, rewrite
 from clflow.ops.primitives.kinds import Constant, Index, View, Write
 from clflow.ops.primitives.lazy import Lazy
@@ -23,6 +23,8 @@ def fold_constants(roots: Sequence[Lazy]) -> list[Lazy]:
 
     def folded(tensor: Lazy) -> Lazy | None:
         if tensor not in small or isinstance(tensor.primitive, Constant | View | Write):
+            return None
+        if not fits_its_dtype(tensor):  # a constant would round what a kernel passes on as it is
             return None
         result = copy.copy(tensor)
         result.array = evaluate(tensor)
