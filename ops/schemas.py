@@ -30,6 +30,13 @@ _TYPE_NAMES = {
     f"tensor({onnx.TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(dtype)).lower()})": dtype
     for dtype in (*DTYPES, TEXT)
 }
+# These also take the integers that pictures have, since their results always fit the input's type. Sums, products and
+# negation would wrap unseen, so they keep to their schemas. With no int64 added, a literal keeps the schema's dtype.
+_TAKE_PICTURES = {
+    *("GlobalAveragePool", "GlobalMaxPool", "MaxPool", "MaxUnpool", "Mean", "ReduceMax", "ReduceMean", "ReduceMin"),
+    *("ArgMax", "ArgMin", "Clip", "Hardmax", "Max", "Min", "Relu", "TopK"),
+}
+_PICTURE_TYPES = {f"tensor({sign}int{bits})" for sign in ("", "u") for bits in (8, 16, 32)}
 
 
 def schema_of(name: str, opset: int) -> OpSchema:
@@ -129,13 +136,16 @@ def _input_port(schema: OpSchema, formal: OpSchema.FormalParameter) -> Port:
     options = OpSchema.FormalParameterOption
     shared = any(constraint.type_param_str == formal.type_str for constraint in schema.type_constraints)
     containers = {TensorSequence: "seq(", Empty: "optional("}
+    types = set(formal.types)
+    if schema.name in _TAKE_PICTURES and formal.type_str == schema.inputs[0].type_str:
+        types |= _PICTURE_TYPES
     return Port(
         formal.name,
         Lazy,
         required=formal.option == options.Single or (formal.option == options.Variadic and formal.min_arity > 0),
         variadic=formal.option == options.Variadic,
         type_variable=formal.type_str if shared and formal.is_homogeneous else None,
-        dtypes=tuple(dtype for name, dtype in _TYPE_NAMES.items() if {name, f"optional({name})"} & formal.types),
+        dtypes=tuple(dtype for name, dtype in _TYPE_NAMES.items() if {name, f"optional({name})"} & types),
         containers=tuple(kind for kind, mark in containers.items() if any(mark in name for name in formal.types)),
     )
 

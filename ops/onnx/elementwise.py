@@ -9,9 +9,10 @@ from typing import Any, Literal
 import numpy as np
 
 from clflow.ops.primitives.evaluate import evaluate
+from clflow.ops.primitives.indexing import stack
 from clflow.ops.primitives.kinds import Map, Reduce
-from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, Lazy
-from clflow.ops.primitives.reduction import reduce
+from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, Lazy, broadcast
+from clflow.ops.primitives.reduction import headroom, mean, reduce
 from clflow.ops.registry import onnx_op
 
 _FUNCTIONS = {
@@ -119,8 +120,12 @@ def sign(x: Lazy) -> Lazy:
 
 
 @onnx_op("Mean")
-def mean(*inputs: Lazy) -> Lazy:
-    return functools.reduce(operator.add, inputs) / len(inputs)
+def average(*inputs: Lazy) -> Lazy:
+    if not inputs[0].is_float:
+        return mean(stack(broadcast(*inputs), 0), [0], keep=False)
+    share = headroom(len(inputs))
+    total = functools.reduce(operator.add, (each.widened() * share for each in inputs))
+    return (total / (len(inputs) * share)).cast(inputs[0].dtype)
 
 
 @onnx_op("Pow")

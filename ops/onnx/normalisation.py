@@ -8,6 +8,7 @@ from clflow.ops.onnx.reductions import arg_max, wide
 from clflow.ops.onnx.shapes import flatten
 from clflow.ops.primitives.indexing import pad
 from clflow.ops.primitives.lazy import INT64, DType, Lazy, arange
+from clflow.ops.primitives.norms import plain_norm, rescaled
 from clflow.ops.primitives.reduction import mean, reduce
 from clflow.ops.registry import onnx_op
 
@@ -119,8 +120,8 @@ def batch_normalization(
 def lp_normalization(x: Lazy, *, axis: int, p: int) -> Lazy:
     if p not in (1, 2):
         raise OpError(f"p is 1 or 2, not {p}", "p")
-    values = wide(x)
-    norm = reduce(abs(values), "add", [axis]) if p == 1 else reduce(values * values, "add", [axis]).apply("sqrt")
+    values, _ = rescaled(wide(x), [axis])
+    norm = plain_norm(values, [axis], p)
     return norm.equal(0).where(0, values / norm).cast(x.dtype)
 
 
@@ -129,6 +130,8 @@ def local_response(x: Lazy, *, alpha: float, beta: float, bias: float, size: int
     if size < 1:
         raise OpError(f"the size must be positive, not {size}", "size")
     values = wide(x)
-    squares = pad(values * values, {x.axis(1): ((size - 1) // 2, size // 2)})
-    near = reduce(squares.windows(1, size), "add", [-1], keep=False)
+    farthest = max(0, x.shape[x.axis(1)] - 1)  # beyond it there is only padding
+    before, after = min((size - 1) // 2, farthest), min(size // 2, farthest)
+    squares = pad(values * values, {1: (before, after)})
+    near = reduce(squares.windows(1, before + 1 + after), "add", [-1], keep=False)
     return (values / (bias + alpha / size * near).apply("power", beta)).cast(x.dtype)

@@ -1,19 +1,25 @@
 """Reductions and scans."""
 
+import math
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 
 import numpy as np
 
 from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.onnx.elementwise import log_of_sum
 from clflow.ops.onnx.shapes import Integers
 from clflow.ops.primitives.evaluate import integers, number
-from clflow.ops.primitives.indexing import pad
-from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange
+from clflow.ops.primitives.indexing import pad, take
+from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, constant
+from clflow.ops.primitives.norms import integer_length, norm
 from clflow.ops.primitives.ordering import cumulative
-from clflow.ops.primitives.reduction import mean, neutral, reduce
+from clflow.ops.primitives.reduction import headroom, mean, neutral, reduce
 from clflow.ops.registry import onnx_op
 
 Reduction = Callable[[Lazy, Sequence[int]], Lazy]
+
+_POWERS_OF_E = [math.ceil(Decimal(power).exp()) for power in range(44)]  # all that an int64 holds
 
 
 def wide(x: Lazy) -> Lazy:
@@ -21,16 +27,41 @@ def wide(x: Lazy) -> Lazy:
     return x if x.dtype in (np.float32, np.float64) else x.cast(FLOAT32)
 
 
+def _length(x: Lazy, axes: Sequence[int]) -> Lazy:
+    return norm(x, axes, 2) if x.is_float else integer_length(x, axes)
+
+
+def _log_sum(x: Lazy, axes: Sequence[int]) -> Lazy:
+    total = reduce(wide(x), "add", axes)
+    if x.is_float:
+        share = headroom(math.prod(x.shape[axis] for axis in set(axes)))
+        large = reduce(wide(x) * share, "add", axes).apply("log") - math.log(share)
+        return (abs(total) < np.inf).where(total.apply("log"), large)
+    # A float32 cannot tell on which side of a power of e a sum of integers lies.
+    exact = reduce(x.cast(INT64), "add", axes)
+    nearest = exact.cast(FLOAT32).apply("log").apply("rint").cast(INT64)
+    power = take(constant(_POWERS_OF_E, INT64), 0, nearest)
+    small = ((exact > 0) & (exact < power)).where(nearest - 1, nearest.minimum(len(_POWERS_OF_E) - 1))
+    return (abs(total) < 2.0**62).where(small, total.apply("log").cast(INT64))
+
+
 def _log_sum_exp(x: Lazy, axes: Sequence[int]) -> Lazy:
-    peak = reduce(wide(x), "maximum", axes)
-    peak = (abs(peak) < np.inf).where(peak, 0)
-    return reduce((wide(x) - peak).apply("exp"), "add", axes).apply("log") + peak
+    if x.is_float or x.size == 0:
+        peak = reduce(wide(x), "maximum", axes)
+        peak = (abs(peak) < np.inf).where(peak, 0)
+        return reduce((wide(x) - peak).apply("exp"), "add", axes).apply("log") + peak
+    # Only the distances from the peak become floats, which would round the peak itself.
+    peak = reduce(x, "maximum", axes)
+    distances = (peak - x).cast(f"u{x.dtype.itemsize}").cast(FLOAT32)
+    excess = log_of_sum((-distances).apply("exp"), axes)
+    floor = peak + excess.cast(x.dtype)
+    return ((floor < 0) & (excess > 0)).where(floor + 1, floor)
 
 
 _REDUCTIONS: dict[str, Reduction] = {
     "ReduceL1": lambda x, axes: reduce(abs(x), "add", axes),
-    "ReduceL2": lambda x, axes: reduce(wide(x) * wide(x), "add", axes).apply("sqrt"),
-    "ReduceLogSum": lambda x, axes: reduce(wide(x), "add", axes).apply("log"),
+    "ReduceL2": _length,
+    "ReduceLogSum": _log_sum,
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": lambda x, axes: reduce(x, "maximum", axes),
     "ReduceMean": mean,

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from clflow.ops.primitives.kinds import Contract, Reduce
-from clflow.ops.primitives.lazy import DType, Lazy, full
-from clflow.ops.primitives.types import NARROW, computing
+from clflow.ops.primitives.lazy import INT64, DType, Lazy, full
+from clflow.ops.primitives.scope import full_precision
+from clflow.ops.primitives.types import NARROW, always_rounded, computing
 
 # A longer reduction goes in stages: that keeps float sums accurate, and gives every core a share.
 LONGEST = 1 << 15
@@ -38,9 +39,29 @@ def reduce(source: Lazy, function: str, axes: Iterable[int] | None = None, *, ke
 
 
 def mean(source: Lazy, axes: Iterable[int], *, keep: bool = True) -> Lazy:
+    """No sum overflows on the way. That of integers is exact, and rounded towards zero."""
     axes = set(map(source.axis, axes))
-    total = reduce(source.widened(), "add", axes, keep=keep)
-    return (total / math.prod(source.shape[axis] for axis in axes)).cast(source.dtype)
+    count = math.prod(source.shape[axis] for axis in axes)
+    if source.is_float:
+        share = headroom(count)
+        with full_precision():  # in float16 the shares could vanish
+            shares = source.widened() * share
+        return (reduce(shares, "add", axes, keep=keep) / (count * share)).cast(source.dtype)
+    if source.dtype.itemsize < 8 or count == 0:
+        return (reduce(source.cast(INT64), "add", axes, keep=keep) / count).cast(source.dtype)
+    # The halves of 64 bits are summed apart, and divided as in long division. With its sign bit flipped,
+    # no value is negative.
+    sign = 1 << 63 if source.dtype == INT64 else 0
+    bits = source.cast(np.uint64) ^ sign
+    high, low = (reduce(half, "add", axes, keep=keep) for half in (bits >> 32, bits & 0xFFFFFFFF))
+    rest = (high.apply("fmod", count) << 32) + low
+    floor = ((((high / count) << 32) + rest / count) ^ sign).cast(source.dtype)
+    return ((floor < 0) & (rest.apply("fmod", count) > 0)).where(floor + 1, floor)
+
+
+def headroom(count: int) -> float:
+    """A factor that keeps a sum of `count` floats finite. It is a power of two, and so rounds nothing."""
+    return 0.5 ** max(0, count - 1).bit_length()
 
 
 def _reduce(source: Lazy, function: str, axes: tuple[int, ...]) -> Lazy:
@@ -49,9 +70,9 @@ def _reduce(source: Lazy, function: str, axes: tuple[int, ...]) -> Lazy:
         return source
     if source.size == 0:
         return full(shape, neutral(function, source.dtype), source.dtype)
-    if math.prod(source.shape[axis] for axis in axes) <= LONGEST:
+    if math.prod(source.shape[axis] for axis in axes) <= LONGEST and not always_rounded(source.dtype):
         return Lazy(Reduce(function, axes), [source], source.dtype, shape)
-    if source.dtype != computing(source.dtype):  # the stages would be rounded
+    if source.dtype != computing(source.dtype):  # the stages, or each step, would be rounded
         return _reduce(source.widened(), function, axes).cast(source.dtype)
     if len(axes) > 1:
         return _reduce(_reduce(source, function, axes[1:]), function, axes[:1])

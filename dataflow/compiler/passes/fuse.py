@@ -128,6 +128,7 @@ class _Fuser:
                 fusion.stored.update([tensor], tensor.sources)
             case _:
                 shared = len(reads) > 1 and tensor not in self._index_cost and not _widens(tensor)
+                shared = shared and not _reduced_in_parts(tensor, [group for group, _ in reads])
                 if tensor in fusion.stored or shared or not all(self._may_join(tensor, *read) for read in reads):
                     fusion.stored.add(tensor)
                     fusion.groups[tensor] = Group(tensor, list(tensor.shape))
@@ -189,6 +190,13 @@ class _Fuser:
 def _widens(tensor: Lazy) -> bool:
     """Such a cast is repeated by each reader, since its source is the smaller thing to store."""
     return tensor.primitive == Map("cast") and tensor.dtype.itemsize > tensor.sources[0].dtype.itemsize
+
+
+def _reduced_in_parts(tensor: Lazy, readers: Sequence[Group]) -> bool:
+    """Whether reductions share its elements out, as the stages of a long one do, so that none is computed twice."""
+    separate = len(set(readers)) == len(readers) and not any(group.contracts for group in readers)
+    visits = sum(math.prod(group.sizes) for group in readers)
+    return separate and any(group.reduced for group in readers) and visits <= tensor.size
 
 
 def _words(tensor: Lazy) -> int:
