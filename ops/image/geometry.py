@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.image.alpha import has_alpha, premultiplied, straightened, weighed
 from clflow.ops.image.pixels import floats, saturate, white
 from clflow.ops.image.resize import Method, Size, resize
 from clflow.ops.ports import Image, Table
@@ -55,17 +56,23 @@ def crop(
 
 @op("image.Letterbox")
 def letterbox(
-    image: Image, width: Size = 640, height: Size | None = None, value: float | None = None, method: Method = "linear"
+    image: Image,
+    width: Size = 640,
+    height: Size | None = None,
+    value: float | None = None,
+    method: Method = "linear",
+    premultiply: bool = False,
 ) -> Letterboxed:
     """Fit a picture into `width` × `height` (by default a square), centred, keeping its proportions.
 
-    The rest is `value`, by default YOLO's gray, 114 of 255. vision.MapBack undoes `transform`.
+    The rest is `value`, by default YOLO's gray, 114 of 255. vision.MapBack undoes `transform`. `premultiply` weighs
+    colour by alpha.
     """
     old, frame = image.shape[:2], (height or width, width)
     scale = min(room / size for room, size in zip(frame, old, strict=True))
     new = [max(1, round(size * scale)) for size in old]
     margins = [((room - size) // 2, (room - size + 1) // 2) for room, size in zip(frame, new, strict=True)]
-    fitted = image if tuple(new) == old else resize(image, new[1], new[0], method=method)
+    fitted = image if tuple(new) == old else resize(image, new[1], new[0], method=method, premultiply=premultiply)
     gray = saturate(constant(114 / 255 * white(image.dtype) if value is None else value, FLOAT32), image.dtype)
     transform = [new[1] / old[1], new[0] / old[0], margins[1][0], margins[0][0], old[1], old[0]]
     return Letterboxed(pad(fitted, dict(enumerate(margins)), fill=gray), constant(transform, FLOAT32))
@@ -83,11 +90,13 @@ def warp(
     method: Literal["nearest", "linear", "cubic"] = "linear",
     border: Literal["constant", "edge", "reflect"] = "constant",
     value: float = 0,
+    premultiply: bool = False,
 ) -> Image:
     """Warp by a 2×3 or 3×3 `matrix`, as OpenCV does, or cut out one `box`, turned upright.
 
     The matrix takes the picture to the result, or with `inverse`, back. The result is as large as the picture or the
     box; for a box, one side alone keeps the proportions, and the other is rounded up to a `multiple`.
+    `premultiply` weighs colour by alpha.
     """
     if (matrix is None) == (box is None):
         raise OpError('give either "matrix" or "box"')
@@ -99,7 +108,10 @@ def warp(
             back, height, width = _backwards(matrix, inverse), height or image.shape[0], width or image.shape[1]
         across, down = arange(width).cast(FLOAT32).along(1, 3), arange(height).cast(FLOAT32).along(0, 3)
         x, y, *depth = (a * across + b * down + c for a, b, c in back)
-        values, taps = floats(image), []
+        weighs = premultiply and has_alpha(image) and method != "nearest"
+        values = premultiplied(image) if weighs else floats(image)
+        outside = weighed(values.like(value).expand(image.shape[2:]), image.dtype) if weighs else values.like(value)
+        taps = []
         for place, size in zip((y, x), image.shape, strict=False):
             place = (place / depth[0] if depth else place).cast(values.dtype)
             own = cubic_taps(place) if method == "cubic" else linear_taps(place)
@@ -107,8 +119,9 @@ def warp(
             if border == "reflect":
                 own = [(reflected(at, 0, size - 1), weight) for at, weight in own]
             taps.append(zero_outside(own, size) if border == "constant" else own)
-        source = (values - value).move_axis(2, 0) if value else values.move_axis(2, 0)
-        return saturate(total(weighted(source, [2], taps, (height, width, image.shape[2]))) + value, image.dtype)
+        source = (values - outside if value else values).move_axis(2, 0)
+        warped = total(weighted(source, [2], taps, (height, width, image.shape[2]))) + outside
+        return straightened(warped, image.dtype, image.dtype) if weighs else saturate(warped, image.dtype)
 
 
 def _backwards(matrix: Lazy, inverse: bool) -> list[list[Lazy]]:

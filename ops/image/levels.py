@@ -36,7 +36,8 @@ def threshold(
     """Mark the pixels above a `level`, or with `invert`, the others.
 
     fixed: the level is `value`, by default half of white. otsu: the one that best splits a one-channel image.
-    adaptive: the mean of the square of `size` around each pixel, less `value`.
+    adaptive: the mean of the square of `size` around each pixel, less `value`. Both leave out NaN and infinity, and
+    where nothing else is left, the level is NaN.
     """
     with scope.full_precision():
         values = floats(image)
@@ -47,13 +48,29 @@ def threshold(
         else:
             if size % 2 == 0:
                 raise OpError(f"the size must be odd, not {size}", "size")
-            level = floats(pad(image, dict.fromkeys((0, 1), (size // 2, size // 2)), "edge")).contiguous()
-            for axis in (0, 1):
-                level = reduce(level.windows(axis, size), "add", [-1], keep=False)
-            level = level / size**2 if image.is_float else (level / size**2).apply("rint")
+            level = _local_mean(image, size)
             level = level if value is None else level - value.cast(values.dtype)
         above = values > level.expand(values.shape)
         return Thresholded(~above if invert else above, level)
+
+
+def _local_mean(image: Lazy, size: int) -> Lazy:
+    if not image.is_float:
+        return (_box_sums(image, size) / size**2).apply("rint")
+    finite = abs(image) < math.inf
+    return _box_sums(finite.where(image, 0), size) / _box_sums(finite, size).cast(floats(image).dtype)
+
+
+def _box_sums(image: Lazy, size: int) -> Lazy:
+    """Over the square around each pixel, with the edge repeated."""
+    radii = [min(size // 2, side) for side in image.shape[:2]]
+    sums = floats(pad(image, {axis: (radius, radius) for axis, radius in enumerate(radii)}, "edge")).contiguous()
+    for axis, radius in enumerate(radii):
+        edges = sums.slice(axis, 0, 1) + sums.slice(axis, -1)
+        sums = reduce(sums.windows(axis, 2 * radius + 1), "add", [-1], keep=False)
+        if radius < size // 2:  # the rest of the square holds only the two edges
+            sums = sums + edges * (size // 2 - radius)
+    return sums
 
 
 def _histogram(planes: Lazy) -> Lazy:
@@ -68,22 +85,25 @@ def _histogram(planes: Lazy) -> Lazy:
 
 def _otsu(plane: Lazy) -> Lazy:
     """Other types than uint8 and uint16 have 256 bins over their range, and get a bin's middle, as in scikit-image."""
-    if plane.dtype not in (np.uint8, np.uint16):
-        values = floats(plane)
-        finite = abs(values) < math.inf
-        low, high = (
-            reduce(finite.where(values, x), f, keep=False) for f, x in (("minimum", math.inf), ("maximum", -math.inf))
-        )
-        place = (values - low) / (high - low) * 256
-        return (
-            low
-            + (_otsu((place > 0).where(place, 0).minimum(255).cast(np.uint8)).cast(low.dtype) + 0.5)
-            * (high - low)
-            / 256
-        )
-    counts = _histogram(plane.reshape([1, plane.size])).at(0, 0)
+    if plane.dtype in (np.uint8, np.uint16):
+        return _best_split(_histogram(plane.reshape([1, plane.size])).at(0, 0))
+    values = floats(plane)
+    finite = abs(values) < math.inf
+    low = reduce(finite.where(values, math.inf), "minimum", keep=False)
+    high = reduce(finite.where(values, -math.inf), "maximum", keep=False)
+    half_range = high / 2 - low / 2  # the whole can overflow
+    place = (values / 2 - low / 2) / half_range * 256
+    bins = (finite & (place > 0)).where(place, 0).minimum(255).cast(np.uint8)
+    counts = _histogram(bins.reshape([1, plane.size])).at(0, 0)
+    # What is not finite went into the first bin.
+    counts = counts - arange(256).equal(0).where(reduce((~finite).cast(INT64), "add", keep=False), 0)
+    return (low / 2 + (_best_split(counts).cast(low.dtype) + 0.5) * (half_range / 256)) * 2
+
+
+def _best_split(counts: Lazy) -> Lazy:
+    """The last bin of the darker class."""
     below, weight = cumulative(counts, 0), cumulative(counts * arange(counts.size).cast(INT64), 0)
-    dark, light = below.cast(FLOAT32), (plane.size - below).cast(FLOAT32)
+    dark, light = below.cast(FLOAT32), (below.at(0, -1) - below).cast(FLOAT32)
     gap = (weight.at(0, -1) - weight).cast(FLOAT32) / light - weight.cast(FLOAT32) / dark
     level: Lazy = arg_max((dark * light > 0).where(dark * light * gap * gap, 0), axis=0, keepdims=0)
     return level

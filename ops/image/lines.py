@@ -1,18 +1,16 @@
 """Blur and resize on a CPU, with both passes in one kernel, through a line that stays in cache."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from clflow.ops.kernels.templates import filled
 from clflow.ops.primitives import scope
-from clflow.ops.primitives.lazy import FLOAT32, INT32, Lazy, constant
+from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.raw import own_kernel, raw
 from clflow.ops.primitives.types import c_type
 
-Taps = tuple[NDArray[Any], NDArray[Any]]  # for each output along an axis, neighbouring places and their weights
+Taps = tuple[Lazy, Lazy]  # for each output along an axis, the first of some neighbouring places, and their weights
 
 _LINE, _MOST_TAPS = 1 << 15, 6001  # both are on a thread's stack
 _SPAN = 1 << 11  # values of a line, if the filter is short
@@ -32,20 +30,12 @@ def blurred(image: Lazy, weights: Lazy) -> Lazy:
 
 
 def resized(image: Lazy, down: Taps, across: Taps) -> Lazy:
-    (height, width, channels), size = image.shape, (len(down[0]), len(across[0]))
-    tables = [*_inside(*down, height), *_inside(*across, width)]
+    (_, width, channels), size = image.shape, (down[0].size, across[0].size)
+    tables = [*down, *across]
     tall, wide = tables[1].shape[1], tables[3].shape[1]
     span = max(1, int(_SPAN // channels / max(1, width / size[1])))
     flops, fixed = 2 * size[0] * channels * (tall * width + wide * size[1]), str(wide) if wide <= 4 else "wide"
     return _launched("resize_cpu.cl", [image, *tables], size, span, flops, width, channels, tall, wide, wide=fixed)
-
-
-def _inside(places: NDArray[Any], weights: NDArray[Any], size: int) -> tuple[Lazy, Lazy]:
-    """Each output's first place and its weights, with what lies outside the picture moved onto its edge."""
-    taps = min(size, places.shape[1])
-    first, moved = places[:, :1].clip(0, size - taps).astype(int), np.zeros((len(places), taps))
-    np.add.at(moved, (np.arange(len(places))[:, None], places.clip(0, size - 1).astype(int) - first), weights)
-    return constant(first, INT32), constant(moved, FLOAT32)
 
 
 def _launched(

@@ -54,8 +54,15 @@ def _spans(shape: Shape, size: int) -> list[tuple[int, int]]:
 
 def _extreme(image: Lazy, function: str, shape: Shape, size: int) -> Lazy:
     """The shape is a union of rectangles, one for each width of its rows, and each goes on from the last."""
-    (height, width, _), spans, margins = image.shape, _spans(shape, size), (size // 2, (size - 1) // 2)
-    runs, reach, parts = bordered(image, {0: margins, 1: margins}, fill=neutral(function, image.dtype)), 1, []
+    height, width, _ = image.shape
+    # Of the shape, what is further from its middle than the picture is long never meets a pixel.
+    up, down, left, right = (min(each, side) for side in (height, width) for each in (size // 2, (size - 1) // 2))
+    spans = []
+    for start, length in _spans(shape, size)[size // 2 - up : size // 2 + down + 1]:
+        first = start - size // 2 + left
+        spans.append((max(0, first), min(first + length, left + 1 + right) - max(0, first)))
+    runs = bordered(image, {0: (up, down), 1: (left, right)}, fill=neutral(function, image.dtype))
+    reach, parts = 1, []
     for start, length in sorted(set(spans), key=lambda span: span[1]):
         runs, reach = _widened(runs, 1, reach, length, function), length
         rows = [row for row, (_, own) in enumerate(spans) if own >= length]

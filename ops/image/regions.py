@@ -57,6 +57,7 @@ class Regions:
     bounds: Lazy
     sums: Lazy
     totals: Lazy
+    counts: Lazy
 
     @classmethod
     def of(cls, labels: Lazy, image: Lazy) -> Self:
@@ -66,10 +67,8 @@ class Regions:
         passes = {"region_start.cl": count * 4, "region_bounds.cl": height}
         (bounds,) = launch_all(passes, [labels], [(INT32, (count, 4))], width, count)
         parts = max(1, _SHARES // count)
-        forms, sources = (
-            [(INT64, (count, parts, 9)), (FLOAT32, (count, parts, channels))],
-            [image.widened(), labels, bounds],
-        )
+        forms = [(INT64, (count, parts, 9)), (FLOAT32, (count, parts, channels)), (INT32, (count, parts, channels))]
+        sources = [image.widened(), labels, bounds]
         shares = launch_all({"region_sums.cl": count * parts}, sources, forms, parts, height, width, channels)
         return cls(labels, bounds, *(reduce(each, "add", [1], keep=False) for each in shares))
 
@@ -93,7 +92,7 @@ def measure(labels: Image, image: Image | None = None, pixel_size: Annotated[flo
     """Measure each labelled region: label, area, x, y, left, top, width, height, perimeter, circularity and mean.
 
     x and y are its centroid, and the perimeter is scikit-image's. `pixel_size` scales those and the area; the box
-    stays in pixels. `mean` is of each channel of `image`, if there is one.
+    stays in pixels. `mean` is of each channel of `image`, if there is one, and leaves out NaN and infinity.
     """
     plane = one_channel(labels, "labels")
     if plane.is_float:
@@ -119,6 +118,6 @@ def measure(labels: Image, image: Image | None = None, pixel_size: Annotated[flo
             "circularity": (outline > 0).where(4 * math.pi * area / (outline * outline), 0),
         }
         if image is not None:
-            means = regions.totals / area.maximum(1).along(0, 2)
+            means = regions.totals / regions.counts.cast(FLOAT32)
             columns["mean"] = means.at(1, 0) if image.shape[2] == 1 else means
         return Table(columns, regions.exist)

@@ -1,6 +1,7 @@
 // Sum over every `parts`-th row of a region, within its bounds: with no atomics, floats add up the same in every run.
 // `sums` are of 1, x, y, xx, xy and yy, from the bounds' corner, and then the outline's pixels by the step that they
-// stand for: straight, diagonal or half of each, as scikit-image counts them. `totals` are of each channel.
+// stand for: straight, diagonal or half of each, as scikit-image counts them. `totals` are of each channel's finite
+// values, and `counts` say how many those are.
 #define KERNEL_inside(y, x) ((y) >= 0 && (y) < height && (x) >= 0 && (x) < width && labels[(y) * width + (x)] == label)
 
 INLINE int KERNEL_outline(global const int *labels, int height, int width, int label, int y, int x) {
@@ -8,14 +9,16 @@ INLINE int KERNEL_outline(global const int *labels, int height, int width, int l
                                     && KERNEL_inside(y, x + 1));
 }
 
-kernel void KERNEL(global long *sums, global float *totals, global const $T *image, global const int *labels,
-                   global const int *bounds, int items, int parts, int height, int width, int channels) {
+kernel void KERNEL(global long *sums, global float *totals, global int *counts, global const $T *image,
+                   global const int *labels, global const int *bounds, int items, int parts, int height, int width,
+                   int channels) {
     int item = get_global_id(0);
     if (item >= items) return;
     int label = item / parts + 1;
     global const int *own = bounds + (label - 1) * 4;
     long sum[9] = {0};
     float total[4] = {0};
+    int finite[4] = {0};
     for (int down = item % parts; down < own[3] - own[1]; down += parts) {
         long count = 0, first = 0, second = 0;
         float row[4] = {0};
@@ -23,7 +26,10 @@ kernel void KERNEL(global long *sums, global float *totals, global const $T *ima
             if (labels[y * width + x] != label) continue;
             long along = x - own[0];
             count++, first += along, second += along * along;
-            for (int c = 0; c < channels; c++) row[c] += image[(y * width + x) * channels + c];
+            for (int c = 0; c < channels; c++) {
+                float value = image[(y * width + x) * channels + c];
+                if (fabs_float(value) < INFINITY) row[c] += value, finite[c]++;
+            }
             if (!KERNEL_outline(labels, height, width, label, y, x)) continue;
             int sides = 0, corners = 0;
             for (int k = 0; k < 9; k++) {
@@ -39,5 +45,5 @@ kernel void KERNEL(global long *sums, global float *totals, global const $T *ima
         for (int c = 0; c < channels; c++) total[c] += row[c];
     }
     for (int k = 0; k < 9; k++) sums[item * 9 + k] = sum[k];
-    for (int c = 0; c < channels; c++) totals[item * channels + c] = total[c];
+    for (int c = 0; c < channels; c++) totals[item * channels + c] = total[c], counts[item * channels + c] = finite[c];
 }
