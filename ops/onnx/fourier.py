@@ -11,32 +11,38 @@ from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.linear import matmul
 from clflow.ops.onnx.reductions import wide
 from clflow.ops.primitives.evaluate import number
-from clflow.ops.primitives.indexing import pad, take
-from clflow.ops.primitives.lazy import FLOAT32, DType, Lazy, arange, constant
+from clflow.ops.primitives.indexing import concatenate, pad, take
+from clflow.ops.primitives.lazy import FLOAT32, INT64, MOST_ELEMENTS, DType, Lazy, arange, constant, full
 from clflow.ops.primitives.scope import full_precision
 from clflow.ops.registry import onnx_op
 
 _MOST_DIRECT = 256  # points; a longer transform is split into two shorter ones
 
 
-def _turns(numerators: NDArray[Any], length: int) -> NDArray[np.complex128]:
-    """exp(-2πi × numerators / length), exact at the quarter turns."""
-    angles = -2 * np.pi * (numerators % length) / length
-    turns: NDArray[np.complex128] = np.round(np.cos(angles), 15) + 1j * np.round(np.sin(angles), 15)
-    return turns
+def _turns(numerators: Lazy, length: int, dtype: DType) -> Lazy:
+    """exp(-2πi × numerators / length), as [..., 2]. Whole quarter turns are taken off in integers, and so are exact."""
+    scaled = 4 * numerators.apply("fmod", length)
+    quarters = (scaled + length // 2) / length
+    angles = (scaled - quarters * length).cast(dtype) * (math.pi / 2 / length)
+    cosine, sine = (angles.apply(function).contiguous().along(0, angles.rank + 1) for function in ("cos", "sin"))
+    # -sin(x) is cos(x + a quarter turn), so each part is a cosine.
+    turned = quarters.along(0, angles.rank + 1) + arange(2).cast(INT64)
+    size = (turned & 1).equal(0).where(cosine, sine)
+    return ((turned + 1) & 2).equal(0).where(size, -size).contiguous()
 
 
 @lru_cache(32)
 def _matrix(length: int, parts: int, dtype: DType) -> NDArray[Any]:
     """From points of one or two parts to bins of two."""
-    turns = _turns(np.outer(np.arange(length), np.arange(length)), length)
+    angles = -2 * np.pi * (np.outer(np.arange(length), np.arange(length)) % length) / length
+    turns = np.round(np.cos(angles), 15) + 1j * np.round(np.sin(angles), 15)  # exact at the quarter turns
     return np.stack([turns, 1j * turns][:parts], 1).view(np.float64).reshape(length * parts, -1).astype(dtype)
 
 
-def _times(x: Lazy, factors: NDArray[np.complex128]) -> Lazy:
-    real, imaginary = (constant(part[..., None], x.dtype) for part in (factors.real, factors.imag))
+def _times(x: Lazy, factors: Lazy) -> Lazy:
     if x.shape[-1] == 1:
-        return x * constant(np.stack([factors.real, factors.imag], -1), x.dtype)
+        return x * factors
+    real, imaginary = factors.slice(-1, 0, 1), factors.slice(-1, 1)
     return x * real + x.slice(-1, None, None, -1) * (imaginary * constant([-1, 1], x.dtype))
 
 
@@ -56,16 +62,19 @@ def _forward(x: Lazy) -> Lazy:
         return _by_convolution(x)
     outer = length // inner  # Cooley and Tukey
     first = _forward(x.split(-2, outer, inner).move_axis(-3, -2))
-    turned = _times(first, _turns(np.outer(np.arange(inner), np.arange(outer)), length))
+    products = arange(inner).cast(INT64).along(0, 2) * arange(outer).cast(INT64)
+    turned = _times(first, _turns(products, length, x.dtype))
     return _forward(turned.move_axis(-3, -2)).move_axis(-3, -2).reshape((*batch, length, 2))
 
 
 def _by_convolution(x: Lazy) -> Lazy:
     """Bluestein's way for a prime length: convolve with a chirp, through transforms of a power of two."""
     length, axis = x.shape[-2], x.rank - 2
-    size, chirp = 1 << (2 * length).bit_length(), _turns(np.arange(length) ** 2, 2 * length)
-    wrapped = np.concatenate([chirp, np.zeros(size - 2 * length + 1), chirp[:0:-1]]).conj()
-    spectrum = _times(_forward(pad(_times(x, chirp), {axis: (0, size - length)})), np.fft.fft(wrapped) / size)
+    size, places = 1 << (2 * length).bit_length(), arange(length).cast(INT64)
+    chirp = _turns(places * places, 2 * length, x.dtype)
+    gap = full((size - 2 * length + 1, 2), 0, x.dtype)
+    wrapped = _conjugate(concatenate([chirp, gap, chirp.slice(0, None, 0, -1)], 0))
+    spectrum = _times(_forward(pad(_times(x, chirp), {axis: (0, size - length)})), _forward(wrapped) / size)
     return _times(_conjugate(_forward(_conjugate(spectrum))).slice(axis, 0, length), chirp)
 
 
@@ -86,6 +95,8 @@ def dft(x: Lazy, length: Lazy | None, axis: Lazy | int | None = None, *, inverse
     count = number(length) if length is not None else 2 * x.shape[along] - 2 if halved else x.shape[along]
     if count < 1:
         raise OpError(f"a transform cannot have {count} points")
+    if count > MOST_ELEMENTS:
+        raise OpError(f"a transform of {count:,} points is over the limit of {MOST_ELEMENTS:,}")
     with full_precision():
         points, used = wide(x).move_axis(along, last), count // 2 + 1 if halved else count
         points = pad(points.slice(last, 0, used), {last: (0, max(0, used - x.shape[along]))})

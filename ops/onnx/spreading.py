@@ -1,14 +1,43 @@
 """The reverses of sliding a window: transposed convolution, Col2Im and unpooling."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.shapes import sizes_of
-from clflow.ops.onnx.windows import AutoPad, Sizes, Window, conv
+from clflow.ops.onnx.windows import MOST_GROWTH, AutoPad, Sizes, Window, conv, laid_out
 from clflow.ops.primitives.indexing import gather, pad, require, scatter
-from clflow.ops.primitives.lazy import Lazy, arange, full
+from clflow.ops.primitives.lazy import INT64, Lazy, arange, full
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.registry import onnx_op
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """One axis of a transposed convolution of `size` inputs. `kept` outputs remain once `before` are cut off."""
+
+    size: int
+    taps: int
+    stride: int
+    dilation: int
+    before: int
+    kept: int
+
+    @property
+    def reach(self) -> int:
+        return self.dilation * (self.taps - 1) + 1
+
+    @property
+    def length(self) -> int:
+        """Of each phase's filter."""
+        return -(-self.reach // self.stride)
+
+    @property
+    def wasteful(self) -> bool:
+        """Whether the phases' filters would be nearly all zeros, or their results nearly all cut off."""
+        sparse = self.length * self.stride > MOST_GROWTH * self.taps
+        return sparse or self.size * self.stride > MOST_GROWTH * max(self.size, self.kept * self.taps)
 
 
 @onnx_op("ConvTranspose")
@@ -26,8 +55,6 @@ def conv_transpose(
     pads: Sizes = None,
     strides: Sizes = None,
 ) -> Lazy:
-    """Outputs at the same phase of the stride share their taps. So it is a convolution with a set of filters for
-    each phase, whose results are interleaved, and no zeros are multiplied."""
     kernel, count = weights.shape[2:], weights.rank - 2
     fits = group > 0 and x.rank == weights.rank > 2 and tuple(kernel_shape or kernel) == kernel
     if not fits or x.shape[1] != weights.shape[0] or x.shape[1] % group:
@@ -37,18 +64,45 @@ def conv_transpose(
     extra, wanted = output_padding or [0] * count, (output_shape or [])[-count:]
     if len(extra) != count or len(wanted) not in (0, count):
         raise OpError(f"output_padding and output_shape need a size for each of {count} axes")
-    channels, filters = x.shape[1] // group, weights.shape[1]
-    reaches = [dilation * (size - 1) + 1 for size, dilation in zip(kernel, dilations, strict=True)]
-    lengths = [-(-reach // stride) for reach, stride in zip(reaches, strides, strict=True)]
+    spreads = []
+    for axis, (size, stride) in enumerate(zip(x.shape[2:], strides, strict=True)):
+        whole = stride * (size - 1) + dilations[axis] * (kernel[axis] - 1) + 1 + extra[axis]
+        before, after = (0, 0) if auto_pad == "VALID" else pads[axis::count]
+        if wanted or auto_pad.startswith("SAME"):
+            cut = whole - wanted[axis] if wanted else max(0, whole - size * stride)
+            before = max(0, cut // 2 if auto_pad == "SAME_UPPER" else cut - cut // 2)
+            after = cut - before
+        (kept,) = sizes_of([whole - before - after])
+        spreads.append(_Spread(size, kernel[axis], stride, dilations[axis], before, kept))
+    wasteful = any(each.wasteful for each in spreads) and all(each.kept for each in spreads)
+    y = (_by_outputs if wasteful else _by_phases)(x, weights, spreads, group)
+    return y if bias is None else y + bias.expand(y.shape[1:2]).along(1, y.rank)
+
+
+def _by_outputs(x: Lazy, weights: Lazy, spreads: Sequence[_Spread], group: int) -> Lazy:
+    """Each output that is kept gathers the input, if there is one, that each tap carries to it."""
+    for axis, each in enumerate(spreads, 2):
+        outputs, taps = arange(each.kept).cast(INT64).along(0, 2), arange(each.taps).cast(INT64)
+        starts = outputs + each.before - taps * each.dilation
+        x = laid_out(x, axis, starts.apply("fmod", each.stride).equal(0).where(starts / each.stride, -1))
+    channels, filters, kernel = x.shape[1] // group, weights.shape[1], weights.shape[2:]
+    turned = weights.split(0, group, channels).move_axis(2, 1).reshape((group * filters, channels, *kernel))
+    return conv(x, turned, None, auto_pad="NOTSET", group=group, strides=list(kernel))
+
+
+def _by_phases(x: Lazy, weights: Lazy, spreads: Sequence[_Spread], group: int) -> Lazy:
+    """Outputs at the same phase of the stride share their taps. So it is a convolution with a set of filters for
+    each phase, whose results are interleaved, and no zeros are multiplied."""
+    channels, filters, count = x.shape[1] // group, weights.shape[1], len(spreads)
+    strides, lengths = [each.stride for each in spreads], [each.length for each in spreads]
 
     # The taps as group, phase..., filter, channel, tap..., the last reversed.
     rank, places, exists = 3 + 2 * count, [], full((), 1, bool)
-    for axis, (length, stride, dilation) in enumerate(zip(lengths, strides, dilations, strict=True)):
-        place = (length - 1 - arange(length).along(3 + count + axis, rank)) * stride + arange(stride).along(
-            1 + axis, rank
-        )
-        places.append(place / dilation)
-        exists = exists & place.apply("fmod", dilation).equal(0) & (place < reaches[axis])
+    for axis, each in enumerate(spreads):
+        steps, phases = arange(each.length).along(3 + count + axis, rank), arange(each.stride).along(1 + axis, rank)
+        place = (each.length - 1 - steps) * each.stride + phases
+        places.append(place / each.dilation)
+        exists = exists & place.apply("fmod", each.dilation).equal(0) & (place < each.reach)
     shape = (group, *strides, filters, channels, *lengths)
     taps = exists.where(gather(weights.split(0, group, channels), [0, 2 + count, 1 + count, *places], shape), 0)
     taps = taps.reshape((math.prod(shape[: 2 + count]), channels, *lengths))
@@ -58,17 +112,10 @@ def conv_transpose(
     interleaved = [each for axis in range(count) for each in (3 + count + axis, 2 + axis)]
     y = y.split(1, group, *strides, filters).permute([0, *interleaved, 1, 2 + count])
     y = y.reshape((batch, *map(math.prod, zip(sizes, strides, strict=True)), group * filters)).move_axis(-1, 1)
-    for axis, (size, stride) in enumerate(zip(x.shape[2:], strides, strict=True)):
-        whole = stride * (size - 1) + reaches[axis] + extra[axis]
-        before, after = (0, 0) if auto_pad == "VALID" else pads[axis::count]
-        if wanted or auto_pad.startswith("SAME"):
-            cut = whole - wanted[axis] if wanted else max(0, whole - size * stride)
-            before = max(0, cut // 2 if auto_pad == "SAME_UPPER" else cut - cut // 2)
-            after = cut - before
-        (kept,) = sizes_of([whole - before - after])
-        y = y.slice(2 + axis, before, before + kept)
-        y = pad(y, {2 + axis: (0, kept - y.shape[2 + axis])})
-    return y if bias is None else y + bias.expand(y.shape[1:2]).along(1, y.rank)
+    for axis, each in enumerate(spreads, 2):
+        y = y.slice(axis, each.before, each.before + each.kept)
+        y = pad(y, {axis: (0, each.kept - y.shape[axis])})
+    return y
 
 
 @onnx_op("Col2Im")

@@ -1,20 +1,21 @@
-"""Convolution and pooling: a padded tensor, a window view of it, and a contraction or a reduction."""
+"""Sliding windows, and convolution: a padded tensor, a window view of it, and a contraction."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx import winograd
-from clflow.ops.onnx.elementwise import power
-from clflow.ops.primitives.indexing import bordered, pad
-from clflow.ops.primitives.lazy import INT64, Lazy, arange, full
-from clflow.ops.primitives.reduction import contract, mean, neutral, reduce
+from clflow.ops.primitives.indexing import bordered, take
+from clflow.ops.primitives.lazy import INT32, INT64, Lazy, arange
+from clflow.ops.primitives.reduction import contract
 from clflow.ops.registry import onnx_op
 
 AutoPad = Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"]
 Sizes = list[int] | None
+
+MOST_GROWTH = 4  # of an axis by padding, before it is better to read around the padding than to store it
+_MOST_PLACES = 1 << 62  # along a padded axis, which is counted in int64
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,14 @@ class Window:
     def count(self, length: int) -> int:
         """How many fit along an axis."""
         reach = self.dilation * (self.size - 1) + 1
-        return (self.before + length + self.after + self.overhang - reach) // self.stride + 1
+        return (self.padded(length) - reach) // self.stride + 1
+
+    def padded(self, length: int) -> int:
+        return self.before + length + self.after + self.overhang
+
+    def starts(self, length: int) -> Lazy:
+        """The int64 place of each one's first tap, which is negative in the padding before the axis."""
+        return arange(self.count(length)).cast(INT64) * self.stride - self.before
 
     @staticmethod
     def checked(
@@ -75,17 +83,13 @@ class Window:
                 overhang = 0
             if slack + overhang < 0:
                 raise OpError(f"a window of {describe_shape(kernel)} is larger than {describe_shape(x.shape)}")
+            if before + length + after + overhang > _MOST_PLACES:
+                raise OpError(f"a padded axis is over the limit of {_MOST_PLACES:,} places")
             windows.append(cls(kernel[axis], stride, dilations[axis], before, after, overhang))
         return windows
 
 
-def _padded(x: Lazy, windows: Sequence[Window], fill: float) -> Lazy:
-    """Stored with its channels last, as a convolution leaves them."""
-    amounts = {axis: (each.before, each.after + each.overhang) for axis, each in enumerate(windows, 1)}
-    return bordered(x.move_axis(1, -1), amounts, fill=fill).move_axis(-1, 1) if any(map(any, amounts.values())) else x
-
-
-def _viewed(x: Lazy, windows: Sequence[Window], first_axis: int) -> Lazy:
+def viewed(x: Lazy, windows: Sequence[Window], first_axis: int) -> Lazy:
     for axis, each in enumerate(windows, first_axis):
         x = x.windows(axis, each.size, each.stride, each.dilation)
     return x
@@ -122,9 +126,10 @@ def conv(
 def _convolved(pixels: Lazy, weights: Lazy, windows: Sequence[Window], group: int) -> Lazy:
     """Channels are last: then a row of the window is one contiguous run, and the inner loop has no border to test."""
     (_, channels, *kernel), filters, count = weights.shape, weights.shape[0] // group, len(windows)
+    pixels, windows = _without_far_padding(pixels, windows)
     if any(each.before or each.after for each in windows):
         pixels = bordered(pixels, {axis: (each.before, each.after) for axis, each in enumerate(windows, 1)})
-    patches = _viewed(pixels.reshape((*pixels.shape[:-1], group, channels)), windows, 1)
+    patches = viewed(pixels.reshape((*pixels.shape[:-1], group, channels)), windows, 1)
     patches = patches.move_axis(count + 2, -1).move_axis(count + 1, 0)  # group, batch, place..., tap..., channel
     taps = weights.reshape((group, filters, channels, *kernel)).permute([*range(3, 3 + count), 2, 0, 1])
     if group > 1:  # a depthwise convolution is vectorised across its groups
@@ -133,90 +138,20 @@ def _convolved(pixels: Lazy, weights: Lazy, windows: Sequence[Window], group: in
     return y.reshape((*y.shape[:-2], group * filters))
 
 
-def _pool(x: Lazy, windows: Sequence[Window], function: str) -> Lazy:
-    return reduce(_viewed(x, windows, 2), function, range(x.rank, x.rank + len(windows)), keep=False)
+def _without_far_padding(pixels: Lazy, windows: Sequence[Window]) -> tuple[Lazy, list[Window]]:
+    """Along an axis whose padding is mostly never read, lay what each window reads side by side instead."""
+    nearer = list(windows)
+    for axis, each in enumerate(windows, 1):
+        length = pixels.shape[axis]
+        if each.padded(length) > MOST_GROWTH * max(length, each.count(length) * each.size):
+            places = each.starts(length).along(0, 2) + arange(each.size).cast(INT64) * each.dilation
+            pixels = laid_out(pixels, axis, places)
+            nearer[axis - 1] = Window(each.size, stride=each.size, dilation=1, before=0, after=0, overhang=0)
+    return pixels, nearer
 
 
-@onnx_op("MaxPool")
-def max_pool(
-    x: Lazy,
-    *,
-    auto_pad: AutoPad,
-    kernel_shape: list[int],
-    outputs: int,
-    ceil_mode: int = 0,
-    dilations: Sizes = None,
-    pads: Sizes = None,
-    storage_order: int = 0,
-    strides: Sizes = None,
-) -> tuple[Lazy, ...]:
-    windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    padded = _padded(x, windows, neutral("maximum", x.dtype))
-    y = _pool(padded, windows, "maximum")
-    if outputs == 1:
-        return (y,)
-    order = [0, 1, *range(2, x.rank)[:: -1 if storage_order else 1]]
-    places = arange(x.size).reshape([x.shape[axis] for axis in order]).permute(order)
-    peaks = _viewed(padded, windows, 2).equal(y.along(0, x.rank + len(windows)))
-    candidates = peaks.where(_viewed(_padded(places, windows, x.size), windows, 2), x.size)
-    return y, reduce(candidates, "minimum", range(x.rank, peaks.rank), keep=False).cast(INT64)
-
-
-@onnx_op("AveragePool")
-def average_pool(
-    x: Lazy,
-    *,
-    auto_pad: AutoPad,
-    kernel_shape: list[int],
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
-    dilations: Sizes = None,
-    pads: Sizes = None,
-    strides: Sizes = None,
-) -> Lazy:
-    windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    total = _pool(_padded(x, windows, 0), windows, "add")
-    if not any(each.overhang or (not count_include_pad and (each.before or each.after)) for each in windows):
-        return total / math.prod(kernel_shape)
-    margins = {axis: (each.before, each.after) for axis, each in enumerate(windows, 2)}
-    counted = pad(full((1, 1, *x.shape[2:]), 1, x.dtype), margins, fill=int(bool(count_include_pad)))
-    # ONNX counts the overhang as padding. PyTorch does not, and its exports, which are never dilated, rely on that.
-    overhangs = {axis: (0, each.overhang) for axis, each in enumerate(windows, 2)}
-    counted = pad(counted, overhangs, fill=int(bool(count_include_pad) and max(dilations or [1]) > 1))
-    return total / _pool(counted, windows, "add")
-
-
-@onnx_op("GlobalAveragePool")
-def global_average_pool(x: Lazy) -> Lazy:
-    return mean(x, range(2, x.rank))
-
-
-@onnx_op("GlobalMaxPool")
-def global_max_pool(x: Lazy) -> Lazy:
-    return reduce(x, "maximum", range(2, x.rank))
-
-
-def _norm(x: Lazy, p: float, total: Callable[[Lazy], Lazy]) -> Lazy:
-    values = abs(x.widened())
-    return total(power(values, values.like(p))).apply("power", 1 / p if p else math.inf).cast(x.dtype)
-
-
-@onnx_op("LpPool")
-def lp_pool(
-    x: Lazy,
-    *,
-    auto_pad: AutoPad,
-    kernel_shape: list[int],
-    p: float,
-    ceil_mode: int = 0,
-    dilations: Sizes = None,
-    pads: Sizes = None,
-    strides: Sizes = None,
-) -> Lazy:
-    windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
-    return _norm(x, p, lambda powers: _pool(_padded(powers, windows, 0), windows, "add"))
-
-
-@onnx_op("GlobalLpPool")
-def global_lp_pool(x: Lazy, *, p: float) -> Lazy:
-    return _norm(x, p, lambda powers: reduce(powers, "add", range(2, x.rank)))
+def laid_out(x: Lazy, axis: int, places: Lazy) -> Lazy:
+    """With what is at a matrix of int64 places, row after row, along `axis`. A place outside the axis holds 0."""
+    length = x.shape[axis]
+    flat = places.clip(-1, length).cast(INT32).reshape([places.size])
+    return ((flat >= 0) & (flat < length)).along(axis, x.rank).where(take(x, axis, flat), 0)
