@@ -12,7 +12,7 @@ from clflow.ops.image.palettes import Palette, palette
 from clflow.ops.image.pixels import BT601, floats, gray, one_channel, saturate, white
 from clflow.ops.ports import Image, Range
 from clflow.ops.primitives.indexing import take
-from clflow.ops.primitives.lazy import INT32, DType, Lazy, arange, constant
+from clflow.ops.primitives.lazy import BOOL, INT32, DType, Lazy, arange, constant
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.registry import op
 
@@ -120,7 +120,7 @@ def color(
 def colormap(image: Image, name: Palette = "viridis", low: float | None = None, high: float | None = None) -> Image:
     """Colour one channel's levels from `low` to `high`, as uint8 RGB. `labels` gives each region its own colour.
 
-    The range is by default all of uint8, and for other types the picture's own.
+    The range is by default all of uint8, and for other types that of the picture's finite values.
     """
     plane = one_channel(image, "image")
     if name == "labels":
@@ -152,6 +152,8 @@ def composite(
     # A colour is in the image's units, and a picture in its own dtype's.
     scale = white(image.dtype) / white(top.dtype) if overlay.rank >= 2 else 1
     under, over = floats(image), top.cast(floats(image).dtype) * scale
+    if mask is not None and mask.dtype == BOOL and opacity == 1 and top.shape[2] % 2 and image.shape[2] % 2:
+        return mask.where(saturate(over, image.dtype), image)  # nothing is blended
     share = under.like(opacity)
     if top.shape[2] % 2 == 0:
         over, share = over.slice(2, 0, -1), share * over.slice(2, -1) / white(image.dtype)
