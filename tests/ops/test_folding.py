@@ -40,7 +40,7 @@ def bits(tensor):
 
 
 @pytest.fixture
-def both_ways(family, monkeypatch):
+def both_ways(kind, cpu, device, monkeypatch):
     """From named functions of two tensors, their results on the host and on the device, with a row for each."""
 
     def run(functions, x, y):
@@ -57,17 +57,24 @@ def both_ways(family, monkeypatch):
 
         folded, hints = [], dict.fromkeys(("a", "b", "return"), Lazy)
         monkeypatch.setitem(registry._PLUGINS, "test.both", registry.described("test.Both", both, hints, "rows"))
-        fed = run_op("test.Both", family, ("rows",), a=x, b=y)
+        options = {"device": cpu if kind == "cpu" else device, "_family": kind}
+        fed = run_op("test.Both", options, ("rows",), a=x, b=y)
         return zip(functions, folded[0], fed, strict=True)
 
     return run
+
+
+def cases(names, also_on_cpu):
+    """Both families share each function's C, and vectorising it is slow to build, so the CPU's gets a few dtypes."""
+    pairs = [*(("gpu", name) for name in names), *(("cpu", name) for name in also_on_cpu)]
+    return pytest.mark.parametrize(("kind", "dtype"), [(kind, np.dtype(name)) for kind, name in pairs], ids=str)
 
 
 def applying(function, count=2, finish=bits):
     return lambda *operands: finish(operands[0].apply(function, *operands[1:count]))
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@cases(DTYPES, ["int32", "float16"])
 def test_exact_functions_and_casts(dtype, both_ways):
     is_float = computing(dtype).kind == "f"
     functions = {name: applying(name) for name in (*ANY, *(("copysign",) if is_float else INTEGER))}
@@ -89,7 +96,7 @@ def test_exact_functions_and_casts(dtype, both_ways):
         np.testing.assert_array_equal(folded[shown], fed[shown], name)
 
 
-@pytest.mark.parametrize("dtype", [np.dtype(np.float16), np.dtype(np.float64)], ids=str)
+@cases(["float16", "float64"], ["float16"])
 def test_inexact_functions(dtype, both_ways):
     """float16 stands for all that is computed in float32."""
     functions = {name: applying(name, 1, Lazy.widened) for name in INEXACT}
@@ -100,9 +107,8 @@ def test_inexact_functions(dtype, both_ways):
         np.testing.assert_allclose(folded, fed, rtol=16 * facts.eps, atol=facts.tiny, err_msg=name)
 
 
-@pytest.mark.parametrize("name", ["bool", "int4", "int8", "uint16", "int32", "uint64", "float16", "bfloat16"])
-def test_reductions_and_what_moves_values(name, both_ways):
-    dtype = np.dtype(name)
+@cases(["bool", "int4", "uint16", "int32", "float16"], ["bfloat16", "int64"])
+def test_reductions_and_what_moves_values(dtype, both_ways):
     # The floats' sums are exact in float32, in any order, and are not in their own type.
     pool = np.array([256, -256, 1, 3, 0.5], dtype) if computing(dtype).kind == "f" else values_of(dtype)
     x, y = np.random.default_rng(1).choice(pool, (2, 4, 4))

@@ -1,4 +1,4 @@
-"""Each example gives a picture in 16 bits, in gray or with alpha the result of the plain one, and takes float16 models."""
+"""Each example gives the plain result for a picture in 16 bits, in gray or with alpha, and takes float16 models."""
 
 from pathlib import Path
 
