@@ -2,6 +2,6 @@
 
 from clflow.dataflow.api import Workflow
 from clflow.dataflow.errors import RunError, WorkflowError
-from clflow.dataflow.runtime.executable import Executable
+from clflow.dataflow.executable import Executable
 
 __all__ = ["Executable", "RunError", "Workflow", "WorkflowError"]

@@ -5,9 +5,9 @@ from os import PathLike
 from typing import Self
 
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.runtime.executable import Executable
+from clflow.dataflow.executable import Executable
+from clflow.dataflow.loading import load_graph, runnable
 from clflow.dataflow.workflow.graph import Graph
-from clflow.dataflow.workflow.loading import load_graph, runnable
 from clflow.devices.discovery import DeviceChoice
 
 

@@ -10,10 +10,10 @@ from onnx import helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from clflow.dataflow.api import Workflow
-from clflow.dataflow.workflow.onnx_import import import_model
+from clflow.dataflow.onnx.importer import import_model
 from clflow.devices import DeviceError
 from clflow.devices.discovery import DeviceChoice, select_device
-from clflow.ops.registry import DEFAULT_OPSET
+from clflow.ops.declare.registry import DEFAULT_OPSET
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

@@ -15,7 +15,7 @@ from contextlib import chdir
 from pathlib import Path
 
 from clflow.app.cli import main, running  # noqa: F401  (loaded once, here: no OpenCL device is opened before a fork)
-from clflow.ops.registry import op_names
+from clflow.ops.declare.registry import op_names
 from tests.app.test_resume import prepare
 from tests.support import files_in
 

@@ -15,7 +15,7 @@ import skimage
 from onnx import helper
 
 from clflow.dataflow import Workflow
-from clflow.dataflow.workflow.onnx_import import import_model
+from clflow.dataflow.onnx.importer import import_model
 
 PHOTOS = Path(skimage.__file__).parent / "data"
 

@@ -9,10 +9,10 @@ import av
 import numpy as np
 import pytest
 
+from clflow.ops.declare.ports import Occasion
 from clflow.ops.errors import OpError
 from clflow.ops.io import video_writing
 from clflow.ops.io.video_reading import read_video
-from clflow.ops.ports import Occasion
 
 
 def frame_of(number, size=(48, 64)):

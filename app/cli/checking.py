@@ -8,11 +8,11 @@ from clflow.app.cli.arguments import assignments
 from clflow.app.cli.terminal import console, counted, say, table
 from clflow.dataflow import Workflow
 from clflow.dataflow.compiler.report import NodeReport, OutputReport
-from clflow.dataflow.runtime.preview import preview
+from clflow.dataflow.jobs.preview import preview
 from clflow.devices.memory import describe_size
+from clflow.ops.declare.registry import find_op
 from clflow.ops.errors import describe_shape
 from clflow.ops.primitives.types import dtype_name
-from clflow.ops.registry import find_op
 
 
 def check(

@@ -11,10 +11,10 @@ import typer
 from clflow.app.cli.arguments import assignments
 from clflow.app.cli.terminal import FAILED, console, counted, print_json, say, table
 from clflow.dataflow.comparison import compare as comparing
+from clflow.dataflow.comparison.backends import OwnWay
 from clflow.dataflow.comparison.compare import FLOAT16_MAX, Comparison, Row
-from clflow.dataflow.comparison.ways import OwnWay
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.workflow.loading import load_graph, runnable
+from clflow.dataflow.loading import load_graph, runnable
 from clflow.ops.errors import OpError
 
 

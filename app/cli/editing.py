@@ -6,7 +6,7 @@ from pathlib import Path
 
 import typer
 
-from clflow.dataflow.workflow.loading import examples
+from clflow.dataflow.loading import examples
 from clflow.ops.errors import OpError
 from clflow.ops.io.paths import require_file
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from clflow.app.cli.terminal import counted, say
-from clflow.dataflow.runtime.drafts import write_whole
-from clflow.dataflow.workflow.loading import load_graph
+from clflow.dataflow.drafts import write_whole
+from clflow.dataflow.loading import load_graph
 from clflow.dataflow.workflow.reader import MOST_BYTES
 from clflow.dataflow.workflow.writer import write_workflow
 from clflow.devices.memory import describe_size

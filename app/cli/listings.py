@@ -6,12 +6,12 @@ import typer
 
 from clflow.app.cli import reference
 from clflow.app.cli.terminal import FAILED, console, print_json, say, table
-from clflow.dataflow.workflow.loading import examples, read_graph
+from clflow.dataflow.loading import examples, read_graph
 from clflow.devices import Device, list_devices
 from clflow.devices.discovery import HOW_TO_GET_ONE
 from clflow.devices.memory import describe_size
 from clflow.ops import can_infer, can_train
-from clflow.ops.registry import find_op, installed_ops, op_names
+from clflow.ops.declare.registry import find_op, installed_ops, op_names
 
 
 def show_devices(as_json: bool) -> None:

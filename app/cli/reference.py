@@ -4,9 +4,9 @@ import typing
 from collections.abc import Iterator
 from typing import Literal
 
-from clflow.ops.ports import Body, Entries, Image, Model, Op, Port, Table, TensorSequence
+from clflow.ops.declare.ports import Body, Entries, Image, Model, Op, Port, Table, TensorSequence
+from clflow.ops.declare.registry import DEFAULT_OPSET, find_op, op_names
 from clflow.ops.primitives.types import TEXT
-from clflow.ops.registry import DEFAULT_OPSET, find_op, op_names
 
 _KINDS = {"Lazy": "tensor", "str": "text", "Path": "path to read", "Destination": "path to write", "ndarray": "tensor"}
 _SPECIAL = {Image: "image", Model: "ONNX file", Body: "subflow"}

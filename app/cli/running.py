@@ -19,9 +19,9 @@ from clflow.app.cli.terminal import FAILED, REJECTED, console, counted, print_js
 from clflow.app.cli.waiting import end_wait, hiding_waits
 from clflow.dataflow import Executable, Workflow
 from clflow.dataflow.errors import Problem, WorkflowError, WriteError
-from clflow.dataflow.runtime.cluster import Cluster
-from clflow.dataflow.runtime.job import Job, Result
-from clflow.dataflow.workflow.loading import load_graph
+from clflow.dataflow.jobs.cluster import Cluster
+from clflow.dataflow.jobs.job import Job, Result
+from clflow.dataflow.loading import load_graph
 
 _MOST_FILES_LISTED = 10
 

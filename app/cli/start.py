@@ -4,7 +4,7 @@ import io
 import sys
 
 from clflow.app.cli import interrupts
-from clflow.app.collecting import collect_seldom
+from clflow.app.garbage_collector import collect_seldom
 
 
 def _start(name: str) -> None:

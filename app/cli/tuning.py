@@ -7,7 +7,7 @@ from clflow.app.cli.arguments import assignments
 from clflow.app.cli.terminal import console, say
 from clflow.dataflow import Workflow
 from clflow.dataflow.comparison.tune import Tuner
-from clflow.ops.kernels.tuning import record_of
+from clflow.dataflow.compiler.codegen.tuning import record_of
 
 
 def tune(file: str, words: Sequence[str], device: str | None, precision: str | None, allow_code: bool) -> None:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from clflow.dataflow.comparison.backends import OnnxRuntimeWay, OwnWay
 from clflow.dataflow.comparison.differences import Difference, difference
-from clflow.dataflow.comparison.ways import OnnxRuntimeWay, OwnWay
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.errors import Problem, WorkflowError
+from clflow.dataflow.jobs.preview import stand_in
+from clflow.dataflow.jobs.stages import Stages
 from clflow.dataflow.runtime.engine import Engine
-from clflow.dataflow.runtime.preview import stand_in
-from clflow.dataflow.runtime.stages import Stages
 from clflow.dataflow.workflow.graph import PRECISIONS, Graph
 from clflow.devices.discovery import list_devices, matching_devices
 from clflow.ops.errors import describe_shape, suggest

@@ -9,16 +9,16 @@ from typing import Any
 
 from clflow.dataflow.comparison.compare import MIXED_TOLERANCE, TOLERANCE, with_random
 from clflow.dataflow.comparison.differences import difference
+from clflow.dataflow.compiler.codegen import tuning
+from clflow.dataflow.compiler.codegen.families import family_name
 from clflow.dataflow.compiler.settings import Settings
+from clflow.dataflow.drafts import write_whole
 from clflow.dataflow.errors import RunError
-from clflow.dataflow.runtime.drafts import write_whole
+from clflow.dataflow.jobs.stages import Stages
 from clflow.dataflow.runtime.engine import Engine
 from clflow.dataflow.runtime.feeds import on_host
-from clflow.dataflow.runtime.stages import Stages
 from clflow.dataflow.workflow.graph import Graph
 from clflow.devices import DeviceError
-from clflow.ops.kernels import tuning
-from clflow.ops.kernels.families import family_name
 
 _SECONDS, _FEWEST_TURNS = 1.0, 7  # of each trial
 _LEAST_GAIN = 0.02

@@ -7,17 +7,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from clflow.dataflow.compiler.passes.choose_layouts import axis_order
-from clflow.dataflow.compiler.passes.fuse import Fusion, Group, is_scalar
-from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.compiler.steps import Step, Storage
-from clflow.dataflow.errors import Problem, WorkflowError
-from clflow.devices import Device
-from clflow.devices.errors import SMALLER_PARTS
-from clflow.devices.program import Source
-from clflow.ops.errors import OpError
-from clflow.ops.kernels.families import family_for, family_name
-from clflow.ops.kernels.task import (
+from clflow.dataflow.compiler.codegen.families import family_for, family_name
+from clflow.dataflow.compiler.codegen.task import (
     Access,
     Apply,
     ComputedIndex,
@@ -28,7 +19,16 @@ from clflow.ops.kernels.task import (
     Scalar,
     Task,
 )
-from clflow.ops.kernels.templates import prelude
+from clflow.dataflow.compiler.codegen.templates import prelude
+from clflow.dataflow.compiler.fuse import Fusion, Group, is_scalar
+from clflow.dataflow.compiler.layouts import axis_order
+from clflow.dataflow.compiler.settings import Settings
+from clflow.dataflow.compiler.steps import Step, Storage
+from clflow.dataflow.errors import Problem, WorkflowError
+from clflow.devices import Device
+from clflow.devices.errors import SMALLER_PARTS
+from clflow.devices.program import Source
+from clflow.ops.errors import OpError
 from clflow.ops.primitives import affine
 from clflow.ops.primitives.affine import Affine, Shape
 from clflow.ops.primitives.kinds import (

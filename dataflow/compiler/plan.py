@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from clflow.dataflow.compiler.drop_dead_code import dead_results
+from clflow.dataflow.compiler.fuse import fuse
 from clflow.dataflow.compiler.hoist import hoist
 from clflow.dataflow.compiler.lower import Lowered, lower
-from clflow.dataflow.compiler.passes.drop_dead_code import dead_results
-from clflow.dataflow.compiler.passes.fold_constants import fold_constants
-from clflow.dataflow.compiler.passes.fuse import fuse
-from clflow.dataflow.compiler.passes.pack_panels import pack_panels
+from clflow.dataflow.compiler.rewrites.fold_constants import fold_constants
+from clflow.dataflow.compiler.rewrites.pack_panels import pack_panels
 from clflow.dataflow.compiler.schedule import Schedule, schedule
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.compiler.steps import Step, Storage

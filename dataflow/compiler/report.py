@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from clflow.dataflow.compiler.lower import Layout, flops
 from clflow.dataflow.compiler.plan import Plan
 from clflow.dataflow.compiler.steps import Step
-from clflow.dataflow.compiler.traced import Outputs, Traced, tensors_in
-from clflow.ops.ports import Table
+from clflow.dataflow.compiler.tracing.traced import Outputs, Traced, tensors_in
+from clflow.ops.declare.ports import Table
+from clflow.ops.declare.registry import find_op
 from clflow.ops.primitives.graph import ancestry
 from clflow.ops.primitives.lazy import DType, Lazy
 from clflow.ops.primitives.scope import Origin
 from clflow.ops.primitives.types import TEXT
-from clflow.ops.registry import find_op
 
 
 @dataclass(frozen=True)

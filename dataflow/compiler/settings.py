@@ -8,7 +8,7 @@ from clflow.dataflow.errors import Problems
 from clflow.dataflow.workflow.graph import MODES, PRECISIONS, Graph
 from clflow.devices import Device
 from clflow.devices.discovery import DeviceChoice, select_device
-from clflow.ops.literals import choose
+from clflow.ops.declare.literals import choose
 
 PASSES = ("fold_constants", "drop_dead_code", "choose_layouts", "fuse", "reuse_buffers", "special_kernels")
 

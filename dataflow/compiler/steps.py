@@ -5,8 +5,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from clflow.dataflow.compiler.codegen.task import Kernel
 from clflow.devices import Device
-from clflow.ops.kernels.task import Kernel
 from clflow.ops.primitives.lazy import DType
 from clflow.ops.primitives.scope import Origin
 

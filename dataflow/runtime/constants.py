@@ -7,8 +7,8 @@ import numpy as np
 
 from clflow.dataflow.compiler.steps import Step, Storage
 from clflow.dataflow.errors import failing_at
+from clflow.dataflow.onnx.mapped_files import file_behind
 from clflow.dataflow.runtime.feeds import Feed
-from clflow.dataflow.workflow.mapped_files import file_behind
 from clflow.devices import Event, Tensor
 from clflow.devices.memory import Buffer
 

@@ -11,18 +11,18 @@ import numpy as np
 
 from clflow.dataflow.compiler.plan import Plan
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.compiler.trace import Given, trace
-from clflow.dataflow.compiler.traced import Traced, replaced
+from clflow.dataflow.compiler.tracing.traced import Traced, replaced
+from clflow.dataflow.compiler.tracing.tracer import Given, trace
 from clflow.dataflow.errors import Problem, RunError, WorkflowError
+from clflow.dataflow.loading import Library
 from clflow.dataflow.runtime.feeds import Feed, Strings, numbered
 from clflow.dataflow.runtime.replay import Resources
 from clflow.dataflow.runtime.segments import Run, Segments, raise_if
 from clflow.dataflow.workflow.graph import Graph, references
 from clflow.dataflow.workflow.inputs import Typed
-from clflow.dataflow.workflow.loading import Library
 from clflow.devices import Tensor
 from clflow.devices.errors import OutOfMemoryError
-from clflow.ops.ports import Empty, Sink, Table, TensorSequence
+from clflow.ops.declare.ports import Empty, Sink, Table, TensorSequence
 from clflow.ops.primitives.scope import Origin
 
 _JOB_STRIDE = 0x9E3779B1  # between the random operators' clocks in one job and the next, which are 32 bits

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from clflow.dataflow.compiler.traced import Slot, replaced
+from clflow.dataflow.compiler.tracing.traced import Slot, replaced
 from clflow.devices import Device, Tensor
 from clflow.ops.primitives.types import TEXT
 

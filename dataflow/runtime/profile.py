@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from clflow.dataflow.compiler.steps import Step
-from clflow.dataflow.runtime.drafts import write_whole
+from clflow.dataflow.drafts import write_whole
 from clflow.dataflow.runtime.replay import Span
 
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from clflow.dataflow.compiler.plan import Plan, make_plan
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.compiler.traced import (
+from clflow.dataflow.compiler.tracing.traced import (
     Boundary,
     Called,
     HostCall,

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from clflow.ops.ports import Arguments, Op, Range
+from clflow.ops.declare.ports import Arguments, Op, Range
+from clflow.ops.declare.registry import DEFAULT_OPSET
 from clflow.ops.primitives.lazy import DType
-from clflow.ops.registry import DEFAULT_OPSET
 
 MODES = ("sequential", "task", "pipeline")
 PRECISIONS = ("float32", "float16")

@@ -15,12 +15,12 @@ from clflow.dataflow.errors import Problems, WorkflowError
 from clflow.dataflow.workflow import yaml_text
 from clflow.dataflow.workflow.graph import Graph, Input
 from clflow.devices import Tensor
-from clflow.ops import literals
+from clflow.ops.declare import literals
+from clflow.ops.declare.ports import Empty, Table, TensorSequence
+from clflow.ops.declare.rows import require_columns
 from clflow.ops.errors import OpError, describe_shape, suggest
 from clflow.ops.io import images, paths, records, tensors
-from clflow.ops.ports import Empty, Table, TensorSequence
 from clflow.ops.primitives.types import TEXT, DType, computing, dtype_name
-from clflow.ops.table.rows import require_columns
 
 INPUT_TYPES = {
     "tensor": None,

@@ -6,9 +6,9 @@ from typing import Any
 from clflow.dataflow.workflow.graph import MODES, PRECISIONS
 from clflow.dataflow.workflow.inputs import INPUT_TYPES
 from clflow.dataflow.workflow.reader import VERSION
-from clflow.ops.ports import Op, Port
+from clflow.ops.declare.ports import Op, Port
+from clflow.ops.declare.registry import DEFAULT_OPSET, find_op, installed_ops, op_names
 from clflow.ops.primitives.types import DTYPES, TEXT, DType, dtype_name
-from clflow.ops.registry import DEFAULT_OPSET, find_op, installed_ops, op_names
 
 Schema = dict[str, Any]
 

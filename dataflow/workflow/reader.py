@@ -25,14 +25,14 @@ from clflow.dataflow.workflow.graph import (
 )
 from clflow.dataflow.workflow.inputs import INPUT_TYPES, host_input, locate
 from clflow.dataflow.workflow.yaml_text import Table
-from clflow.ops import literals
-from clflow.ops.binding import host_value
+from clflow.ops.declare import literals
+from clflow.ops.declare.binding import host_value
+from clflow.ops.declare.plugins import load_plugin
+from clflow.ops.declare.ports import Body, Entries, Op, Port, Range
+from clflow.ops.declare.registry import DEFAULT_OPSET, find_op, op_names
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.io.paths import require_file
-from clflow.ops.plugins import load_plugin
-from clflow.ops.ports import Body, Entries, Op, Port, Range
 from clflow.ops.primitives.types import TEXT, dtype_named
-from clflow.ops.registry import DEFAULT_OPSET, find_op, op_names
 
 VERSION = 1
 MOST_BYTES = 32 << 20

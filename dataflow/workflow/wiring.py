@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from clflow.dataflow.errors import Problem, Problems
 from clflow.dataflow.workflow.graph import PREVIOUS, Graph, Input, Node, Reference, references
+from clflow.ops.declare.ports import Op, Table
+from clflow.ops.declare.rows import column_named
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.flow.loops import loop_outputs
-from clflow.ops.ports import Op, Table
-from clflow.ops.table.rows import column_named
 
 Key = TypeVar("Key")
 # A node that could not be read is None: it exists, but nothing more can be said about it.

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from clflow.dataflow.workflow.graph import Graph, Input, Node, Reference
 from clflow.dataflow.workflow.naming import Names, identifier, node_name, tidy, weight_name
 from clflow.dataflow.workflow.reader import VERSION
-from clflow.ops import schemas
-from clflow.ops.binding import shared_dtype
+from clflow.ops.declare import schemas
+from clflow.ops.declare.binding import shared_dtype
+from clflow.ops.declare.ports import Port
 from clflow.ops.errors import OpError
-from clflow.ops.ports import Port
 from clflow.ops.primitives.types import TEXT, DType, computing, dtype_name
 
 # Whole numbers are mostly shapes and axes, which tracing needs, so more of them stay in the text.

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from clflow.ops.declare.ports import Arguments, Body, Model
+from clflow.ops.declare.registry import onnx_op, op
 from clflow.ops.errors import OpError, describe_shape
-from clflow.ops.ports import Arguments, Body, Model
 from clflow.ops.primitives.evaluate import value
 from clflow.ops.primitives.lazy import Lazy
-from clflow.ops.registry import onnx_op, op
 
 
 @op("onnx.Model")

@@ -1,10 +1,10 @@
 """Ops about the item as a whole: what the one before left, and whether this one passes."""
 
-from clflow.ops.ports import Alike
+from clflow.ops.declare.ports import Alike
+from clflow.ops.declare.registry import op
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.lazy import BOOL, Lazy
 from clflow.ops.primitives.reduction import reduce
-from clflow.ops.registry import op
 
 
 @op("flow.Previous", output="value")

@@ -3,15 +3,15 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from clflow.ops.declare.ports import Arguments, Body, TensorSequence
+from clflow.ops.declare.registry import onnx_op
+from clflow.ops.declare.rows import rows_at
 from clflow.ops.errors import OpError
-from clflow.ops.ports import Arguments, Body, TensorSequence
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import integers, number
 from clflow.ops.primitives.indexing import pad, stack
 from clflow.ops.primitives.lazy import Lazy, constant
 from clflow.ops.primitives.scope import Loop, Turn
-from clflow.ops.registry import onnx_op
-from clflow.ops.table.rows import rows_at
 
 Flags = list[int] | None
 

@@ -6,16 +6,16 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.ops.declare.ports import Arguments, Body, Range, Rows, Table
+from clflow.ops.declare.registry import op
+from clflow.ops.declare.rows import picked, row_count, rows_at
 from clflow.ops.errors import OpError
-from clflow.ops.ports import Arguments, Body, Range, Rows, Table
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import number
 from clflow.ops.primitives.indexing import gather, take
 from clflow.ops.primitives.lazy import INT32, Lazy, arange, constant
-from clflow.ops.primitives.ordering import argsort
+from clflow.ops.primitives.scan_sort import argsort
 from clflow.ops.primitives.scope import Loop, Turn
-from clflow.ops.registry import op
-from clflow.ops.table.rows import picked, row_count, rows_at
 
 
 @op("flow.ForEach")

@@ -7,14 +7,14 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from clflow.ops.declare.ports import Image, Range
+from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
 from clflow.ops.image.palettes import Palette, palette
 from clflow.ops.image.pixels import BT601, floats, gray, one_channel, saturate, white
-from clflow.ops.ports import Image, Range
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.lazy import BOOL, INT32, DType, Lazy, arange, constant
 from clflow.ops.primitives.reduction import reduce
-from clflow.ops.registry import op
 
 Space = Literal["rgb", "bgr", "hsv", "lab", "ycrcb"]
 Planes = Sequence[Lazy]

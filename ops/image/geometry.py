@@ -2,18 +2,18 @@
 
 from typing import Literal, NamedTuple
 
+from clflow.ops.declare.ports import Image, Table
+from clflow.ops.declare.registry import op
+from clflow.ops.declare.rows import compacted
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.image.alpha import has_alpha, premultiplied, straightened, weighed
 from clflow.ops.image.pixels import floats, saturate, white
 from clflow.ops.image.resize import Method, Size, resize
-from clflow.ops.ports import Image, Table
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import integers, number
 from clflow.ops.primitives.indexing import concatenate, gather, pad, stack
+from clflow.ops.primitives.interpolation import cubic_taps, linear_taps, reflected, total, weighted, whole, zero_outside
 from clflow.ops.primitives.lazy import FLOAT32, Lazy, arange, constant
-from clflow.ops.primitives.taps import cubic_taps, linear_taps, reflected, total, weighted, whole, zero_outside
-from clflow.ops.registry import op
-from clflow.ops.table.rows import compacted
 from clflow.ops.vision.boxes import Boxes
 
 _MOST_SIDE = 1 << 20

@@ -1,22 +1,24 @@
 """Ops that go by a picture's levels: thresholds and histogram equalisation."""
 
 import math
+from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
+from clflow.ops.declare.ports import Image, Range
+from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
 from clflow.ops.image.pixels import floats, one_channel, saturate, white
 from clflow.ops.onnx.reductions import arg_max
-from clflow.ops.ports import Image, Range
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.indexing import gather, pad
 from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, Lazy, arange
-from clflow.ops.primitives.ordering import cumulative
 from clflow.ops.primitives.raw import launch
 from clflow.ops.primitives.reduction import reduce
-from clflow.ops.registry import op
+from clflow.ops.primitives.scan_sort import cumulative
 
+_HERE = Path(__file__).parent
 _MOST_COUNTS = 1 << 22  # in all the parts of a histogram
 
 
@@ -79,7 +81,7 @@ def _histogram(planes: Lazy) -> Lazy:
     share = 1 << 16 if scope.tracer().on_cpu() else 1 << 10
     parts = max(1, min(length // share, _MOST_COUNTS // bins))
     shape = (count, parts, bins)
-    counts = launch("histogram.cl", [planes], INT32, shape, count * parts, parts, length, bins, coarse=True)
+    counts = launch(_HERE / "histogram.cl", [planes], INT32, shape, count * parts, parts, length, bins, coarse=True)
     return reduce(counts.cast(INT64), "add", [1], keep=False)
 
 

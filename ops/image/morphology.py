@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from clflow.ops.declare.ports import Image, Range
+from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
-from clflow.ops.ports import Image, Range
 from clflow.ops.primitives.indexing import bordered
 from clflow.ops.primitives.lazy import BOOL, Lazy, full
 from clflow.ops.primitives.reduction import neutral, reduce
-from clflow.ops.registry import op
 
 Operation = Literal["erode", "dilate", "open", "close", "tophat", "blackhat"]
 Shape = Literal["rect", "ellipse", "cross"]

@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from clflow.ops.declare.ports import Image
+from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError, describe_shape
-from clflow.ops.ports import Image
 from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT32, DType, Lazy, constant
-from clflow.ops.registry import op
 
 Layout = Literal["NCHW", "NHWC", "CHW", "HWC"]
 

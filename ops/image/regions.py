@@ -2,19 +2,21 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
+from clflow.ops.declare.ports import Image, Range, Table
+from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
 from clflow.ops.image.pixels import one_channel
-from clflow.ops.ports import Image, Range, Table
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.indexing import bordered, require, stack
 from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT32, INT64, Lazy, arange
-from clflow.ops.primitives.ordering import cumulative
 from clflow.ops.primitives.raw import launch, launch_all
 from clflow.ops.primitives.reduction import reduce
-from clflow.ops.registry import op
+from clflow.ops.primitives.scan_sort import cumulative
 
+_HERE = Path(__file__).parent
 MOST_REGIONS = 1 << 24
 
 _STRIP, _TILE = 64, 16  # a work-item labels a strip of rows on a CPU, and a square on a GPU
@@ -33,11 +35,11 @@ def label(mask: Image, connectivity: Literal[4, 8] = 8) -> Labelled:
     (height, width), size = plane.shape, plane.size
     tile = (_STRIP, width) if cpu else (_TILE, _TILE)
     tiles = -(-height // tile[0]) * -(-width // tile[1])
-    passes, form = {"label_tiles.cl": tiles, "label_seams.cl": tiles}, [(INT32, plane.shape)]
+    passes, form = {_HERE / "label_tiles.cl": tiles, _HERE / "label_seams.cl": tiles}, [(INT32, plane.shape)]
     (parents,) = launch_all(passes, [plane], form, height, width, *tile, connectivity == 8, coarse=True)
     roots = parents.equal(arange(size).reshape(plane.shape)).cast(INT32)
     ends, span = cumulative(reduce(roots, "add", [1], keep=False), 0), 1 << 14 if cpu else 1
-    passes = {"label_roots.cl": height, "label_pixels.cl": -(-size // span)}
+    passes = {_HERE / "label_roots.cl": height, _HERE / "label_pixels.cl": -(-size // span)}
     (labels,) = launch_all(passes, [parents, ends], form, width, span, size, coarse=True)
     return Labelled(labels.along(0, 3), ends.at(0, -1).cast(INT64))
 
@@ -64,12 +66,12 @@ class Regions:
         highest = reduce(labels, "maximum", keep=False)
         require(highest <= MOST_REGIONS, f"a label is over the limit of {MOST_REGIONS:,}")
         count, (height, width, channels) = scope.tracer().capacity(highest.minimum(MOST_REGIONS)), image.shape
-        passes = {"region_start.cl": count * 4, "region_bounds.cl": height}
+        passes = {_HERE / "region_start.cl": count * 4, _HERE / "region_bounds.cl": height}
         (bounds,) = launch_all(passes, [labels], [(INT32, (count, 4))], width, count)
         parts = max(1, _SHARES // count)
         forms = [(INT64, (count, parts, 9)), (FLOAT32, (count, parts, channels)), (INT32, (count, parts, channels))]
         sources = [image.widened(), labels, bounds]
-        shares = launch_all({"region_sums.cl": count * parts}, sources, forms, parts, height, width, channels)
+        shares = launch_all({_HERE / "region_sums.cl": count * parts}, sources, forms, parts, height, width, channels)
         return cls(labels, bounds, *(reduce(each, "add", [1], keep=False) for each in shares))
 
     @property
@@ -83,7 +85,7 @@ class Regions:
         """See region_extents.cl."""
         count, parts = cosine.size, max(1, _SHARES // cosine.size)
         sources, width = [stack([cosine, sine], 1), self.labels, self.bounds], self.labels.shape[1]
-        shares = launch("region_extents.cl", sources, FLOAT32, (count, parts, 4), count * parts, parts, width)
+        shares = launch(_HERE / "region_extents.cl", sources, FLOAT32, (count, parts, 4), count * parts, parts, width)
         return reduce(shares, "maximum", [1], keep=False)
 
 

@@ -8,17 +8,17 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.dataflow.compiler.rewrites import cpu_separable
+from clflow.ops.declare.ports import Image, Range
+from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
-from clflow.ops.image import lines
 from clflow.ops.image.alpha import has_alpha, premultiplied, straightened
 from clflow.ops.image.pixels import floats, saturate
-from clflow.ops.ports import Image, Range
 from clflow.ops.primitives.evaluate import require_small
 from clflow.ops.primitives.indexing import take
+from clflow.ops.primitives.interpolation import cubic_weights
 from clflow.ops.primitives.lazy import INT32, MOST_ELEMENTS, DType, Lazy, arange, constant
 from clflow.ops.primitives.reduction import reduce
-from clflow.ops.primitives.taps import cubic_weights
-from clflow.ops.registry import op
 
 Method = Literal["nearest", "linear", "cubic", "area"]
 Size = Annotated[int, Range(1, 1 << 20)]
@@ -81,8 +81,8 @@ def _resampled(image: Lazy, new: Sequence[int], method: Method, antialias: bool)
     if method == "area":
         rule = _overlaps if new[0] <= old[0] and new[1] <= old[1] else _enlarging_overlaps
     taps = [_table(rule, old[axis], new[axis], values.dtype) for axis in (0, 1)]
-    if lines.suits(image, max(weights.shape[1] for _, weights in taps)):
-        return lines.resized(image, *taps)
+    if cpu_separable.suits(image, max(weights.shape[1] for _, weights in taps)):
+        return cpu_separable.resized(image, *taps)
     result = image  # the first pass reads it as it is stored, which spares a float copy of it
     for axis in _order(old, new):
         first, weights = taps[axis]
@@ -91,7 +91,7 @@ def _resampled(image: Lazy, new: Sequence[int], method: Method, antialias: bool)
     return saturate(result, image.dtype)
 
 
-def _table(rule: Rule, old: int, new: int, dtype: DType) -> lines.Taps:
+def _table(rule: Rule, old: int, new: int, dtype: DType) -> cpu_separable.Taps:
     """With what lies outside the picture moved onto its edge. Made in parts, since a rule has many temporaries."""
     reach = rule(np.zeros((1, 1)), old, new)[0].shape[1]
     taps, rows = min(old, reach), max(1, _PART // reach)

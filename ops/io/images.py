@@ -11,15 +11,15 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.ops.declare.ports import Destination, Image, Loaded, Metadata, Range, Resolution, Sink, Source
+from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
 from clflow.ops.image.pixels import BT601, white
 from clflow.ops.io import paths, picture_decoding, picture_frames, picture_kinds, tiff_planes
 from clflow.ops.io.picture_encoding import check_format
 from clflow.ops.io.picture_encoding import encode as encode
 from clflow.ops.io.pictures import DAMAGED, Contents, Picture, check_count, vips
-from clflow.ops.ports import Destination, Image, Loaded, Metadata, Range, Resolution, Sink, Source
 from clflow.ops.primitives.lazy import BOOL, Lazy
-from clflow.ops.registry import op
 
 Mode = Literal["keep", "gray", "rgb", "rgba", "index"]
 Frames = Literal["first", "all"]

@@ -9,10 +9,10 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePath
 
+from clflow.ops.declare.ports import Item, Loaded
 from clflow.ops.errors import OpError, describe, suggest
 from clflow.ops.io import hub
 from clflow.ops.io.extras import extra as extra
-from clflow.ops.ports import Item, Loaded
 
 OWN_FILES = ".clflow-"  # how drafts and journals start
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.ops.declare.ports import Occasion, Resolution
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.io import png_chunks
 from clflow.ops.io.picture_decoding import INCHES_PER_METRE
 from clflow.ops.io.pictures import Dpi, Picture, vips
-from clflow.ops.ports import Occasion, Resolution
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.ops.declare.ports import Destination, Occasion, Sink, Table
+from clflow.ops.declare.registry import op
+from clflow.ops.declare.rows import kept_rows
 from clflow.ops.errors import OpError
-from clflow.ops.ports import Destination, Occasion, Sink, Table
 from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.types import computing
-from clflow.ops.registry import op
-from clflow.ops.table.rows import kept_rows
 
 _ITEM = "item"
 _OPENING, _CLOSING, _NO_ROWS = b"[\n", b"\n]\n", b"[]\n"

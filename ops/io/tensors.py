@@ -15,12 +15,12 @@ import onnx
 from numpy.typing import NDArray
 
 from clflow.devices.tensor import native_form
+from clflow.ops.declare.ports import Destination, Item, Loaded, Occasion, Sink, Source
+from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError, describe_shape, suggest
 from clflow.ops.io.paths import extra, require_file
-from clflow.ops.ports import Destination, Item, Loaded, Occasion, Sink, Source
 from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.types import NARROW, TEXT, dtype_named
-from clflow.ops.registry import op
 
 SUFFIXES = (".npy", ".npz", ".safetensors", ".pb")
 

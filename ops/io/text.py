@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from clflow.ops.declare.ports import Loaded, Range, Source
+from clflow.ops.declare.registry import op
 from clflow.ops.io import paths, records
-from clflow.ops.ports import Loaded, Range, Source
 from clflow.ops.primitives.types import TEXT
-from clflow.ops.registry import op
 
 
 @op("io.ReadText", output=("text", "line"))

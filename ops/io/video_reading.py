@@ -12,14 +12,14 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.ops.declare.ports import Loaded, Metadata, Moment, Range, Source
+from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
 from clflow.ops.io import paths
 from clflow.ops.io.video_colour import HDR_TRANSFERS, to_rgb
 from clflow.ops.io.video_files import SUFFIXES as SUFFIXES
 from clflow.ops.io.video_files import decode, is_video, pyav
 from clflow.ops.io.video_timeline import Timeline, survey
-from clflow.ops.ports import Loaded, Metadata, Moment, Range, Source
-from clflow.ops.registry import op
 
 _PASSED_OVER = 16  # frames kept, since a cluster's worker may ask for its own slightly out of order
 

@@ -8,9 +8,9 @@ from fractions import Fraction
 from itertools import islice
 from typing import Any
 
+from clflow.ops.declare.ports import Moment
 from clflow.ops.io.video_files import open_video, packets_of, pyav
 from clflow.ops.io.video_packets import is_join
-from clflow.ops.ports import Moment
 
 # What players expect in each format. FFmpeg would put more in them, such as PCM and Vorbis in MP4.
 _COMMON = ("aac", "mp3", "mp2", "ac3", "eac3", "alac", "dts")

@@ -12,14 +12,14 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.ops.declare.ports import Destination, Image, Moment, Occasion, Range, Sink
+from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.io import video_matroska
 from clflow.ops.io.video_colour import BT709, usual_matrix
 from clflow.ops.io.video_files import USUAL_RATE, pyav
 from clflow.ops.io.video_sound import Sound
-from clflow.ops.ports import Destination, Image, Moment, Occasion, Range, Sink
 from clflow.ops.primitives.lazy import BOOL, Lazy
-from clflow.ops.registry import op
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import math
 from typing import Literal
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.onnx.elementwise import erf
 from clflow.ops.primitives.lazy import Lazy
-from clflow.ops.registry import onnx_op
 
 Approximation = Literal["none", "tanh"]
 

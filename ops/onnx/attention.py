@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.reductions import wide
 from clflow.ops.primitives.indexing import concatenate, pad
 from clflow.ops.primitives.lazy import BOOL, INT32, DType, Lazy, arange
 from clflow.ops.primitives.reduction import contract, reduce
-from clflow.ops.registry import onnx_op
 
 
 def _by_head(x: Lazy, heads: int | None) -> Lazy:

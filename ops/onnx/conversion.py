@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError
 from clflow.ops.primitives.evaluate import value
 from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT32, DType, Lazy, constant
 from clflow.ops.primitives.types import TEXT, bit_width, computing, dtype_name, limits
-from clflow.ops.registry import onnx_op
 
 Rounding = Literal["up", "down", "nearest"]
 

@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives import affine
 from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.reduction import contract, reduce
-from clflow.ops.registry import onnx_op
 
 Label = str | int  # a letter, or an axis under the ellipsis, counted from the end
 

@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.primitives.evaluate import evaluate
 from clflow.ops.primitives.indexing import stack
 from clflow.ops.primitives.kinds import Map, Reduce
 from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, Lazy, broadcast
 from clflow.ops.primitives.reduction import headroom, mean, reduce
-from clflow.ops.registry import onnx_op
 
 _FUNCTIONS = {
     "Abs": "absolute",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.linear import matmul
 from clflow.ops.onnx.reductions import wide
@@ -14,7 +15,6 @@ from clflow.ops.primitives.evaluate import number
 from clflow.ops.primitives.indexing import concatenate, pad, take
 from clflow.ops.primitives.lazy import FLOAT32, INT64, MOST_ELEMENTS, DType, Lazy, arange, constant, full
 from clflow.ops.primitives.scope import full_precision
-from clflow.ops.registry import onnx_op
 
 _MOST_DIRECT = 256  # points; a longer transform is split into two shorter ones
 

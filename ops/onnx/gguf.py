@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape, suggest
 from clflow.ops.primitives.indexing import concatenate, take
 from clflow.ops.primitives.lazy import FLOAT32, INT32, DType, Lazy, arange, constant
-from clflow.ops.registry import onnx_op
 
 _NON_LINEAR_LEVELS = (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.elementwise import log_of_sum
 from clflow.ops.onnx.reductions import arg_max, wide
@@ -10,7 +11,6 @@ from clflow.ops.primitives.indexing import pad
 from clflow.ops.primitives.lazy import INT64, DType, Lazy, arange
 from clflow.ops.primitives.norms import plain_norm, rescaled
 from clflow.ops.primitives.reduction import mean, reduce
-from clflow.ops.registry import onnx_op
 
 
 def _rows(x: Lazy, axis: int, opset: int) -> tuple[Lazy, int]:

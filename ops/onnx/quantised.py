@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.onnx.conv import AutoPad, Sizes, conv
 from clflow.ops.onnx.conversion import cast
 from clflow.ops.onnx.linear import matmul
-from clflow.ops.onnx.windows import AutoPad, Sizes, conv
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.lazy import FLOAT32, INT32, DType, Lazy, arange
 from clflow.ops.primitives.scope import full_precision
 from clflow.ops.primitives.types import computing, limits
-from clflow.ops.registry import onnx_op
 
 # Products of two bytes less their zero points, up to 255² each, that a float32 adds exactly. So the tuned float
 # kernels do the work, this many at a time.

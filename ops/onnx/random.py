@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.shapes import sizes_of
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import number
 from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT32, DType, Lazy, arange, constant, full
-from clflow.ops.primitives.ordering import cumulative
 from clflow.ops.primitives.reduction import reduce
-from clflow.ops.registry import onnx_op
+from clflow.ops.primitives.scan_sort import cumulative
 
 RANDOM_OPS = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape, suggest
 from clflow.ops.onnx import activations as functions
 from clflow.ops.onnx.linear import matmul
@@ -12,7 +13,6 @@ from clflow.ops.primitives import scope
 from clflow.ops.primitives.indexing import require, stack, take
 from clflow.ops.primitives.lazy import INT64, Lazy, full
 from clflow.ops.primitives.scope import Loop, Turn
-from clflow.ops.registry import onnx_op
 
 Activation = Callable[[Lazy], Lazy]
 Floats = list[float] | None

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.elementwise import log_of_sum
 from clflow.ops.onnx.shapes import Integers
@@ -13,9 +14,8 @@ from clflow.ops.primitives.evaluate import integers, number
 from clflow.ops.primitives.indexing import pad, take
 from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, constant
 from clflow.ops.primitives.norms import integer_length, norm
-from clflow.ops.primitives.ordering import cumulative
 from clflow.ops.primitives.reduction import headroom, mean, neutral, reduce
-from clflow.ops.registry import onnx_op
+from clflow.ops.primitives.scan_sort import cumulative
 
 Reduction = Callable[[Lazy, Sequence[int]], Lazy]
 

@@ -7,17 +7,17 @@ from typing import Any, Literal
 
 import numpy as np
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.positions import Axis, Positions, Rounding, Transform, meant
 from clflow.ops.onnx.reductions import wide
 from clflow.ops.primitives.evaluate import value
 from clflow.ops.primitives.indexing import gather, take
+from clflow.ops.primitives.interpolation import cubic_weights
 from clflow.ops.primitives.lazy import MOST_ELEMENTS, Lazy, arange, full
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.scope import full_precision
-from clflow.ops.primitives.taps import cubic_weights
 from clflow.ops.primitives.types import limits
-from clflow.ops.registry import onnx_op
 
 Mode = Literal["nearest", "linear", "cubic", "bilinear"]
 

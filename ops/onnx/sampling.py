@@ -5,16 +5,16 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.onnx.conv import Sizes, conv
 from clflow.ops.onnx.reductions import wide
-from clflow.ops.onnx.windows import Sizes, conv
 from clflow.ops.primitives.evaluate import number
 from clflow.ops.primitives.indexing import gather, require
+from clflow.ops.primitives.interpolation import cubic_taps, linear_taps, reflected, total, weighted, whole, zero_outside
 from clflow.ops.primitives.lazy import Lazy, arange, broadcast_shapes
 from clflow.ops.primitives.reduction import contract, reduce
 from clflow.ops.primitives.scope import full_precision
-from clflow.ops.primitives.taps import cubic_taps, linear_taps, reflected, total, weighted, whole, zero_outside
-from clflow.ops.registry import onnx_op
 
 Padding = Literal["zeros", "border", "reflection"]
 

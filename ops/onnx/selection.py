@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives import indexing
 from clflow.ops.primitives.affine import dense_strides
 from clflow.ops.primitives.evaluate import evaluate, integers, number, value
 from clflow.ops.primitives.indexing import checked_indices, require, take
 from clflow.ops.primitives.lazy import BOOL, INT32, INT64, DType, Lazy, arange, constant, full
-from clflow.ops.primitives.ordering import argsort, argsort_keys, cumulative, true_places
 from clflow.ops.primitives.reduction import reduce
+from clflow.ops.primitives.scan_sort import argsort, argsort_keys, cumulative, true_places
 from clflow.ops.primitives.types import TEXT
-from clflow.ops.registry import onnx_op
 
 
 def element_places(data: Lazy, indices: Lazy, axis: int) -> list[int | Lazy]:

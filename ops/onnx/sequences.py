@@ -3,13 +3,13 @@
 import itertools
 from typing import Any
 
+from clflow.ops.declare.ports import Empty, TensorSequence
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError
 from clflow.ops.onnx.shapes import require_few_parts, split_
-from clflow.ops.ports import Empty, TensorSequence
 from clflow.ops.primitives.evaluate import integers, number
 from clflow.ops.primitives.indexing import concatenate, stack
 from clflow.ops.primitives.lazy import BOOL, INT64, DType, Lazy, constant
-from clflow.ops.registry import onnx_op
 
 
 def _place(sequence: TensorSequence, position: Lazy | None, *, inserting: bool = False) -> int:

@@ -8,13 +8,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives import indexing
 from clflow.ops.primitives.evaluate import integers, number
 from clflow.ops.primitives.indexing import Border
 from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, broadcast_shapes, constant
 from clflow.ops.primitives.types import TEXT
-from clflow.ops.registry import onnx_op
 
 _MOST_PARTS = 100_000
 

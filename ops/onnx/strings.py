@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import value
 from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT64, Lazy, broadcast, constant
 from clflow.ops.primitives.types import TEXT
-from clflow.ops.registry import onnx_op
 
 
 @onnx_op("StringConcat", host=True)

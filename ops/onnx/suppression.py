@@ -1,14 +1,17 @@
 """Non-maximum suppression."""
 
 import math
+from pathlib import Path
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives.evaluate import number
 from clflow.ops.primitives.indexing import concatenate, stack, take
 from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, Lazy, constant, full
-from clflow.ops.primitives.ordering import argsort, true_places
 from clflow.ops.primitives.raw import launch
-from clflow.ops.registry import onnx_op
+from clflow.ops.primitives.scan_sort import argsort, true_places
+
+_HERE = Path(__file__).parent
 
 
 @onnx_op("NonMaxSuppression")
@@ -39,4 +42,6 @@ def surviving(corners: Lazy, scores: Lazy, limits: Lazy, most: int, groups: Lazy
     """See suppress.cl."""
     (pictures, classes, count), order = scores.shape, argsort(scores, 2, descending=True)
     sources = [corners, scores, order, full([count], 0, FLOAT32) if groups is None else groups, limits]
-    return launch("suppress.cl", sources, INT32, [pictures * classes * most], pictures * classes, classes, count, most)
+    return launch(
+        _HERE / "suppress.cl", sources, INT32, [pictures * classes * most], pictures * classes, classes, count, most
+    )

@@ -3,15 +3,15 @@
 import math
 from typing import Literal
 
+from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.elementwise import modulo
 from clflow.ops.onnx.selection import element_places, slice_places
 from clflow.ops.primitives.affine import dense_strides
 from clflow.ops.primitives.indexing import Places, require, scatter
 from clflow.ops.primitives.lazy import BOOL, INT32, INT64, Lazy, arange, full
-from clflow.ops.primitives.ordering import accumulate
+from clflow.ops.primitives.scan_sort import accumulate
 from clflow.ops.primitives.types import TEXT
-from clflow.ops.registry import onnx_op
 
 Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 

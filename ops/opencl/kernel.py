@@ -10,19 +10,20 @@ import numpy as np
 
 from clflow.devices import DeviceError
 from clflow.devices.program import Parameter
-from clflow.ops import literals
-from clflow.ops.binding import as_tensor
+from clflow.ops.declare import literals
+from clflow.ops.declare.binding import as_tensor
+from clflow.ops.declare.ports import Arguments, Entries, Range
+from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError, describe_shape, suggest
 from clflow.ops.io.records import text_of
-from clflow.ops.ports import Arguments, Entries, Range
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import number, value
 from clflow.ops.primitives.kinds import Launch
 from clflow.ops.primitives.lazy import MOST_ELEMENTS, DType, Lazy, full
 from clflow.ops.primitives.raw import Form, own_kernel, raw
 from clflow.ops.primitives.types import DTYPES, NARROW, c_type, dtype_name, dtype_named
-from clflow.ops.registry import op
 
+_HERE = Path(__file__).parent
 _DTYPES = {name: dtype for dtype, name in DTYPES.items() if dtype not in NARROW and dtype != np.bool}
 # Every compiler names a place as FILE:LINE:COLUMN, with "error" before or after it.
 _ERROR = re.compile(r"^(?=.*error).*?:(\d+):\d+(?: <[^>]*>)?:? (?:(?:fatal )?error: )?(.+)", re.MULTILINE)
@@ -83,7 +84,7 @@ def _start(target: int, source: int, form: Form, *, copy: bool) -> Launch:
     size = math.prod(form[1])
     text = {"T": c_type(np.dtype(f"u{form[0].itemsize}")), "value": "source[i]" if copy else "0"}
     span = 1 << 14 if scope.tracer().on_cpu() else 1
-    return own_kernel("fill.cl", [target, source], -(-size // span), span, size, coarse=True, **text)
+    return own_kernel(_HERE / "fill.cl", [target, source], -(-size // span), span, size, coarse=True, **text)
 
 
 def _built(text: str, path: Path | None) -> dict[str, list[Parameter]]:

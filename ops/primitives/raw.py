@@ -1,11 +1,12 @@
 """Launch hand-written kernels."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from clflow.ops.kernels.functions import render
-from clflow.ops.kernels.templates import filled
+from clflow.dataflow.compiler.codegen.functions import render
+from clflow.dataflow.compiler.codegen.templates import filled
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.kinds import Launch, Other, Raw
 from clflow.ops.primitives.lazy import DType, Lazy, full
@@ -23,7 +24,7 @@ def raw(launches: Sequence[Launch], sources: Sequence[Lazy], outputs: Sequence[F
 
 
 def own_kernel(
-    file: str, buffers: Sequence[int], items: int, *scalars: int, coarse: bool = False, **text: str
+    file: Path, buffers: Sequence[int], items: int, *scalars: int, coarse: bool = False, **text: str
 ) -> Launch:
     """One of the .cl files. Its arguments are the buffers, `items` and the scalars.
 
@@ -35,7 +36,7 @@ def own_kernel(
 
 
 def launch_all(
-    passes: Mapping[str, int],
+    passes: Mapping[Path, int],
     sources: Sequence[Lazy],
     outputs: Sequence[Form],
     *scalars: int,
@@ -55,7 +56,7 @@ def launch_all(
 
 
 def launch(
-    file: str,
+    file: Path,
     sources: Sequence[Lazy],
     dtype: DType,
     shape: Sequence[int],

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.ops.binding import as_tensor
+from clflow.ops.declare.binding import as_tensor
+from clflow.ops.declare.ports import Entries, Table
+from clflow.ops.declare.registry import op
+from clflow.ops.declare.rows import column_named, compacted, kept, require_columns, row_count
 from clflow.ops.errors import OpError
 from clflow.ops.io import paths, records
-from clflow.ops.ports import Entries, Table
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, constant
 from clflow.ops.primitives.types import TEXT
-from clflow.ops.registry import op
-from clflow.ops.table.rows import column_named, compacted, kept, require_columns, row_count
 
 
 class Filtered(NamedTuple):

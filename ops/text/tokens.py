@@ -10,15 +10,15 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from clflow.ops.declare.ports import Range, Text
+from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
 from clflow.ops.io import paths, records
 from clflow.ops.onnx.reductions import arg_max
-from clflow.ops.ports import Range, Text
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.lazy import FLOAT32, Lazy, constant, full
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.types import TEXT
-from clflow.ops.registry import op
 from clflow.ops.table.tables import names_in
 
 _PADDING = {"direction": "Right", "pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]"}

@@ -4,16 +4,16 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
+from clflow.ops.declare.ports import Image, Range, Table
+from clflow.ops.declare.registry import op
+from clflow.ops.declare.rows import column_named, kept, picked
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.reductions import arg_max
 from clflow.ops.onnx.suppression import surviving
-from clflow.ops.ports import Image, Range, Table
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.indexing import require, stack
 from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, constant, full
 from clflow.ops.primitives.reduction import reduce
-from clflow.ops.registry import op
-from clflow.ops.table.rows import column_named, kept, picked
 
 Share = Annotated[float, Range(0, 1)]
 

@@ -8,14 +8,14 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.ops.declare.ports import Image, Range, Table
+from clflow.ops.declare.registry import op
+from clflow.ops.declare.rows import column_named, kept_rows
 from clflow.ops.errors import OpError
 from clflow.ops.image.colours import composite
 from clflow.ops.image.palettes import palette
-from clflow.ops.ports import Image, Range, Table
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.lazy import full
-from clflow.ops.registry import op
-from clflow.ops.table.rows import column_named, kept_rows
 from clflow.ops.vision.boxes import Boxes
 
 _MOST_LETTERS = 80

@@ -39,7 +39,7 @@ def test_each_worker_compiles_once_and_one_that_is_killed_loses_nothing(cluster)
     run(flow, "--out", "alone")
 
     def plans():
-        from clflow.dataflow.runtime.cluster import _jobs
+        from clflow.dataflow.jobs.cluster import _jobs
 
         return [len(stages.engine._segments.cached) for stages in _jobs.values()]
 

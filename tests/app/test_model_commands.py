@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from clflow.dataflow import Workflow
-from clflow.ops.kernels.tuning import OPTIONS
+from clflow.dataflow.compiler.codegen.tuning import OPTIONS
 from tests import downloads
 from tests.app.test_commands import command
 from tests.dataflow.test_loops import RUNS, parsed

@@ -13,8 +13,8 @@ import cv2
 from PySide6.QtCore import QPoint, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
-from clflow.app.collecting import collect_seldom
 from clflow.app.editor.views.window import Window
+from clflow.app.garbage_collector import collect_seldom
 from tests.benchmarks.contest import blocks
 from tests.editor.hands import Hands, pause, until
 from tests.support import PHOTOS, write

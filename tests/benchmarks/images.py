@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from clflow.dataflow import Workflow
+from clflow.dataflow.loading import load_graph
 from clflow.dataflow.workflow.graph import Input, Reference
-from clflow.dataflow.workflow.loading import load_graph
 from tests.benchmarks.contest import RANDOM, figures, first_output, heading, options, race, row
 from tests.benchmarks.plain import marked_edges
 from tests.support import PHOTOS, load, relative_error

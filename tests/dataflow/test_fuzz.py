@@ -12,13 +12,13 @@ from hypothesis import strategies as some
 
 from clflow.app.cli.arguments import assignments
 from clflow.dataflow import RunError, Workflow, WorkflowError
-from clflow.dataflow.runtime import templates
-from clflow.dataflow.runtime.items import Label
-from clflow.dataflow.runtime.preview import preview
+from clflow.dataflow.jobs import templates
+from clflow.dataflow.jobs.items import Label
+from clflow.dataflow.jobs.preview import preview
+from clflow.dataflow.loading import examples
 from clflow.dataflow.workflow.inputs import INPUT_TYPES
-from clflow.dataflow.workflow.loading import examples
+from clflow.ops.declare.registry import find_op, op_names
 from clflow.ops.errors import OpError
-from clflow.ops.registry import find_op, op_names
 from tests.support import load, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]

@@ -17,7 +17,7 @@ import PIL.Image
 import pytest
 
 from clflow.dataflow import RunError, WorkflowError
-from clflow.dataflow.runtime.job import Job
+from clflow.dataflow.jobs.job import Job
 from clflow.ops.io import paths, tables
 from tests.support import files_in, load, rows_of
 from tests.videos import frames_of

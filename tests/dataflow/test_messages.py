@@ -12,7 +12,7 @@ from onnx import parser
 
 from clflow.app.cli.importing import import_
 from clflow.dataflow import RunError, Workflow, WorkflowError, onnx_backend
-from clflow.dataflow.runtime.preview import preview
+from clflow.dataflow.jobs.preview import preview
 from tests.support import arrays, assert_same, load, onnxruntime_outputs, run_op
 
 

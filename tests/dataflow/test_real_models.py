@@ -7,10 +7,10 @@ import skimage
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from clflow.dataflow import Workflow
+from clflow.dataflow.comparison.backends import OnnxRuntimeWay, OwnWay
 from clflow.dataflow.comparison.compare import compare
-from clflow.dataflow.comparison.ways import OnnxRuntimeWay, OwnWay
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.workflow.loading import load_graph
+from clflow.dataflow.loading import load_graph
 from tests import downloads
 from tests.dataflow.test_models import tokens
 from tests.support import arrays, assert_same, onnxruntime_outputs

@@ -16,9 +16,9 @@ from clflow.app.editor.model.document import Document
 from clflow.app.editor.model.outline import Outline, entries
 from clflow.app.editor.model.splicing import EditError, copied, same
 from clflow.dataflow import Workflow
+from clflow.dataflow.loading import examples
 from clflow.dataflow.workflow import yaml_text
 from clflow.dataflow.workflow.graph import Reference
-from clflow.dataflow.workflow.loading import examples
 from tests.support import PHOTOS, arrays, assert_same, write
 
 ODD = """\

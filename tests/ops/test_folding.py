@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from clflow.ops import registry
+from clflow.ops.declare import registry
 from clflow.ops.primitives.evaluate import evaluate
 from clflow.ops.primitives.indexing import concatenate, take
 from clflow.ops.primitives.lazy import Lazy, arange, constant

@@ -8,8 +8,8 @@ import pytest
 from onnx import helper
 from scipy import special
 
+from clflow.dataflow.compiler.codegen import tuning
 from clflow.devices.selftest import Verdict
-from clflow.ops.kernels import tuning
 from tests.ops.cases import LARGE, SMALL, Case, Fed, Weights
 from tests.ops.operator_cases import OPERATORS
 from tests.support import arrays, assert_same, first_plan, model_of, onnxruntime_outputs, run_op, workflow_of
@@ -133,7 +133,7 @@ def test_image_ops_have_no_race_or_bad_access(op, ports, cpu, oclgrind, capfd):
 
 
 def test_oclgrind_does_report_a_race(oclgrind, capfd, monkeypatch):
-    from clflow.ops.kernels import templates
+    from clflow.dataflow.compiler.codegen import templates
 
     real = templates._text
     monkeypatch.setattr(templates, "_text", lambda name: real(name).replace("barrier(CLK_LOCAL_MEM_FENCE);", ""))

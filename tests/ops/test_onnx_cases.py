@@ -10,8 +10,8 @@ from onnx.backend.test.loader import load_model_tests
 
 from clflow.app.cli.importing import import_
 from clflow.dataflow import Workflow, WorkflowError, onnx_backend
-from clflow.ops import schemas
-from clflow.ops.registry import op_names
+from clflow.ops.declare import schemas
+from clflow.ops.declare.registry import op_names
 
 pytestmark = pytest.mark.slow
 

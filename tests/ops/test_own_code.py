@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from clflow.dataflow import RunError, Workflow, WorkflowError
-from clflow.ops import registry
+from clflow.ops.declare import registry
 from tests.support import arrays, load, write
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)

@@ -17,8 +17,8 @@ import pytest
 import pyvips
 import tifffile
 
+from clflow.ops.declare.ports import Metadata, Occasion, Resolution
 from clflow.ops.io.images import encode, read_image
-from clflow.ops.ports import Metadata, Occasion, Resolution
 from tests.ops.picture_files import (
     assert_cuts_give_pixels_or_failures,
     assert_same,

@@ -11,8 +11,8 @@ import pytest
 import pyvips
 import tifffile
 
+from clflow.ops.declare.ports import Metadata, Occasion
 from clflow.ops.io.images import encode
-from clflow.ops.ports import Metadata, Occasion
 from tests.ops.picture_files import (
     assert_same,
     failures,

@@ -14,10 +14,10 @@ from clflow.app.cli import main, reference
 from clflow.dataflow import RunError, WorkflowError
 from clflow.dataflow.compiler.report import NodeReport, OutputReport
 from clflow.dataflow.errors import Problem
-from clflow.dataflow.runtime.job import Result
+from clflow.dataflow.jobs.job import Result
 from clflow.devices import Stream, Tensor
 from clflow.devices.discovery import select_device
-from clflow.ops.registry import find_op, op_names
+from clflow.ops.declare.registry import find_op, op_names
 
 MODULES = ("clflow.dataflow", "clflow.dataflow.onnx_backend", "clflow.devices", "clflow.ops")
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from clflow.dataflow.loading import examples
 from clflow.dataflow.workflow import reader, yaml_text
 from clflow.dataflow.workflow.json_schema import json_schema
-from clflow.dataflow.workflow.loading import examples
 from tests.app.test_commands import CHECKOUT, command
 from tests.release import surface
 

@@ -10,7 +10,7 @@ import pytest
 import skimage
 
 from clflow.dataflow import Workflow
-from clflow.dataflow.workflow.loading import examples
+from clflow.dataflow.loading import examples
 from clflow.devices import Device
 from tests.support import PHOTOS, kernels_built
 

@@ -15,7 +15,7 @@ from onnx import helper, parser
 from scipy import ndimage
 
 from clflow.dataflow import Workflow, WorkflowError
-from clflow.dataflow.workflow.loading import examples, read_graph
+from clflow.dataflow.loading import examples, read_graph
 from clflow.dataflow.workflow.yaml_text import parse
 from tests import downloads
 from tests.app.test_commands import command

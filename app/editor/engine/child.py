@@ -9,13 +9,13 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from clflow.app.collecting import collect_seldom
 from clflow.app.editor.engine import messages
 from clflow.app.editor.engine.channel import Channel
 from clflow.app.editor.engine.checking import check, import_model, list_all_devices
-from clflow.app.editor.engine.looking import Lookout
+from clflow.app.editor.engine.inspection import Lookout
 from clflow.app.editor.engine.running import Runner
 from clflow.app.editor.engine.workbench import Workbench
+from clflow.app.garbage_collector import collect_seldom
 from clflow.dataflow.errors import RunError, WorkflowError
 from clflow.devices import DeviceError
 from clflow.ops.errors import OpError, describe

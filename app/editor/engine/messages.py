@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from clflow.dataflow.compiler.report import NodeReport
 from clflow.dataflow.errors import Problem
-from clflow.ops.ports import Op
+from clflow.ops.declare.ports import Op
 from clflow.ops.primitives.types import TEXT, DType, dtype_name
 
 Key = tuple[str, str]  # a node's whole name, and a port

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from clflow.app.editor.engine.checking import form_of
-from clflow.app.editor.engine.looking import Lookout, thumbnail
+from clflow.app.editor.engine.inspection import Lookout, thumbnail
 from clflow.app.editor.engine.measuring import measured
 from clflow.app.editor.engine.messages import (
     Compared,
@@ -31,20 +31,20 @@ from clflow.app.editor.engine.messages import (
     Thumbnail,
 )
 from clflow.app.editor.engine.workbench import Loaded, Workbench, without
+from clflow.dataflow.comparison.backends import OwnWay
 from clflow.dataflow.comparison.compare import reference_way, with_random
 from clflow.dataflow.comparison.differences import difference
-from clflow.dataflow.comparison.ways import OwnWay
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.compiler.traced import Outputs, replaced, tensors_in
+from clflow.dataflow.compiler.tracing.traced import Outputs, replaced, tensors_in
 from clflow.dataflow.errors import Problem, RunError, WorkflowError
+from clflow.dataflow.jobs.job import Job
 from clflow.dataflow.runtime.engine import Computed, Engine
 from clflow.dataflow.runtime.feeds import Feed, Strings, feeds_of, on_host
-from clflow.dataflow.runtime.job import Job
 from clflow.dataflow.runtime.replay import Resources
 from clflow.dataflow.workflow.graph import PREVIOUS, Graph, Node, Reference
 from clflow.devices import Tensor, list_devices
-from clflow.ops.ports import Empty, Table, TensorSequence
-from clflow.ops.registry import plugin_ops
+from clflow.ops.declare.ports import Empty, Table, TensorSequence
+from clflow.ops.declare.registry import plugin_ops
 
 _ENGINES_KEPT = 4  # and with them the weights that they packed
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from clflow.app.editor.engine.messages import Subject
-from clflow.dataflow.compiler.frame import UnknownError
 from clflow.dataflow.compiler.settings import Settings
+from clflow.dataflow.compiler.tracing.environment import UnknownError
 from clflow.dataflow.errors import Problem, Problems, RunError, WorkflowError
+from clflow.dataflow.jobs.items import Items, Label, SteadyCache, host_ports
+from clflow.dataflow.loading import Library
 from clflow.dataflow.runtime.feeds import feeds_of
-from clflow.dataflow.runtime.items import Items, Label, SteadyCache, host_ports
 from clflow.dataflow.workflow.graph import Graph
 from clflow.dataflow.workflow.inputs import resolve_inputs
-from clflow.dataflow.workflow.loading import Library
 from clflow.dataflow.workflow.reader import read_partly
 from clflow.ops.io.paths import stamp
 

@@ -16,7 +16,7 @@ from clflow.app.editor.model.findings import Findings, Form
 from clflow.app.editor.model.outline import Member, Outline, Socket, entry
 from clflow.app.editor.model.spelling import inline
 from clflow.dataflow.workflow.graph import PREVIOUS, Reference
-from clflow.ops.ports import Image, Table
+from clflow.ops.declare.ports import Image, Table
 from clflow.ops.primitives.types import dtype_name
 
 WIDTH, HEAD, ROW, THUMBNAIL, LINE, FOOT = 200, 48, 19, 96, 15, 24

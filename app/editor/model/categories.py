@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from clflow.ops.ports import Op
+from clflow.ops.declare.ports import Op
 
 _OWN = {
     "io": "Read and write",

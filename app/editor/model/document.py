@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from clflow.app.editor.model.splicing import EditError, Tree, copied
-from clflow.dataflow.runtime.drafts import write_whole
+from clflow.dataflow.drafts import write_whole
 from clflow.dataflow.workflow.reader import MOST_BYTES, VERSION
 from clflow.ops.errors import OpError
 from clflow.ops.io.paths import require_file, stamp

@@ -16,7 +16,7 @@ from clflow.app.editor.model.edits import path_text
 from clflow.app.editor.model.splicing import EditError, Tree
 from clflow.app.editor.views.theme import font
 from clflow.app.editor.views.widgets import Choices, combo, fill_menu, menu_button, row, slider
-from clflow.ops.ports import Destination, Model, Port, Range
+from clflow.ops.declare.ports import Destination, Model, Port, Range
 from clflow.ops.primitives.types import DTYPES, DType
 
 _NOTCHES = 1000

@@ -17,8 +17,8 @@ from clflow.app.editor.views.notices import Banners
 from clflow.app.editor.views.recovery import Rescue, state_folder
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.widgets import Choices, tip
-from clflow.dataflow.runtime.drafts import write_whole
-from clflow.dataflow.workflow.loading import examples
+from clflow.dataflow.drafts import write_whole
+from clflow.dataflow.loading import examples
 from clflow.ops.errors import OpError, describe
 
 _MOST_RECENT = 8

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QFrame, QGridLayout, QPushButton, QWidget
 
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.widgets import Choices, button, clear, column, label, row
-from clflow.dataflow.workflow.loading import examples
+from clflow.dataflow.loading import examples
 
 
 class Banners(QWidget):

@@ -14,8 +14,8 @@ from clflow.app.editor.views.commands import NEW_INPUT
 from clflow.app.editor.views.gestures import Hit
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.widgets import column, label
-from clflow.ops.ports import Op, Table
-from clflow.ops.registry import find_op, op_names
+from clflow.ops.declare.ports import Op, Table
+from clflow.ops.declare.registry import find_op, op_names
 
 OP_TYPE = "application/x-clflow-op"
 

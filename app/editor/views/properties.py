@@ -19,7 +19,7 @@ from clflow.app.editor.views.widgets import clear, column, holding, label, row
 from clflow.dataflow.workflow.graph import MODES, PRECISIONS, Reference
 from clflow.dataflow.workflow.inputs import INPUT_TYPES
 from clflow.devices.memory import describe_size
-from clflow.ops.ports import Body, Port, Range, Table
+from clflow.ops.declare.ports import Body, Port, Range, Table
 
 _MOST_OFFERS = 30
 

@@ -10,7 +10,7 @@ import platformdirs
 from PySide6.QtCore import QLockFile
 
 from clflow.app.editor.model.document import Document
-from clflow.dataflow.runtime.drafts import write_whole
+from clflow.dataflow.drafts import write_whole
 from clflow.ops.errors import OpError
 
 

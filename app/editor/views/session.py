@@ -19,7 +19,7 @@ from clflow.app.editor.model.splicing import EditError
 from clflow.app.editor.views.engines import Engines
 from clflow.app.editor.views.theme import Theme, system_theme
 from clflow.dataflow.errors import Problem
-from clflow.ops.registry import DEFAULT_OPSET
+from clflow.ops.declare.registry import DEFAULT_OPSET
 
 _MANY_CARDS = 200  # with more, a preview waits for the check, which it would slow
 _FINDINGS = {

@@ -8,7 +8,6 @@ from PySide6.QtCore import QSettings, QSize, Qt
 from PySide6.QtGui import QCloseEvent, QGuiApplication
 from PySide6.QtWidgets import QApplication, QMainWindow, QProgressBar, QSizePolicy, QSplitter, QTabWidget, QWidget
 
-from clflow.app.collecting import collect_seldom
 from clflow.app.editor.engine import messages
 from clflow.app.editor.views import menus, panels, theme
 from clflow.app.editor.views.canvas import Canvas
@@ -21,6 +20,7 @@ from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.timeline import Timeline
 from clflow.app.editor.views.toolbar import Toolbar
 from clflow.app.editor.views.widgets import column, holding, label, tip
+from clflow.app.garbage_collector import collect_seldom
 from clflow.dataflow.errors import Problem
 
 _THEMES = {"light": theme.LIGHT, "dark": theme.DARK}

@@ -1,0 +1,95 @@
+"""What an op may ask for while it is traced: values of the run, work on the host, and checks on its results."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clflow.dataflow.compiler.codegen.families import family_name
+from clflow.dataflow.compiler.settings import Settings
+from clflow.dataflow.compiler.tracing.environment import Frame, UnknownError
+from clflow.dataflow.compiler.tracing.traced import Boundary, HostCall, Traced, lazy, stand_ins_for, tensors_in
+from clflow.dataflow.errors import Problem, Problems
+from clflow.ops.errors import OpError
+from clflow.ops.primitives.evaluate import value
+from clflow.ops.primitives.lazy import INT32, Lazy
+from clflow.ops.primitives.scope import current
+from clflow.ops.primitives.types import TEXT
+
+_LEAST_CAPACITY = 256
+
+
+def _here(message: str) -> Problem:
+    origin = current.get().origin
+    return Problem(message, origin.file, origin.line, origin.name)
+
+
+class Requests:
+    """The part of `scope.Tracer` that walks no graph. With no `boundary`, nothing is run.
+
+    If it `guesses`, as for the shapes of a body that has no turn, whatever would be read is ones.
+    """
+
+    def __init__(self, settings: Settings, boundary: Boundary | None):
+        self._settings, self._boundary = settings, boundary
+        self.traced, self.problems = Traced(), Problems()
+        self.guesses = False
+        self.times: list[Lazy] = []
+        self._frames: list[Frame] = []
+        self._emptied: Problem | None = None
+
+    def read(self, tensor: Lazy) -> NDArray[Any]:
+        if self.guesses and tensor.dtype != TEXT:
+            return np.ones(tensor.shape, tensor.dtype)
+        answer = None if self._boundary is None or self.problems else self._boundary.read(self._live(), tensor)
+        if answer is None:
+            raise UnknownError
+        return answer
+
+    def guard(self, failed: Lazy, message: str) -> None:
+        self.traced.guards.append((_here(message), failed))
+
+    def note(self, message: str) -> None:
+        self.traced.notes.append(_here(message))
+        warnings.warn(str(self.traced.notes[-1]), stacklevel=1)
+
+    def gives_nothing(self, reason: str) -> None:
+        if not self.guesses:
+            self._emptied = _here(reason)
+            self.note(f"{reason}, so the result is empty")
+
+    def check(self, passed: Lazy, message: str) -> None:
+        self._require_no_loop()
+        self.traced.checks.append((_here(message), passed))
+
+    def capacity(self, count: Lazy) -> int:
+        room = (count.clip(_LEAST_CAPACITY, 1 << 30) - 1).cast(INT32)
+        for shift in (1, 2, 4, 8, 16):
+            room = room | room >> shift
+        return int(value(room + 1).item()) if self._boundary else _LEAST_CAPACITY
+
+    def on_host(self, function: Callable[..., Any], inputs: Sequence[Any], foreseen: Any = None) -> Any:
+        if self._boundary and not self.problems:
+            return lazy(self._boundary.call(self._live(), HostCall(current.get().origin, function, inputs)).results)
+        if foreseen is None:
+            raise UnknownError
+        return lazy(stand_ins_for(foreseen))
+
+    def on_cpu(self) -> bool:
+        return family_name(current.get().origin.device, self._settings.family) == "cpu"
+
+    def specialises(self) -> bool:
+        usual = current.get().origin.precision == "float32" and not current.get().exact
+        return usual and "special_kernels" in self._settings.passes and self.on_cpu()
+
+    def clocks(self) -> list[Lazy]:
+        return list(self.times)
+
+    def _require_no_loop(self) -> None:
+        if len(self.times) > 1:
+            raise OpError(f"{current.get().origin.op} works once for each item, so it cannot be in a body that repeats")
+
+    def _live(self) -> list[Lazy]:
+        return [*tensors_in([frame.values for frame in self._frames]), *self.traced.results()]

@@ -1,0 +1,158 @@
+"""What goes into a trace and what comes out, and the points at which it hands over to the runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from clflow.dataflow.errors import Problem
+from clflow.dataflow.workflow.graph import Graph
+from clflow.ops.declare.ports import Sink, Table
+from clflow.ops.primitives.kinds import Input
+from clflow.ops.primitives.lazy import DType, Lazy
+from clflow.ops.primitives.scope import Origin, Turn
+from clflow.ops.primitives.types import TEXT
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Stands for a tensor that is given at run time."""
+
+    number: int
+    dtype: DType
+    shape: tuple[int, ...]
+    identity: str | None = None
+
+    @cached_property
+    def _text(self) -> str:
+        return f"Slot({self.number}, {self.dtype.char}{self.dtype.num}, {self.shape}, {self.identity!r})"
+
+    def __repr__(self) -> str:
+        """Plans are looked up by it for each item, and a bundle of weights has hundreds."""
+        return self._text
+
+
+class Outputs(dict[str, Any]):
+    """A node's results by name, as opposed to a bundle."""
+
+
+@dataclass
+class Traced:
+    """What a trace found. A node whose outputs are None follows a size that depends on data.
+
+    The trace of a loop's step has its `turn`. `looped` are the nodes in the bodies of loops that are replayed.
+    """
+
+    outputs: dict[str, Any] = field(default_factory=dict)
+    sinks: list[tuple[Origin, Sink]] = field(default_factory=list)
+    guards: list[tuple[Problem, Lazy]] = field(default_factory=list)
+    nodes: dict[Origin, Outputs | None] = field(default_factory=dict)
+    exposed: dict[tuple[str, str], Any] = field(default_factory=dict)  # by node and port
+    checks: list[tuple[Problem, Lazy]] = field(default_factory=list)
+    carried: dict[str, Lazy] = field(default_factory=dict)  # to the next item, by node
+    turn: Turn | None = None
+    looped: set[Origin] = field(default_factory=set)
+    bodies: dict[tuple[str, str], Graph] = field(default_factory=dict)  # by node and port
+    body_inputs: dict[str, Any] = field(default_factory=dict)  # by their whole names
+    notes: list[Problem] = field(default_factory=list)
+    read: set[tuple[str, str]] = field(default_factory=set)  # the outputs that something reads, by node and port
+
+    def adopt(self, turn: Traced) -> None:
+        """Take over what the trace of a loop's step found out."""
+        self.nodes |= turn.nodes
+        self.bodies |= turn.bodies
+        self.body_inputs |= turn.body_inputs
+        self.notes += turn.notes
+        self.read |= turn.read
+
+    def results(self) -> list[Lazy]:
+        """Every tensor that the run must leave on a device."""
+        written = [[sink.value, sink.when] for _, sink in self.sinks]
+        turn = [self.turn.state, self.turn.rows, self.turn.again] if self.turn else []
+        return list(tensors_in([self.outputs, self.exposed, written, self.guards, self.checks, self.carried, turn]))
+
+
+@dataclass(frozen=True)
+class Repetition:
+    """A loop for the runtime to drive. `trace` takes the turn's number and the state, as Slots."""
+
+    origin: Origin
+    state: Sequence[Any]
+    most_turns: int | None
+    trace: Callable[[Slot, Sequence[Any], Boundary], Traced]
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """What a loop left, as Slots, and the trace of its last turn."""
+
+    state: Sequence[Any]
+    rows: Sequence[Any]
+    outputs: Mapping[str, Any]
+    exposed: Mapping[tuple[str, str], Any]
+    next_slot: int
+    last: Traced = field(repr=False)
+
+
+@dataclass(frozen=True)
+class HostCall:
+    origin: Origin
+    function: Callable[..., Any]
+    inputs: Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Called:
+    """A host function's results, as Slots."""
+
+    results: Any
+    next_slot: int
+
+
+class Boundary(Protocol):
+    """Each ends a segment, which leaves `live` for the next."""
+
+    def read(self, live: Sequence[Lazy], asked: Lazy | None) -> NDArray[Any] | None: ...
+
+    def repeat(self, live: Sequence[Lazy], repetition: Repetition) -> Repeated: ...
+
+    def call(self, live: Sequence[Lazy], call: HostCall) -> Called: ...
+
+
+def replaced(value: Any, kind: Any, replacement: Callable[[Any], Any]) -> Any:
+    """Lists, sequences, mappings and tables rebuilt, with everything of one kind in them replaced."""
+    if isinstance(value, kind):
+        return replacement(value)
+    if isinstance(value, Table):
+        return Table(*replaced([value.columns, value.kept], kind, replacement))
+    if isinstance(value, dict):
+        return type(value)({key: replaced(item, kind, replacement) for key, item in value.items()})
+    if isinstance(value, list | tuple):
+        return type(value)(replaced(item, kind, replacement) for item in value)
+    return value
+
+
+def tensors_in(value: Any) -> Iterator[Lazy]:
+    """All but those of text, which stay on the host."""
+    if isinstance(value, Lazy):
+        if value.dtype != TEXT:
+            yield value
+    elif isinstance(value, Table):
+        yield from tensors_in([value.columns, value.kept])
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from tensors_in(item)
+
+
+def lazy(value: Any) -> Any:
+    """The same with a lazy tensor for each Slot."""
+    return replaced(value, Slot, lambda slot: Lazy(Input(slot.number, slot.identity), [], slot.dtype, slot.shape))
+
+
+def stand_ins_for(value: Any) -> Any:
+    """The same with a Slot that no run fills for each tensor."""
+    return replaced(value, Lazy, lambda tensor: Slot(-1, tensor.dtype, tensor.shape))

@@ -1,0 +1,391 @@
+"""Call each node's op on lazy tensors. This one trace gives shapes, errors and the graph to compile."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from clflow.dataflow.compiler.settings import Settings
+from clflow.dataflow.compiler.tracing import hints, loops
+from clflow.dataflow.compiler.tracing.arguments import body_inputs, require_declared
+from clflow.dataflow.compiler.tracing.environment import Frame, UnknownError
+from clflow.dataflow.compiler.tracing.requests import Requests
+from clflow.dataflow.compiler.tracing.traced import (
+    Boundary,
+    Outputs,
+    Repetition,
+    Slot,
+    Traced,
+    lazy,
+    replaced,
+    tensors_in,
+)
+from clflow.dataflow.compiler.tracing.unknowns import check_without_data, known_settings
+from clflow.dataflow.errors import Problem, Problems, WorkflowError, problem_of
+from clflow.dataflow.loading import Library
+from clflow.dataflow.onnx.importer import import_function
+from clflow.dataflow.workflow.graph import MOST_EXPANDED, MOST_NESTING, PREVIOUS, Graph, Node
+from clflow.dataflow.workflow.inputs import locate
+from clflow.ops.declare.binding import as_tensor, bind
+from clflow.ops.declare.ports import Arguments, Body, Empty, Model, Sink, Table, TensorSequence
+from clflow.ops.declare.rows import compacted, row_count
+from clflow.ops.errors import OpError, suggest
+from clflow.ops.primitives import scope
+from clflow.ops.primitives.lazy import FLOAT16, FLOAT32, INT64, Lazy, constant
+from clflow.ops.primitives.scope import Loop, Origin, Turn, current, tracing
+
+
+@dataclass(frozen=True)
+class Given:
+    """What a trace starts from, with Slots for tensors.
+
+    `values` are the inputs and the source nodes' results. `substitutes`, by node and port, take the place of a
+    node's results for the nodes that follow. `earlier` is what each flow.Previous kept of the item before.
+    """
+
+    values: Mapping[str, Any]
+    run_number: Slot = field(default=Slot(-1, INT64, ()))
+    substitutes: Mapping[tuple[str, str], Any] = field(default_factory=dict)
+    earlier: Mapping[str, Slot] = field(default_factory=dict)
+
+
+def trace(graph: Graph, given: Given, settings: Settings, library: Library, boundary: Boundary | None) -> Traced:
+    """With no `boundary`, nothing is run."""
+    traced, problems = attempt(graph, given, settings, library, boundary)
+    problems.refuse()
+    return traced
+
+
+def attempt(
+    graph: Graph, given: Given, settings: Settings, library: Library, boundary: Boundary | None
+) -> tuple[Traced, Problems]:
+    """As much of a trace as works."""
+    tracer = _Tracer(settings, library, boundary, given)
+    traced, problems = tracer.traced, tracer.problems
+    with tracing(Origin("", "", settings.device, settings.precision, str(graph.file)), tracer):
+        tracer.times = [lazy(given.run_number)]
+        traced.outputs = tracer.graph(graph, "", lazy(dict(given.values))) | traced.outputs
+        for results in (traced.outputs, traced.exposed):
+            for key, result in list(results.items()):
+                with suppress(UnknownError):
+                    results[key] = compacted(result) if isinstance(result, Table) else result  # type: ignore[index]
+    complete = None not in traced.nodes.values()
+    for name in () if problems else [name for name in settings.keep if name not in traced.outputs]:
+        if complete and name in tracer.in_bodies:
+            warnings.warn(f'"{name}" has no value, since its body did not run', stacklevel=1)
+            traced.outputs[name] = Empty.EMPTY
+        elif complete or _head(name) not in map(_head, [*tracer.keepable, *graph.inputs]):
+            message = f'there is no value "{name}" to keep{suggest(name, tracer.keepable)}'
+            problems.append(Problem(message, str(graph.file)))
+    return traced, problems
+
+
+def _head(name: str) -> str:
+    """The outermost node in the name of a value."""
+    return re.split("[./]", name.lstrip("/"))[0]
+
+
+@dataclass(frozen=True)
+class _Body:
+    """It belongs to no tracer, since a loop's body is traced again whenever its state has new shapes."""
+
+    graph: Graph
+    prefix: str | None
+
+    @property
+    def inputs(self) -> Collection[str]:
+        return self.graph.inputs
+
+    @property
+    def outputs(self) -> Collection[str]:
+        return self.graph.outputs
+
+    def __call__(self, args: Arguments, *own: Any) -> dict[str, Any]:
+        tracer = scope.tracer()
+        assert isinstance(tracer, _Tracer)
+        if tracer.depth > MOST_NESTING:
+            raise OpError(f"bodies are nested deeper than the limit of {MOST_NESTING}; does one use itself?")
+        outputs = tracer.graph(self.graph, self.prefix, body_inputs(self.graph, args, own))
+        if len(outputs) < len(self.outputs):
+            raise UnknownError
+        return outputs
+
+
+class _Tracer(Requests):
+    """Walks graphs. `keepable` is all that `keep` could ask for, and `in_bodies` what it asks of bodies."""
+
+    def __init__(self, settings: Settings, library: Library, boundary: Boundary | None, given: Given):
+        super().__init__(settings, boundary)
+        self._library, self._given = library, given
+        self.keepable: list[str] = []
+        self.in_bodies: list[str] = []
+        self.entered: set[Graph] = set()
+        self.depth = 0
+
+    # What ops ask that takes another graph
+
+    def expand(self, function: onnx.FunctionProto, call: onnx.NodeProto, inputs: Sequence[Any]) -> list[Any]:
+        body = import_function(function, call, Path(current.get().origin.file))
+        return list(_Body(body, None)([each for each in inputs if each is not None]).values())
+
+    def repeat(self, loop: Loop) -> Turn:
+        origin, traced, times, depth = current.get().origin, self.traced, self.clocks(), self.depth
+        settings, library, keepable, in_bodies = self._settings, self._library, self.keepable, self.in_bodies
+
+        guesses, entered = self.guesses or loop.most_turns == 0, self.entered
+
+        def one_turn(number: Slot, state: Sequence[Any], boundary: Boundary | None) -> Traced:
+            inner = _Tracer(settings, library, boundary, Given({}))
+            inner.depth, inner.keepable, inner.in_bodies = depth, keepable, in_bodies
+            inner.guesses, inner.entered = guesses, entered
+            with tracing(origin, inner), inner._reporting(lambda _: origin.line, origin.file, origin.name):
+                inner.traced.turn = inner._turn(loop, times, lazy(number), lazy(state))
+            inner.problems.refuse()
+            return inner.traced
+
+        if loops.unrolls(loop):
+            return loops.unrolled(loop, lambda number, state: self._turn(loop, times, constant(number, INT64), state))
+        if loop.most_turns == 0:
+            with suppress(WorkflowError):  # a body that never runs need not fit
+                return loops.never_run(loop, one_turn(*loops.stand_ins(loop), None).turn)
+            return loops.never_run(loop, None)
+        if self._boundary is None or self.problems:
+            try:
+                inner = one_turn(*loops.stand_ins(loop), None)
+            except WorkflowError as error:
+                self.problems.extend(error.problems)
+                raise UnknownError from None
+            traced.adopt(inner)
+            return loops.foreseen(loop, inner.turn)
+        live = [*self._live(), *tensors_in(loop.uses)]
+        done = self._boundary.repeat(live, Repetition(origin, loop.state, loop.most_turns, one_turn))
+        traced.adopt(done.last)
+        traced.looped |= done.last.nodes.keys()
+        traced.outputs |= lazy(done.outputs)
+        traced.exposed |= lazy(done.exposed)
+        return Turn(lazy(done.state), lazy(done.rows))
+
+    def _turn(self, loop: Loop, times: Sequence[Lazy], number: Lazy, state: Sequence[Any]) -> Turn:
+        outer, self.times = self.times, [*times, number]
+        try:
+            return loops.checked(loop.step(number, state))
+        finally:
+            self.times = outer
+
+    # Graphs and nodes
+
+    def graph(self, graph: Graph, prefix: str | None, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """The outputs that are known. With no prefix, its nodes are the inside of an operator, and have no names."""
+        keep = () if prefix is None else self._settings.keep
+        frame = Frame(graph, prefix or "", inputs, keep)
+        self.keepable += frame.names() if keep else []
+        self._frames.append(frame)
+        self.entered.add(graph)
+        self.traced.body_inputs |= {prefix + name: value for name, value in inputs.items()} if prefix else {}
+        self.depth += 1
+        try:
+            for node in graph.nodes:
+                self._unnamed_node(node, frame) if prefix is None else self._node(node, frame)
+                frame.finish(node.name, node.needs)
+            for node in graph.nodes:
+                if node.carried:
+                    with self._reporting(node.line_of, graph.file, frame.prefix + node.name):
+                        self.traced.carried[frame.prefix + node.name] = as_tensor(frame.resolve(node.carried))
+            self.traced.outputs |= self._values(frame.kept, frame)
+            return self._values(graph.outputs, frame)
+        finally:
+            self._frames.pop()
+            self.traced.read |= set() if prefix is None else frame.read
+            self.depth -= 1
+
+    def _values(self, wanted: Mapping[str, Any], frame: Frame) -> dict[str, Any]:
+        found = {}
+        for name, reference in wanted.items():
+            with self._reporting(lambda _: None, frame.graph.file, name):
+                given = frame.resolve(reference)
+                found[name] = given if isinstance(given, Table | TensorSequence | Empty) else as_tensor(given)
+        return found
+
+    @contextmanager
+    def _reporting(self, line_of: Callable[[str | None], int | None], file: object, name: str) -> Iterator[None]:
+        try:
+            yield
+        except UnknownError:
+            pass
+        except (OverflowError, MemoryError) as error:
+            self.problems.append(
+                Problem(f"a size is too large: {str(error) or 'out of memory'}", str(file), line_of(None), name)
+            )
+        except (OpError, OSError) as error:
+            line = line_of(error.port if isinstance(error, OpError) else None)
+            self.problems.append(problem_of(error, file, line, name))
+
+    def _unnamed_node(self, node: Node, frame: Frame) -> None:
+        try:
+            frame.values[node.name] = self._results(node, frame, None)
+        except OpError as error:
+            raise OpError(f"in a {node.op.name} of its definition, {error}") from None
+
+    def _node(self, node: Node, frame: Frame) -> None:
+        graph, settings, outer = frame.graph, self._settings, current.get().origin
+        wish, precision = node.device or graph.device, node.precision or graph.precision
+        origin = Origin(
+            frame.prefix + node.name,
+            node.op.name,
+            settings.device_for(wish) if wish and not settings.device_forced else outer.device,
+            precision if precision and not settings.precision_forced else outer.precision,
+            str(graph.file),
+            node.line,
+            graph.metadata,
+        )
+        self.traced.nodes[origin] = None
+        with self._reporting(node.line_of, graph.file, origin.name), tracing(origin, self):
+            if max(len(self.traced.nodes), graph.expanded_size) > MOST_EXPANDED:
+                raise (UnknownError if self.problems else OpError(f"bodies expand to over {MOST_EXPANDED:,} nodes"))
+            if node.op.role != "device" and frame.prefix:
+                raise OpError(f"{node.op.name} belongs in the workflow itself, not in a body")
+            if node.after and node.op.role == "device" and self._boundary and not self.problems:
+                self._boundary.read(self._live(), None)
+            try:
+                results = self.traced.nodes[origin] = self._results(node, frame, f"{origin.name}/")
+            except UnknownError:
+                self._check_without_data(node, frame)
+                raise
+            shown = settings.scopes is None or frame.prefix in settings.scopes
+            exposes = settings.expose and shown and node.op.role == "device"
+            frame.values[node.name] = self._exposed(origin, results, node.outputs) if exposes else results
+
+    def _check_without_data(self, node: Node, frame: Frame) -> None:
+        if node.bypass or node.op.role == "source":
+            return
+        name = frame.prefix + node.name
+        bodies = [self.traced.bodies[name, port] for port in node.ports if (name, port) in self.traced.bodies]
+        if bodies:
+            frame.bodies[node.name] = (node.op, bodies)
+        check_without_data(node, frame, bodies)
+        # A model's nodes have no settings left to check, and of two branches only one has to work.
+        if len(bodies) == 1 and not bodies[0].is_model and bodies[0] not in self.entered:
+            inner = _Tracer(replace(self._settings, keep=()), self._library, None, Given({}))
+            inner.entered, inner.depth, inner.times = self.entered, self.depth, self.times
+            with tracing(current.get().origin, inner):
+                inner.graph(bodies[0], f"{name}/", known_settings(node, frame, bodies[0]))
+            self.problems += inner.problems
+
+    def _exposed(self, origin: Origin, results: Outputs, count: int | None) -> Outputs:
+        """Keep all of a node's results, and return what the nodes that follow are to read."""
+
+        def as_stored(tensor: Lazy) -> Lazy:  # a result that is kept would otherwise escape `precision`
+            halved = origin.precision == "float16" and tensor.dtype == FLOAT32 and not tensor.known
+            return tensor.rounded(np.float16).cast(FLOAT32) if halved else tensor
+
+        def apart(tensor: Lazy) -> Lazy:  # and one of float16 would be rounded for its readers too
+            return tensor.widened().cast(FLOAT16) if tensor.dtype == FLOAT16 and not tensor.known else tensor
+
+        passed_on, halved = Outputs(results), self._settings.halved
+        for port, result in list(results.items())[:count]:
+            if not isinstance(result, Lazy | Table | TensorSequence | Empty):
+                continue  # a literal
+            if halved is None or (origin.name, port) in halved:
+                result = passed_on[port] = self.traced.exposed[origin.name, port] = replaced(result, Lazy, as_stored)
+            else:
+                self.traced.exposed[origin.name, port] = replaced(result, Lazy, apart)
+            once = len(self.times) == 1  # a loop's nodes have the values of its last turn only
+            fixed = isinstance(result, Table) or all(x.known for x in tensors_in(result))
+            if once and (origin.name, port) in self._given.substitutes and not fixed:
+                passed_on[port] = lazy(self._given.substitutes[origin.name, port])
+        return passed_on
+
+    def _results(self, node: Node, frame: Frame, prefix: str | None) -> Outputs:
+        op = node.op
+        if op.role == "source":
+            if node.name not in frame.values:
+                raise UnknownError
+            read = frame.values[node.name]
+            return read if isinstance(read, Outputs) else Outputs({op.outputs[0]: read})
+        if node.bypass:
+            return _bypassed(node, frame)
+        bodies = {
+            port.name: self._body(frame.resolve(node.ports[port.name]), frame)
+            for port in op.ports
+            if port.annotation in (Body, Model)
+        }
+        self.traced.bodies |= {(current.get().origin.name, port): body for port, body in bodies.items()}
+        ports, args = frame.resolve(dict(node.ports)), frame.resolve(node.args)
+        if op.name == PREVIOUS:
+            return Outputs({op.outputs[0]: self._previous(node, ports)})
+        for port in op.ports:
+            if port.annotation is Path and ports.get(port.name) is not None:
+                ports[port.name] = self._library.noted(locate(ports[port.name], frame.graph.file))
+        if bodies:
+            require_declared(args, list(bodies.values()))
+        inside = [name.removeprefix(prefix) for name in self._settings.keep if prefix and name.startswith(prefix)]
+        for body in (inner for each in bodies.values() for inner in each.with_bodies() if inside):
+            self.in_bodies += [f"{prefix}{x}" for x in inside if Frame(body, "", {}, [x, x.rpartition("/")[2]]).kept]
+        ports |= {name: _Body(body, prefix) for name, body in bodies.items()}
+        result = self._call(node, ports, args)
+        if isinstance(result, Sink):
+            if result.when is not None and result.when.size != 1:
+                raise OpError(f"when: expected one value, not {result.when}", "when")
+            self.traced.sinks.append((current.get().origin, result))
+            return Outputs()
+        results = Outputs(result if isinstance(result, dict) else _named(result, op.outputs))
+        if len(results) < (node.outputs or 0):
+            raise OpError(f"{op.name} gives {len(results)} of the {node.outputs} outputs that are asked for")
+        if not op.takes_args and not frame.graph.is_model:
+            note = hints.broadcast_note(tensors_in(ports), tensors_in(results))
+            if note:
+                self.note(note)
+        return results
+
+    def _call(self, node: Node, ports: Mapping[str, Any], args: Arguments) -> Any:
+        try:
+            return node.op.call(bind(node.op, ports), args, node.outputs)
+        except OpError as error:
+            given = list(tensors_in([ports, args]))
+            if self._emptied and any(tensor.size == 0 for tensor in given):
+                message = f"{self._emptied.message}, and {current.get().origin.name} cannot take the empty result"
+                self.problems.append(replace(self._emptied, message=message))
+                raise UnknownError from error
+            error.args = (hints.with_cure(node.op, given, str(error)),)
+            raise
+
+    def _previous(self, node: Node, ports: Mapping[str, Any]) -> Any:
+        self._require_no_loop()
+        name = current.get().origin.name
+        if node.carried and ports.get("initial") is None:
+            raise OpError('its value follows from itself, so it needs an "initial"')
+        # In a cycle, a literal stays one, and takes its dtype from the nodes that read it.
+        first = ports["initial"] if node.carried else node.op.call(bind(node.op, ports), (), None)
+        if not node.carried:
+            self.traced.carried[name] = as_tensor(ports["value"], first.dtype)
+        return lazy(self._given.earlier.get(name, first))
+
+    def _body(self, given: Any, frame: Frame) -> Graph:
+        with self.problems.at(frame.graph.file, current.get().origin.line, current.get().origin.name):
+            return given if isinstance(given, Graph) else self._library.graph(locate(given, frame.graph.file))
+        raise UnknownError
+
+
+def _named(result: Any, names: Sequence[str]) -> dict[str, Any]:
+    values = [result] if isinstance(result, Lazy | Table | TensorSequence | Empty) else result
+    return {names[place] if place < len(names) else str(place): each for place, each in enumerate(values)}
+
+
+def _bypassed(node: Node, frame: Frame) -> Outputs:
+    """Every output is the first tensor or table that is wired in. A writing node has none, and so does nothing."""
+    wired = frame.resolve([*(node.ports.get(port.name) for port in node.op.ports), node.args])
+    first = next((x for each in wired for x in ([each] if isinstance(each, Table) else tensors_in(each))), None)
+    if first is None:
+        raise OpError("only a node with a tensor wired in can be bypassed")
+    outputs = Outputs(dict.fromkeys(() if node.op.role == "sink" else node.op.outputs or ["0"], first))
+    if isinstance(first, Table) and "count" in outputs:
+        outputs["count"] = row_count(first)
+    return outputs

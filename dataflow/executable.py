@@ -1,0 +1,80 @@
+"""A compiled workflow."""
+
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from clflow.dataflow.compiler.report import NodeReport, report
+from clflow.dataflow.compiler.settings import Settings
+from clflow.dataflow.errors import Problem, WorkflowError, failing_at
+from clflow.dataflow.jobs.items import SteadyCache
+from clflow.dataflow.jobs.job import Job, Result
+from clflow.dataflow.runtime import profile
+from clflow.dataflow.runtime.engine import Engine
+from clflow.dataflow.runtime.feeds import feeds_of
+from clflow.dataflow.workflow.graph import Graph
+from clflow.dataflow.workflow.inputs import resolve_inputs
+
+
+class Executable:
+    """Runs a workflow on inputs of any shapes. Get one from `Workflow.compile`."""
+
+    def __init__(self, _graph: Graph, _settings: Settings):
+        self._open_engine: Engine | None = Engine(_graph, _settings)
+        self._steady: SteadyCache = {}
+        # With no file to read or write, a run needs no job, which takes as long as a small model.
+        self._only_computes = all(node.op.role == "device" for node in _graph.nodes)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def run(self, inputs: Mapping[str, Any] | None = None, *, out: str | PathLike[str] = "out") -> dict[str, Any]:
+        """Run one item. The outputs stay on their devices, and stay valid. Write nodes write under `out`."""
+        if self._only_computes:
+            engine, given = self._engine, resolve_inputs(self._engine.graph, inputs or {})
+            with failing_at():
+                values = {name: feeds_of(value, callers=True) for name, value in given.items()}
+                return engine.compute(values, number=engine.next_job()).outputs
+        job = Job(self._engine, self._steady, inputs or {}, Path(out))
+        if (count := len(job.stages.items.labels)) > 1:
+            message = f"run handles one item, and the sources have {count}; use stream"
+            raise WorkflowError([Problem(message, str(self._engine.graph.file))])
+        (result,) = job.results()
+        if result.error:
+            raise result.error
+        return dict(result.outputs)
+
+    def stream(self, inputs: Mapping[str, Any] | None = None, *, out: str | PathLike[str] = "out") -> Iterator[Result]:
+        """Run every item of the sources, in order. An item that fails has an `error`, and the rest go on."""
+        job = Job(self._engine, self._steady, inputs or {}, Path(out))
+        job.stages.copy_inputs()
+        return job.results()
+
+    def report(self) -> list[NodeReport]:
+        """What each node was in the latest run; with its mean time, if compiled with `profile`."""
+        engine = self._engine
+        return report(engine.last_trace, engine.last_plans, profile.mean_seconds(engine.resources.spans or ()))
+
+    def write_trace(self, path: str | PathLike[str]) -> None:
+        """Write every run so far as a trace that Perfetto opens."""
+        spans = self._engine.resources.spans
+        if spans is None:
+            raise ValueError("a trace needs compile(profile=True)")
+        profile.write_trace(spans, Path(path))
+
+    def close(self) -> None:
+        """Free its plans, weights and buffers. Tensors that it returned stay valid."""
+        engine, self._open_engine = self._open_engine, None
+        self._steady.clear()
+        if engine:
+            engine.close()
+
+    @property
+    def _engine(self) -> Engine:
+        if self._open_engine is None:
+            raise ValueError("the executable is closed")
+        return self._open_engine

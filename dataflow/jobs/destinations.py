@@ -1,0 +1,171 @@
+"""Write the items' pieces: keep results apart and inside the output folder, and publish only what was written whole."""
+
+import errno
+import os
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from clflow.dataflow.drafts import draft_of, flush_to_disk, naming, write_whole
+from clflow.dataflow.errors import Problem, RunError, WorkflowError, WriteError, failing_at
+from clflow.dataflow.jobs.stages import Outcome, Piece
+from clflow.dataflow.workflow.graph import Node
+from clflow.ops.declare.ports import Collector
+from clflow.ops.errors import OpError
+from clflow.ops.io.paths import real
+
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+def require_writable(folder: Path) -> None:
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    if not nearest.is_dir():
+        raise WorkflowError([Problem(f"the output folder {folder} cannot be made: a file is in its way")])
+    if not os.access(nearest, os.W_OK):
+        raise WorkflowError([Problem(f"{nearest} is read-only; choose another output folder with --out")])
+
+
+@dataclass(frozen=True)
+class _Collecting:
+    path: Path
+    draft: Path
+    collector: Collector
+
+    def discard(self) -> None:
+        self.collector.discard()
+        self.draft.unlink(missing_ok=True)
+
+
+class Destinations:
+    """The paths that one run has taken, and the files that it is still adding to. Its drafts are named by `tag`.
+
+    `on_collected` hears of each such file once it is in place.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        sources: Collection[Path],
+        workflow: Path,
+        sinks: Mapping[str, Node],
+        *,
+        tag: str,
+        on_collected: Callable[[Path], None],
+    ):
+        self._folder = folder
+        self._real_folder = real(folder)
+        self._sources = set(sources)
+        self._workflow = workflow
+        self._sinks = sinks
+        self._tag = tag
+        self._on_collected = on_collected
+        self._noted: set[Path] = set()
+        self._taken: dict[Path, str] = {}
+        self._open: dict[str, _Collecting] = {}
+        self._abandoned: dict[Path, str] = {}  # with the reason
+
+    def deliver(self, outcome: Outcome) -> list[Path]:
+        """Returns the files that are the item's alone. A piece with no content is in place already.
+
+        A RunError fails the item, and a WriteError ends the run.
+        """
+        self._sources.update(map(real, outcome.stamps.keys() - self._noted))
+        self._noted.update(outcome.stamps)
+        for piece in outcome.pieces:
+            with self._blaming(piece.node):
+                self._claim(piece, piece.node if piece.collected else f"{piece.node} for {outcome.label.name}")
+                if piece.collected and piece.content is not None:
+                    self._require_fit(piece)
+        # What is collected goes last, so that a table has no row for an item whose picture could not be written.
+        for piece in outcome.pieces:
+            if not piece.collected and piece.content is not None:
+                self._write(piece)
+        # Of those, a video goes first, since an encoder may still refuse its frame.
+        collected = [piece for piece in outcome.pieces if piece.collected and piece.content is not None]
+        for piece in sorted(collected, key=lambda piece: isinstance(piece.content, bytes)):
+            self._collect(piece)
+        return [self._folder / piece.path for piece in outcome.pieces if not piece.collected]
+
+    def finish(self, may_replace: Callable[[str, Path], bool]) -> None:
+        """Publish what was collected, but over an earlier file only where a node's result `may_replace` it."""
+        with ExitStack() as stack:  # so that one's failure loses no other
+            for node, collecting in reversed(list(self._open.items())):
+                if not collecting.path.exists() or may_replace(node, collecting.path):
+                    stack.callback(self._publish, node)
+                else:
+                    self._open.pop(node).discard()
+                    warnings.warn(f"the run ended early, so {collecting.path} stays as it was", stacklevel=1)
+
+    def discard(self) -> None:
+        """Leave the files that were being added to as they were before the run."""
+        while self._open:
+            self._open.popitem()[1].discard()
+
+    @contextmanager
+    def _blaming(self, node: str, *, fatal: bool = False) -> Iterator[None]:
+        """A full disk ends the run, and if `fatal`, so does any other error of the file system."""
+        try:
+            with failing_at(self._workflow, self._sinks[node].line if node in self._sinks else None, node):
+                yield
+        except RunError as error:
+            cause = error.__cause__
+            if isinstance(cause, OSError) and (fatal or cause.errno in _DISK_FULL):
+                raise WriteError(*error.args) from cause
+            raise
+
+    def _claim(self, piece: Piece, owner: str) -> None:
+        """Every result passes here, with its links and its `..` resolved as the file system will."""
+        path = self._folder / piece.path
+        # A link in the result's own place is replaced, not followed.
+        if piece.confined and not real(path.parent).is_relative_to(self._real_folder):
+            raise OpError(f'"{piece.path}" leaves the output folder; choose the folder with --out')
+        target = real(path)
+        if target in self._sources:
+            raise OpError(f"{path} is one of the files being read; choose another --out or path")
+        if self._taken.setdefault(target, owner) != owner:
+            raise OpError(f"{path} is already the result of {self._taken[target]}")
+
+    def _require_fit(self, piece: Piece) -> None:
+        path = self._folder / piece.path
+        if path in self._abandoned:
+            raise OpError(f"{path} is not written, since an earlier item failed in it: {self._abandoned[path]}")
+        if piece.node in self._open and self._open[piece.node].path == path:
+            self._open[piece.node].collector.check(piece.content)
+
+    def _write(self, piece: Piece) -> None:
+        with self._blaming(piece.node):
+            write_whole(self._folder / piece.path, lambda draft: draft.write_bytes(piece.content), self._tag)
+
+    def _collect(self, piece: Piece) -> None:
+        path, node = self._folder / piece.path, piece.node
+        if node in self._open and self._open[node].path != path:
+            self._publish(node)
+        is_first = node not in self._open
+        if is_first:
+            kind = self._sinks[node].op.collector
+            assert kind is not None
+            with self._blaming(node), naming(path):
+                draft = draft_of(path, self._tag)
+                self._open[node] = _Collecting(path, draft, kind(draft, path.suffix.lower()))
+        try:
+            with self._blaming(node, fatal=True), naming(path):
+                self._open[node].collector.add(piece.content)
+        except Exception as error:  # whatever it was, the draft may now end in half a piece
+            self._open.pop(node).discard()
+            if not is_first:
+                self._abandoned[path] = getattr(error, "message", str(error))
+            raise
+
+    def _publish(self, node: str) -> None:
+        done = self._open.pop(node)
+        self._taken[real(done.path)] = f"{node} for other items"
+        try:
+            with self._blaming(node, fatal=True), naming(done.path):
+                done.collector.finish()
+                flush_to_disk(done.draft)
+                done.draft.replace(done.path)
+        finally:
+            done.discard()
+        self._on_collected(done.path)

@@ -1,0 +1,148 @@
+"""Open a workflow's source nodes, and line up their items."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from clflow.dataflow.compiler.tracing.environment import Frame, UnknownError
+from clflow.dataflow.compiler.tracing.traced import Outputs
+from clflow.dataflow.errors import Problem, Problems, failing_at
+from clflow.dataflow.runtime.feeds import feeds_of
+from clflow.dataflow.workflow.graph import Graph, Node
+from clflow.dataflow.workflow.inputs import INPUT_TYPES, Typed, locate
+from clflow.ops.declare.binding import bind
+from clflow.ops.declare.ports import Item, Loaded, Metadata, Source
+from clflow.ops.io.paths import real, stamp
+
+
+@dataclass(frozen=True)
+class Label:
+    """An item's name, and what the paths written for it are made from. `part` is #N where its file holds several."""
+
+    name: str
+    index: int
+    file: Path
+    stem: str
+    part: str = ""
+    folder: Path = Path()
+
+
+@dataclass(frozen=True)
+class Read:
+    """One item's value for each source node, and the first metadata of each kind among them."""
+
+    values: dict[str, Any]
+    metadata: Metadata
+
+
+# For each steady source node, which state of which file it last read, and the result.
+SteadyCache = dict[str, tuple[str, Any]]
+
+
+def host_ports(node: Node, graph: Graph, values: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    """The values of some of a node's ports, or of all, from the workflow's inputs alone."""
+    frame = Frame(Graph(graph.file, graph.inputs, (), {}), "", values, ())
+    return {name: frame.resolve(value) for name, value in node.ports.items() if name in names or not names}
+
+
+class Items:
+    """The items of one run. The first source with several names them; one with a single item is repeated.
+
+    Files in `results` are an earlier run's, and are not taken for pictures or videos of a folder.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        values: Mapping[str, Any],
+        steady: SteadyCache,
+        problems: Problems,
+        results: Collection[Path] = (),
+    ):
+        self._graph, self._steady, self._repeated = graph, dict[str, Any](), dict[str, Loaded]()
+        self.sources: dict[str, tuple[Node, Source]] = {}
+        self.left_out: set[Path] = set()
+        for node in graph.with_role("source"):
+            with problems.at(graph.file, node.line_of("path"), node.name), suppress(UnknownError):
+                ports = host_ports(node, graph, values)
+                source = node.op.call(bind(node.op, ports | {"path": locate(ports["path"], graph.file)}), (), None)
+                self.sources[node.name] = (node, self._without(source, results) if results else source)
+                if source.steady:
+                    self._steady[node.name] = _read_steady(node.name, source.items[0], ports, steady)
+        counts = {name: len(source.items) for name, (_, source) in self.sources.items() if len(source.items) > 1}
+        if len(set(counts.values())) > 1:
+            listed = ", ".join(f"{name} has {count}" for name, count in counts.items())
+            problems.append(Problem(f"sources need equal counts of items, or just one: {listed}", str(graph.file)))
+        self.sources = dict(sorted(self.sources.items(), key=lambda entry: self._rank(entry[0], values)))
+        ranked = [source for _, source in self.sources.values()]
+        if ranked and not self._is_auxiliary(next(iter(self.sources))):
+            self.labels = _labels(ranked[0])
+        else:
+            self.labels = [Label(graph.file.name, 0, graph.file, graph.file.stem)]
+        self.skipped = sum(source.skipped for source in ranked)
+        self.ordered = any(source.ordered for source in ranked)
+        self.files = set(map(real, {item.path for source in ranked for item in source.items}))
+
+    def _rank(self, name: str, values: Mapping[str, Any]) -> tuple[bool, ...]:
+        """Lowest for the source that the run is about, rather than a template, a flat field or weights."""
+        node, source = self.sources[name]
+        if len(source.items) > 1:
+            return (False,)
+        is_bundle = isinstance(self._steady.get(node.name), dict)
+        given = any(isinstance(values.get(need), Typed) for need in node.needs_of("path"))
+        return True, source.steady, is_bundle, not given, not node.needs_of("path")
+
+    def _is_auxiliary(self, name: str) -> bool:
+        """Whether a source is a tensor file that the workflow keeps beside the data, which comes through its inputs."""
+        node, source = self.sources[name]
+        has_data = any(INPUT_TYPES[declared.type] is None for declared in self._graph.inputs.values())
+        return source.steady and has_data and (not node.needs_of("path") or isinstance(self._steady.get(name), dict))
+
+    def _without(self, source: Source, results: Collection[Path]) -> Source:
+        own = {path for path in {item.path for item in source.items} if real(path) in results}
+        if not (kept := [item for item in source.items if item.path not in own]):
+            return source
+        self.left_out |= set(map(real, own))
+        return replace(source, items=kept)
+
+    def parts(self, label: Label) -> dict[str, Item]:
+        """What each source node gives to an item."""
+        return {name: x.items[min(label.index, len(x.items) - 1)] for name, (_, x) in self.sources.items()}
+
+    def read(self, label: Label) -> Read:
+        values, metadata = dict(self._steady), Metadata()
+        for name, item in self.parts(label).items():
+            node, source = self.sources[name]
+            if not source.steady:
+                with failing_at(self._graph.file, node.line, name):
+                    loaded = self._repeated.get(name) or item.read()
+                if len(source.items) < len(self.labels):
+                    self._repeated[name] = loaded
+                values[name] = feeds_of(loaded.value)
+                if isinstance(loaded.value, tuple):
+                    values[name] = Outputs(zip(node.op.outputs, values[name], strict=True))
+                metadata = metadata.filled_from(loaded.metadata)
+        return Read(values, metadata)
+
+
+def _read_steady(name: str, item: Item, ports: Mapping[str, Any], cache: SteadyCache) -> Any:
+    identity = repr((item.path, ports, stamp(item.path)))
+    if name not in cache or cache[name][0] != identity:
+        cache[name] = (identity, feeds_of(item.read().value, identity))
+    return cache[name][1]
+
+
+def _labels(source: Source) -> list[Label]:
+    # a.jpg beside a.png keep their endings in {stem}, so that their results differ.
+    namesakes: dict[object, set[Path]] = defaultdict(set)
+    for item in source.items:
+        namesakes[item.folder, item.path.stem.casefold()].add(item.path)
+    labels = []
+    for index, item in enumerate(source.items):
+        stem = item.path.stem if len(namesakes[item.folder, item.path.stem.casefold()]) == 1 else item.path.name
+        part = "" if item.page is None else f"#{item.page + 1}"
+        labels.append(Label(item.name, index, item.path, stem, part, item.folder))
+    return labels

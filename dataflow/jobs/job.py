@@ -1,0 +1,185 @@
+"""One run over all the items: take each through the stages, and write its results in order."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from clflow.dataflow.errors import Problem, RunError, WriteError
+from clflow.dataflow.jobs import templates
+from clflow.dataflow.jobs.destinations import Destinations, require_writable
+from clflow.dataflow.jobs.items import Label, SteadyCache
+from clflow.dataflow.jobs.journal import Journal
+from clflow.dataflow.jobs.resuming import Record, earlier_results, job_tag
+from clflow.dataflow.jobs.stages import Outcome, Stages
+from clflow.dataflow.runtime.engine import Engine
+from clflow.devices.workers import Workers
+
+T = TypeVar("T")
+# Takes items through the stages somewhere, and yields them in order.
+Spread = Callable[[Stages, Sequence[Label]], Generator[Outcome, None, None]]
+
+_AHEAD = 2  # items being read, and items being encoded, in pipeline mode
+_TRIES = 8  # items that the workflow may fail to fit, from the start, before it is the workflow that is wrong
+
+
+@dataclass(frozen=True)
+class Result:
+    """One item's outcome: its outputs, the files written for it and the checks that rejected it; or its error."""
+
+    name: str
+    outputs: Mapping[str, Any] = field(default_factory=dict)
+    error: RunError | None = None
+    files: Sequence[Path] = ()
+    rejections: Sequence[Problem] = ()
+    _resumed: bool = False
+
+
+class Job:
+    """With a `journal`, a run of several items can be resumed, or is."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        steady: SteadyCache,
+        inputs: Mapping[str, Any],
+        out: Path,
+        save: Sequence[str] = (),
+        journal: Literal["new", "resume"] | None = None,
+    ):
+        if save or engine.graph.with_role("sink"):
+            require_writable(out)
+        self._out, self._tag = out, job_tag(engine.graph, inputs) if journal else ""
+        self._journal = Journal(out, self._tag)
+        if journal:
+            self._journal.open()
+        self.stages = Stages(engine, steady, inputs, save, earlier_results(self._journal, out) if journal else ())
+        self._record = None
+        if journal == "resume" or (journal and self.stages.several):
+            self._record = Record(self._journal, self.stages, out, resume=journal == "resume")
+        self.holding = self._record.holding.keys() if self._record else set[int]()
+        self._under_way: Label | None = None
+        self.collected: list[Path] = []
+        self.devices: dict[str, None] = {}
+
+    def results(self, spread: Spread | None = None, *, fail_fast: bool = False) -> Generator[Result, None, None]:
+        stages = self.stages
+        destinations = Destinations(
+            self._out,
+            stages.items.files,
+            stages.engine.graph.file,
+            stages.sinks,
+            tag=self._tag,
+            on_collected=self._on_collected,
+        )
+        remaining = deque(stages.items.labels)
+        fresh = [label for label in remaining if label.index not in self.holding]
+        with closing(self._journal):
+            try:
+                with closing((spread or _here)(stages, fresh)) as outcomes:
+                    fitting = outcomes if self.holding else _unless_none_fits(outcomes)
+                    while remaining:
+                        result = self._deliver(remaining, fitting, destinations)
+                        yield result
+                        if fail_fast and result.error:
+                            return
+                if self._record:
+                    self._record.name_leftovers()
+            except WriteError:
+                remaining.clear()
+                destinations.discard()
+                raise
+            finally:
+                self._finish(remaining, destinations)
+
+    def _deliver(self, remaining: deque[Label], outcomes: Iterator[Outcome], destinations: Destinations) -> Result:
+        """Write the first of the `remaining` items, and record it."""
+        label, record = remaining[0], self._record
+        resumed = label.index in self.holding
+        outcome = record.recalled(label) if record and resumed else next(outcomes)
+        if record:
+            record.start(outcome)
+        files = []
+        remaining.popleft()
+        self._under_way = label
+        with outcome.catching():
+            files = destinations.deliver(outcome)
+        self._under_way = None
+        if record:
+            record.add(outcome)
+        self.devices |= dict.fromkeys(outcome.devices)
+        return Result(label.name, outcome.outputs, outcome.error, tuple(files), outcome.rejections, resumed)
+
+    def _finish(self, remaining: Iterable[Label], destinations: Destinations) -> None:
+        """A run that ends early replaces no file by a poorer one. If it was resumed, it has all the earlier rows."""
+        record, undone = self._record, [self._under_way] if self._under_way else []
+
+        def may_replace(node: str, path: Path) -> bool:
+            collector = self.stages.sinks[node].op.collector
+            if record and record.has_all_rows and collector and collector.resumable:
+                return True
+            template = self.stages.templates[node]
+            return all(self._out / templates.filled(template, label, collects=True) != path for label in undone)
+
+        try:
+            for label in remaining:
+                if record and label.index in self.holding:
+                    outcome = record.recalled(label)
+                    with outcome.catching():
+                        destinations.deliver(outcome)
+                else:
+                    undone.append(label)
+            destinations.finish(may_replace)
+        finally:
+            destinations.discard()
+
+    def _on_collected(self, path: Path) -> None:
+        self.collected.append(path)
+        if self._record:
+            self._record.collected(path)
+
+
+def _here(stages: Stages, labels: Sequence[Label]) -> Generator[Outcome, None, None]:
+    """One thread submits to the devices. In pipeline mode, others read the items ahead and encode those behind."""
+    if stages.engine.settings.mode != "pipeline" or len(labels) < 2:
+        yield from map(stages.encode, map(stages.compute, map(stages.read, labels)))
+        return
+    readers = Workers(1 if stages.items.ordered else _AHEAD, "clflow-read")
+    encoders = Workers(_AHEAD, "clflow-encode")
+    try:
+        yield from _overlapped(encoders, stages.encode, map(stages.compute, _overlapped(readers, stages.read, labels)))
+    finally:
+        for pool in (readers, encoders):  # what is under way writes nothing, so an early end need not wait for it
+            pool.drop_waiting()
+
+
+def _overlapped(pool: Workers, stage: Callable[[T], Outcome], items: Iterable[T]) -> Iterator[Outcome]:
+    """`map`, in order, with a few items under way in the pool."""
+    under_way: deque[Future[Outcome]] = deque()
+    for item in items:
+        under_way.append(pool.submit(stage, item))
+        # What an item carries to the next counts only once it is written.
+        while len(under_way) > (0 if isinstance(item, Outcome) and item.carries else _AHEAD):
+            yield under_way.popleft().result()
+    while under_way:
+        yield under_way.popleft().result()
+
+
+def _unless_none_fits(outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
+    """An item that the workflow does not fit fails alone, unless the first few all do."""
+    held: list[Outcome] = []
+    for outcome in outcomes:
+        held.append(outcome)
+        misfit = next((each.misfit for each in held if each.misfit), None)
+        if misfit is None or outcome.error is None:
+            yield from held
+            held = []
+            if outcome.error is None:
+                yield from outcomes
+        elif len(held) >= _TRIES:
+            break
+    if held:
+        raise next(each.misfit for each in held if each.misfit)

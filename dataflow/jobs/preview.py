@@ -1,0 +1,85 @@
+"""Check a workflow and report on its nodes without building or running a kernel."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clflow.dataflow.compiler.plan import make_plan
+from clflow.dataflow.compiler.report import NodeReport, report
+from clflow.dataflow.compiler.tracing.traced import Slot, tensors_in
+from clflow.dataflow.compiler.tracing.tracer import Given, trace
+from clflow.dataflow.errors import Problem, RunError, WorkflowError
+from clflow.dataflow.jobs.stages import Stages
+from clflow.dataflow.runtime.engine import Engine
+from clflow.dataflow.runtime.feeds import numbered
+from clflow.dataflow.workflow.graph import Input
+from clflow.ops.errors import describe_shape
+from clflow.ops.primitives.lazy import FLOAT32, DType
+from clflow.ops.primitives.types import TEXT
+
+# Tried in turn for a free size: a multiple of 32, as many vision models need, and then one that suits short sequences.
+_FREE_SIZES = (64, 8)
+
+
+@dataclass(frozen=True)
+class Preview:
+    """`assumed` describes the stand-in for each input that had no value. `models` are the nodes that run one."""
+
+    nodes: list[NodeReport]
+    assumed: dict[str, str]
+    models: set[str]
+
+
+def stand_in(declared: Input, free: int = _FREE_SIZES[0]) -> tuple[DType, tuple[int, ...]] | None:
+    """A dtype and shape for a tensor of numbers that has no value, if it declares its rank. A free batch is 1."""
+    if declared.shape is None or declared.type != "tensor" or declared.dtype == TEXT:
+        return None
+    sizes = (size if isinstance(size, int) else free if axis else 1 for axis, size in enumerate(declared.shape))
+    return FLOAT32 if declared.dtype is None else declared.dtype, tuple(sizes)
+
+
+def preview(engine: Engine, inputs: Mapping[str, Any]) -> Preview:
+    graph = engine.graph
+    job = Stages(engine, {}, inputs, partial_inputs=True)
+    values, stand_ins = dict(job.values), dict[str, tuple[DType, tuple[int, ...]]]()
+    for label in job.items.labels:
+        with suppress(RunError):  # an unreadable picture says nothing about the workflow
+            values |= job.items.read(label).values
+            break
+    for node in graph.with_role("source"):
+        if node.name not in values and node.op.name in ("io.ReadImage", "io.ReadVideo"):
+            channels = {"gray": 1, "rgba": 4}.get(str(node.ports.get("mode")), 3)
+            stand_ins[node.name] = (np.dtype(np.uint8), (480, 640, channels))
+    failure = None
+    for free in _FREE_SIZES:
+        missing = {name: stand_in(declared, free) for name, declared in graph.inputs.items() if name not in values}
+        stand_ins |= {name: found for name, found in missing.items() if found}
+        slots = numbered(values, []) | {name: Slot(-1, *each) for name, each in stand_ins.items()}
+        assumed = {name: f"{dtype} {describe_shape(shape)}" for name, (dtype, shape) in stand_ins.items()}
+        try:
+            return _preview(engine, slots, assumed)
+        except WorkflowError as error:
+            guesses = [
+                Problem(
+                    f"was assumed to be {assumed[name]}, which may be the cause; give it as {name}=VALUE",
+                    str(graph.file),
+                    node=name,
+                )
+                for name in missing
+                if name in assumed and not all(isinstance(size, int) for size in graph.inputs[name].shape or ())
+            ]
+            failure = failure or WorkflowError([*error.problems, *guesses])
+    assert failure is not None
+    raise failure
+
+
+def _preview(engine: Engine, slots: Mapping[str, Any], assumed: dict[str, str]) -> Preview:
+    traced = trace(engine.graph, Given(slots), engine.settings, engine.library, None)
+    # What comes before an unknown size would be stored, so it is planned too.
+    complete = None not in traced.nodes.values()
+    wanted = traced.results() if complete else list(tensors_in([outputs or {} for outputs in traced.nodes.values()]))
+    models = {name for (name, _), body in traced.bodies.items() if body.is_model and body.file != engine.graph.file}
+    return Preview(report(traced, {make_plan(wanted, engine.settings, {}): 1}), assumed, models)

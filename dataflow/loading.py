@@ -1,0 +1,68 @@
+"""Open whatever a user names as a workflow: a YAML file, an ONNX model, or a bundled example."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from clflow.dataflow.errors import Problem, Problems
+from clflow.dataflow.onnx.importer import read_model
+from clflow.dataflow.workflow.graph import Graph
+from clflow.dataflow.workflow.reader import read_workflow
+from clflow.ops.errors import OpError, suggest
+from clflow.ops.io import paths
+
+
+def examples() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(str(files("clflow.workflows"))).glob("*.yaml"))}
+
+
+def load_graph(name: str, allow_code: bool = False) -> Graph:
+    problems = Problems()
+    with problems.at(""):
+        path = paths.locate(name, Path.cwd())
+        if not path.is_file() and name.lower() in examples():
+            path = examples()[name.lower()]
+        elif not path.exists() and name.isidentifier():
+            raise OpError(f'there is no file or example "{name}"{suggest(name, examples())}')
+        graph = read_graph(path, allow_code)
+    problems.refuse()
+    return graph
+
+
+def read_graph(path: Path, allow_code: bool = False) -> Graph:
+    """Plugins are loaded only with `allow_code`."""
+    model = paths.require_file(path).suffix.lower() == ".onnx"
+    return read_model(path) if model else read_workflow(path, allow_code)
+
+
+def runnable(graph: Graph, allow_code: bool) -> Graph:
+    """The graph with its plugins loaded, or an error if it names code that is not allowed."""
+    if allow_code or graph.file in examples().values():
+        return read_graph(graph.file, allow_code=True) if graph.unloaded else graph
+    problems, file = Problems(), str(graph.file)
+    advice = "runs code; if you trust the file, pass --allow-code (in Python, allow_code=True)"
+    if graph.unloaded:
+        problems.append(Problem(f"loading them {advice}", file, graph.unloaded, "plugins"))
+    for node in (node for body in graph.with_bodies() for node in body.nodes if node.op.runs_code):
+        problems.append(Problem(f"{node.op.name} {advice}", file, node.line, node.name))
+    problems.refuse()
+    return graph
+
+
+class Library:
+    """The files that tracing opens. `stamps` has the state in which each was first seen."""
+
+    def __init__(self, allow_code: bool):
+        self._allow_code = allow_code
+        self._graphs: dict[Path, Graph] = {}
+        self.stamps: dict[Path, str] = {}
+
+    def noted(self, path: Path) -> Path:
+        self.stamps.setdefault(path, paths.stamp(path))
+        return path
+
+    def graph(self, path: Path) -> Graph:
+        if path not in self._graphs:
+            graph = self._graphs[path] = runnable(read_graph(self.noted(path), self._allow_code), self._allow_code)
+            for file in graph.files:
+                self.noted(file)
+        return self._graphs[path]

@@ -1,0 +1,1 @@
+"""Make a graph of an ONNX model."""

@@ -1,0 +1,65 @@
+"""Pick a table's rows and columns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clflow.ops.declare.ports import Table
+from clflow.ops.errors import OpError, suggest
+from clflow.ops.primitives import scope
+from clflow.ops.primitives.indexing import take
+from clflow.ops.primitives.lazy import INT64, Lazy, full
+from clflow.ops.primitives.reduction import reduce
+from clflow.ops.primitives.scan_sort import true_places
+from clflow.ops.primitives.types import TEXT
+
+
+def require_columns(columns: Mapping[str, Any]) -> None:
+    lengths = {name: column.shape[0] if column.shape else "a scalar" for name, column in columns.items()}
+    if len(set(lengths.values())) > 1 or "a scalar" in lengths.values():
+        listed = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+        raise OpError(f"columns need equal counts of rows: {listed}")
+
+
+def column_named(table: Table, name: str, port: str | None = None) -> str:
+    found = next((x for x in (name, *table.columns) if x in table.columns and x.lower() == name.lower()), None)
+    if found is None:
+        raise OpError(f'the table has no column "{name}"{suggest(name, table.columns)}', port)
+    return found
+
+
+def kept(table: Table) -> Lazy:
+    """Whether each row is part of the table."""
+    marks: Lazy = full(next(iter(table.columns.values())).shape[:1], 1, bool) if table.kept is None else table.kept
+    return marks
+
+
+def row_count(table: Table) -> Lazy:
+    return reduce(kept(table).cast(INT64), "add", keep=False)
+
+
+def rows_at(column: Lazy, places: Lazy) -> Lazy:
+    """`take` along the first axis, for text as well."""
+    taken = take(column, 0, places)
+    if column.dtype != TEXT:
+        return taken
+    texts: Lazy = scope.tracer().on_host(
+        lambda x, at: np.asarray(x.take(at, 0, mode="clip"), TEXT), [column, places], taken
+    )
+    return texts
+
+
+def picked(table: Table, places: Lazy, marks: Lazy | None = None) -> Table:
+    return Table({name: rows_at(column, places) for name, column in table.columns.items()}, marks)
+
+
+def compacted(table: Table) -> Table:
+    """With only the rows that are kept. Their count is read back."""
+    return table if table.kept is None else picked(table, true_places(table.kept))
+
+
+def kept_rows(table: Table) -> dict[str, NDArray[Any]]:
+    """The same for a table of arrays."""
+    return {name: column if table.kept is None else column[table.kept] for name, column in table.columns.items()}

@@ -1,0 +1,67 @@
+"""Scan and sort along an axis, and what is made of them: compaction, and scattering with repeats."""
+
+from pathlib import Path
+
+from clflow.ops.primitives.evaluate import number
+from clflow.ops.primitives.indexing import pad, scatter, take
+from clflow.ops.primitives.lazy import INT32, Lazy, arange, full
+from clflow.ops.primitives.raw import launch
+from clflow.ops.primitives.reduction import neutral, reduce
+
+_HERE = Path(__file__).parent
+_RUN = 256
+
+
+def cumulative(source: Lazy, axis: int, function: str = "add") -> Lazy:
+    """Totals within short runs, combined with the cumulative total of the runs before."""
+    if source.size == 0:
+        return source
+    rows = source.move_axis(axis, -1).widened()
+    last, length = rows.rank - 1, rows.shape[-1]
+    runs = -(-length // _RUN)
+    totals = launch(
+        _HERE / "scan.cl", [rows], rows.dtype, rows.shape, rows.size // length * runs, length, _RUN, combine=function
+    )
+    if runs > 1:
+        ends = cumulative(totals.slice(last, _RUN - 1, -1, _RUN), last, function)
+        before = pad(ends, {last: (1, 0)}, fill=neutral(function, rows.dtype))
+        totals = totals.apply(function, take(before, last, arange(length) / _RUN))
+    return totals.cast(source.dtype).move_axis(-1, axis)
+
+
+def argsort(source: Lazy, axis: int, *, descending: bool = False) -> Lazy:
+    """The int32 indices of a stable merge sort. NaN counts as the largest value."""
+    rows = source.move_axis(axis, -1)
+    return argsort_keys(rows.along(0, rows.rank + 1), descending=descending).move_axis(-1, axis)
+
+
+def argsort_keys(keys: Lazy, *, descending: bool = False) -> Lazy:
+    """The same along the last axis but one, for keys whose parts run along the last."""
+    keys, shape = keys.widened(), keys.shape[:-1]
+    order = arange(shape[-1]).expand(shape)
+    for level in range((shape[-1] - 1).bit_length() if keys.size else 0):
+        order = launch(
+            _HERE / "merge.cl", [keys, order], INT32, shape, order.size, *keys.shape[-2:], 1 << level, descending
+        )
+    return order
+
+
+def true_places(found: Lazy) -> Lazy:
+    """The int32 places, in row-major order, at which it is true. Their count is read back."""
+    found = found.reshape([found.size])
+    count = number(reduce(found.cast(INT32), "add"))
+    if count == 0:
+        return full([0], 0, INT32)
+    return scatter(arange(found.size), [found.where(cumulative(found.cast(INT32), 0) - 1, -1)], [count])
+
+
+def accumulate(data: Lazy, targets: Lazy, updates: Lazy, function: str) -> Lazy:
+    """A matrix with each row of `updates` combined, in order, into its row in `targets`."""
+    if updates.size == 0:
+        return data
+    order, wide = argsort(targets, 0), data.widened()
+    sources = [wide, updates.widened(), take(targets.cast(INT32), 0, order), order]
+    result = launch(
+        _HERE / "accumulate.cl", sources, wide.dtype, data.shape, data.size, *updates.shape, combine=function
+    )
+    return result.cast(data.dtype)
