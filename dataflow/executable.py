@@ -8,7 +8,7 @@ from typing import Any, Self
 from clflow.dataflow.compiler.report import NodeReport, report
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.errors import Problem, WorkflowError, failing_at
-from clflow.dataflow.jobs.items import SteadyCache
+from clflow.dataflow.jobs.items import InvariantCache
 from clflow.dataflow.jobs.job import Job, Result
 from clflow.dataflow.runtime import profile
 from clflow.dataflow.runtime.engine import Engine
@@ -22,7 +22,7 @@ class Executable:
 
     def __init__(self, _graph: Graph, _settings: Settings):
         self._open_engine: Engine | None = Engine(_graph, _settings)
-        self._steady: SteadyCache = {}
+        self._invariant: InvariantCache = {}
         # With no file to read or write, a run needs no job, which takes as long as a small model.
         self._only_computes = all(node.op.role == "device" for node in _graph.nodes)
 
@@ -39,7 +39,7 @@ class Executable:
             with failing_at():
                 values = {name: feeds_of(value, callers=True) for name, value in given.items()}
                 return engine.compute(values, number=engine.next_job()).outputs
-        job = Job(self._engine, self._steady, inputs or {}, Path(out))
+        job = Job(self._engine, self._invariant, inputs or {}, Path(out))
         if (count := len(job.stages.items.labels)) > 1:
             message = f"run handles one item, and the sources have {count}; use stream"
             raise WorkflowError([Problem(message, str(self._engine.graph.file))])
@@ -50,7 +50,7 @@ class Executable:
 
     def stream(self, inputs: Mapping[str, Any] | None = None, *, out: str | PathLike[str] = "out") -> Iterator[Result]:
         """Run every item of the sources, in order. An item that fails has an `error`, and the rest go on."""
-        job = Job(self._engine, self._steady, inputs or {}, Path(out))
+        job = Job(self._engine, self._invariant, inputs or {}, Path(out))
         job.stages.copy_inputs()
         return job.results()
 
@@ -69,7 +69,7 @@ class Executable:
     def close(self) -> None:
         """Free its plans, weights and buffers. Tensors that it returned stay valid."""
         engine, self._open_engine = self._open_engine, None
-        self._steady.clear()
+        self._invariant.clear()
         if engine:
             engine.close()
 

@@ -12,13 +12,13 @@ import numpy as np
 
 from clflow.devices.driver import cl, translated_errors
 from clflow.devices.memory import Buffer
-from clflow.devices.program import Source
+from clflow.devices.program import KernelSource
 from clflow.devices.stream import Event, Stream
 
 # PoCL before 5 miscounts a kernel's users while it runs on two queues with grids of different widths, and a build
 # with assertions, such as Debian's, then aborts. The one that pip installs has none.
 _MISCOUNTS = re.compile(r"Portable Computing Language (?!3\.0-rc2)[0-4]\.")
-_widths: dict[Source, weakref.WeakKeyDictionary[Stream, int | None]] = defaultdict(weakref.WeakKeyDictionary)
+_widths: dict[KernelSource, weakref.WeakKeyDictionary[Stream, int | None]] = defaultdict(weakref.WeakKeyDictionary)
 _widths_lock = threading.Lock()
 
 
@@ -26,7 +26,7 @@ _widths_lock = threading.Lock()
 class Launch:
     """An argument that is no buffer and no number is a key, for a buffer that is given anew each time."""
 
-    source: Source
+    source: KernelSource
     arguments: Sequence[Buffer | np.generic | Hashable]
     global_size: tuple[int, ...]
     local_size: tuple[int, ...] | None
@@ -39,7 +39,7 @@ class Series:
         self._stream, self._launches = stream, launches  # a kernel does not keep its buffers alive
         self._kernels = [(stream._context.kernels.instance(x.source), x.global_size, x.local_size) for x in launches]
         self._open: list[tuple[cl.Kernel, int, Any]] = []
-        self._widths: dict[Source, int | None] = {}
+        self._widths: dict[KernelSource, int | None] = {}
         with translated_errors("binding a kernel's arguments"):
             for launch, (kernel, _, _) in zip(launches, self._kernels, strict=True):
                 for place, argument in enumerate(launch.arguments):

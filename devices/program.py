@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Source:
+class KernelSource:
     """One kernel, written with the name KERNEL; or a user's program, whose kernel is `entry`.
 
     Equal texts share a build, whatever their titles.
@@ -57,14 +57,14 @@ class KernelCache:
 
     def __init__(self, device: Device, context: cl.Context):
         self._device, self._context = device, context
-        self._built: dict[Source, tuple[cl.Program, str]] = {}
+        self._built: dict[KernelSource, tuple[cl.Program, str]] = {}
         self._users: dict[str, cl.Program] = {}
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
         return len(self._built)
 
-    def build(self, sources: Iterable[Source]) -> None:
+    def build(self, sources: Iterable[KernelSource]) -> None:
         """Build the new ones together: a program costs as much as four kernels."""
         with self._lock:
             new = [source for source in dict.fromkeys(sources) if source not in self._built and not source.entry]
@@ -99,7 +99,7 @@ class KernelCache:
             # Not through pyopencl's cache: a program made from a binary does not know its parameters.
             return interruptibly(lambda: cast(cl.Program, program.build(["-w", *options], [native], cache_dir=False)))
 
-    def instance(self, source: Source) -> cl.Kernel:
+    def instance(self, source: KernelSource) -> cl.Kernel:
         with translated_errors(f"loading the kernel of {source.title} on {self._device}"):
             return cl.Kernel(*((self._users[source.text], source.entry) if source.entry else self._built[source]))
 

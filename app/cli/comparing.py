@@ -11,7 +11,7 @@ import typer
 from clflow.app.cli.arguments import assignments
 from clflow.app.cli.terminal import FAILED, console, counted, print_json, say, table
 from clflow.dataflow.comparison import compare as comparing
-from clflow.dataflow.comparison.backends import OwnWay
+from clflow.dataflow.comparison.backends import OwnBackend
 from clflow.dataflow.comparison.compare import FLOAT16_MAX, Comparison, Row
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.loading import load_graph, runnable
@@ -33,10 +33,12 @@ def compare(
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise OpError(f"--tolerance is a relative error of 0 or more, not {tolerance}")
     inputs, graph = assignments(words), runnable(load_graph(file, allow_code), allow_code)
-    way = OwnWay(graph, Settings.chosen(graph, device, precision, allow_code=allow_code))
+    backend = OwnBackend(graph, Settings.chosen(graph, device, precision, allow_code=allow_code))
     oracle = graph.file.suffix.lower() == ".onnx" and importlib.util.find_spec("onnxruntime")
-    reference = comparing.reference_way(way, against or ["onnxruntime" if oracle else "unoptimized"], device, precision)
-    found = comparing.compare(way, reference, inputs, tolerance, isolate=isolate)
+    reference = comparing.reference_backend(
+        backend, against or ["onnxruntime" if oracle else "unoptimized"], device, precision
+    )
+    found = comparing.compare(backend, reference, inputs, tolerance, isolate=isolate)
     if as_json:
         print_json(_facts(found))
     else:
@@ -61,7 +63,7 @@ def _facts(found: Comparison) -> dict[str, Any]:
     past = found.past([*found.nodes, *found.outputs])
     return {
         "match": not past,
-        "way": found.way,
+        "way": found.backend,
         "reference": found.reference,
         "tolerance": found.tolerance,
         "first_mismatch": past[0].name if past else None,
@@ -103,13 +105,13 @@ def _show(found: Comparison) -> None:
         screen.print(
             table(("Output, fused", *numbers, ""), ((x.name, *figures(x)) for x in found.outputs), numbers), ""
         )
-    say(f"Compared {counted(len(ports), 'node')} on {found.way} against {found.reference}.", on=screen)
+    say(f"Compared {counted(len(ports), 'node')} on {found.backend} against {found.reference}.", on=screen)
     if found.unmatched:
         say(f"Not compared: {counted(found.unmatched, 'node')} that only one of them shows.", on=screen)
     if nan := found.first_nan:
         sides = [
-            way
-            for way, has in ((found.way, nan.difference.nan), (found.reference, nan.difference.reference_nan))
+            backend
+            for backend, has in ((found.backend, nan.difference.nan), (found.reference, nan.difference.reference_nan))
             if has
         ]
         say(f"First NaN: {label(nan)}, {'both ways' if len(sides) > 1 else f'only on {sides[0]}'}.", "yellow", screen)

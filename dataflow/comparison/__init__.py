@@ -1,1 +1,1 @@
-"""Run the same inputs two ways, and find where the numbers part."""
+"""Run the same inputs on two backends, and find where the numbers part."""

@@ -1,4 +1,4 @@
-"""The ways to run: clflow with some settings, or ONNX Runtime."""
+"""The backends that can be compared: clflow with some settings, or ONNX Runtime."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -31,7 +31,7 @@ class Results:
 
 
 @dataclass(frozen=True)
-class OwnWay:
+class OwnBackend:
     graph: Graph
     settings: Settings
 
@@ -90,7 +90,7 @@ def _as_input(value: Any) -> Any:
     return TensorSequence(value) if isinstance(value, list) else Empty.EMPTY if value is None else value
 
 
-class OnnxRuntimeWay:
+class OnnxRuntimeBackend:
     """On the CPU. It shows the nodes of the model's main graph only."""
 
     def __init__(self, graph: Graph):

@@ -1,4 +1,4 @@
-"""Compare two ways of running one item, node by node and then as whole runs."""
+"""Run one item on two backends, and compare them, node by node and then as whole runs."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from clflow.dataflow.comparison.backends import OnnxRuntimeWay, OwnWay
+from clflow.dataflow.comparison.backends import OnnxRuntimeBackend, OwnBackend
 from clflow.dataflow.comparison.differences import Difference, difference
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.errors import Problem, WorkflowError
@@ -26,7 +26,7 @@ FLOAT16_MAX = float(np.finfo(np.float16).max)
 
 @dataclass(frozen=True)
 class Row:
-    """A node's output, or with no `op`, an output of the whole run. Either way may store it `halved`, as float16."""
+    """A node's output, or with no `op`, an output of the whole run. Either side may store it `halved`, as float16."""
 
     name: str
     op: str | None
@@ -41,9 +41,9 @@ class Row:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`unmatched` counts the nodes that only one of the ways shows."""
+    """`unmatched` counts the nodes that only one of the backends shows."""
 
-    way: str
+    backend: str
     reference: str
     tolerance: float
     nodes: list[Row]
@@ -60,15 +60,15 @@ class Comparison:
         return next((row for row in rows if row.difference.nan or row.difference.reference_nan), None)
 
 
-def reference_way(
-    own: OwnWay, changes: Sequence[str], device: str | None, precision: str | None
-) -> OwnWay | OnnxRuntimeWay:
-    """The way that `changes` make of the first: each is onnxruntime, unoptimized, a precision or a device."""
+def reference_backend(
+    own: OwnBackend, changes: Sequence[str], device: str | None, precision: str | None
+) -> OwnBackend | OnnxRuntimeBackend:
+    """The backend that `changes` make of the first: each is onnxruntime, unoptimized, a precision or a device."""
     words, optimize = [word.strip().lower() for word in changes], True
     if "onnxruntime" in words:
         if len(words) > 1:
             raise WorkflowError([Problem("onnxruntime cannot be combined with another change", node="--against")])
-        return OnnxRuntimeWay(own.graph)
+        return OnnxRuntimeBackend(own.graph)
     for word in words:
         if word in ("unoptimized", "unoptimised"):
             optimize = False
@@ -77,36 +77,36 @@ def reference_way(
         elif matching_devices(word):
             device = word
         else:
-            ways = ["onnxruntime", "unoptimized", *PRECISIONS, *map(str, list_devices())]
-            raise WorkflowError([Problem(f'"{word}" is no way to run{suggest(word, ways)}', node="--against")])
+            choices = ["onnxruntime", "unoptimized", *PRECISIONS, *map(str, list_devices())]
+            raise WorkflowError([Problem(f'"{word}" is no way to run{suggest(word, choices)}', node="--against")])
     allowed = own.settings.allow_code
-    other = OwnWay(own.graph, Settings.chosen(own.graph, device, precision, optimize=optimize, allow_code=allowed))
+    other = OwnBackend(own.graph, Settings.chosen(own.graph, device, precision, optimize=optimize, allow_code=allowed))
     if str(other) == str(own):
         raise WorkflowError([Problem(f"both ways are {own}, so there is nothing to compare", node="--against")])
     return other
 
 
 def compare(
-    way: OwnWay,
-    reference: OwnWay | OnnxRuntimeWay,
+    backend: OwnBackend,
+    reference: OwnBackend | OnnxRuntimeBackend,
     inputs: Mapping[str, Any],
     tolerance: float | None = None,
     *,
     isolate: bool = False,
 ) -> Comparison:
     """With `isolate`, each node reads the reference's results, so an error is its own; whole runs are left out."""
-    job = Stages(Engine(way.graph, way.settings), {}, with_random(way.graph, inputs), writes=False)
+    job = Stages(Engine(backend.graph, backend.settings), {}, with_random(backend.graph, inputs), writes=False)
     if len(job.items.labels) > 1:
         warnings.warn(
             f"comparing {job.items.labels[0].name}, the first of {len(job.items.labels):,} items", stacklevel=1
         )
     values = job.values | job.items.read(job.items.labels[0]).values
-    whole = {} if isolate else way.outputs(values)  # first, so that a misfit is reported in our own words
+    whole = {} if isolate else backend.outputs(values)  # first, so that a misfit is reported in our own words
     theirs = reference.inner(values)
     expected = theirs.values
     # Another runtime draws other numbers. Its draws are taken over, so that the nodes that follow can be compared.
-    drawn = [name for name, op in theirs.ops.items() if op in RANDOM_OPS and not isinstance(reference, OwnWay)]
-    ours = way.inner(values, {key: value for key, value in expected.items() if isolate or key[0] in drawn})
+    drawn = [name for name, op in theirs.ops.items() if op in RANDOM_OPS and not isinstance(reference, OwnBackend)]
+    ours = backend.inner(values, {key: value for key, value in expected.items() if isolate or key[0] in drawn})
     found, halved = ours.values, ours.halved | theirs.halved
     nodes = [
         Row(name, ours.ops[name], port, difference(value, expected[name, port]), (name, port) in halved)
@@ -119,12 +119,12 @@ def compare(
         warnings.warn(message, stacklevel=1)
     wanted = reference.outputs(values) if whole else {}
     outputs = [Row(name, None, None, difference(value, wanted[name])) for name, value in whole.items()]
-    precisions = {each.settings.precision for each in (way, reference) if isinstance(each, OwnWay)}
+    precisions = {each.settings.precision for each in (backend, reference) if isinstance(each, OwnBackend)}
     halves = any(getattr(value, "dtype", None) == np.float16 for value in found.values())
     mixed = halves or bool(halved) or "float16" in precisions
     if tolerance is None:
         tolerance = MIXED_TOLERANCE if mixed else TOLERANCE
-    return Comparison(str(way), str(reference), tolerance, nodes, outputs, unmatched, mixed)
+    return Comparison(str(backend), str(reference), tolerance, nodes, outputs, unmatched, mixed)
 
 
 def with_random(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:

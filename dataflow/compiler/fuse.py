@@ -16,9 +16,9 @@ from clflow.ops.primitives.kinds import (
     Contract,
     Gather,
     Index,
-    Input,
     Map,
     Other,
+    Placeholder,
     Raw,
     Reduce,
     Reshape,
@@ -112,7 +112,7 @@ class _Fuser:
     def _place(self, tensor: Lazy) -> None:
         fusion, reads = self.fusion, list(self._reads.pop(tensor, ()))
         match tensor.primitive:
-            case Input() | Constant():
+            case Placeholder() | Constant():
                 return
             case Index() if tensor not in fusion.stored:
                 return

@@ -17,13 +17,13 @@ _counter = itertools.count()
 
 
 def hoist(steps: Sequence[Step], outputs: Sequence[Storage]) -> tuple[list[Step], list[Step]]:
-    """The steps to run once, and those to replay. Gives a recipe to each storage that is the same in every run."""
+    """The steps to run once, and those to replay. Gives each invariant storage its content key."""
     varying: set[Storage] = set()
     for step in steps:
         for read in step.reads:
-            if read.array is not None and read.recipe is None:
-                read.recipe = _identity(read.array)
-        if step.others or any(x in varying or (x.slot is not None and x.recipe is None) for x in step.reads):
+            if read.array is not None and read.content_key is None:
+                read.content_key = _identity(read.array)
+        if step.others or any(x in varying or (x.slot is not None and x.content_key is None) for x in step.reads):
             varying.update(step.targets)
     # A graph with no varying input at all is the user's whole job: it is replayed, so that it can be profiled.
     once = {read for step in steps if step.target in varying for read in step.reads} - varying - set(outputs)
@@ -36,12 +36,15 @@ def hoist(steps: Sequence[Step], outputs: Sequence[Storage]) -> tuple[list[Step]
             replayed.add(step.target)
     for step in steps:
         if step.target not in replayed:
-            step.target.recipe = _recipe(step)
+            step.target.content_key = _content_key(step)
     return [step for step in steps if step.target not in replayed], [step for step in steps if step.target in replayed]
 
 
-def _recipe(step: Step) -> str:
-    kernel, parts = step.kernel, [step.target.recipe, step.target.nbytes, *(read.recipe for read in step.reads)]
+def _content_key(step: Step) -> str:
+    kernel, parts = (
+        step.kernel,
+        [step.target.content_key, step.target.nbytes, *(read.content_key for read in step.reads)],
+    )
     if kernel:
         scalars = (argument.tobytes().hex() for argument in kernel.arguments if isinstance(argument, np.generic))
         parts += [kernel.source.text, str(kernel.global_size), *scalars]

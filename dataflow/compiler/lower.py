@@ -13,9 +13,9 @@ from clflow.dataflow.compiler.codegen.task import (
     Apply,
     ComputedIndex,
     Expression,
-    Fold,
     Kernel,
     Product,
+    Reduction,
     Scalar,
     Task,
 )
@@ -27,7 +27,7 @@ from clflow.dataflow.compiler.steps import Step, Storage
 from clflow.dataflow.errors import Problem, WorkflowError
 from clflow.devices import Device
 from clflow.devices.errors import SMALLER_PARTS
-from clflow.devices.program import Source
+from clflow.devices.program import KernelSource
 from clflow.ops.errors import OpError
 from clflow.ops.primitives import affine
 from clflow.ops.primitives.affine import Affine, Shape
@@ -36,9 +36,9 @@ from clflow.ops.primitives.kinds import (
     Contract,
     Gather,
     Index,
-    Input,
     Map,
     Other,
+    Placeholder,
     Raw,
     Reduce,
     Reshape,
@@ -69,7 +69,7 @@ class Lowered:
 
 def flops(tensor: Lazy) -> int:
     match tensor.primitive:
-        case Map(function) if function not in ("cast", "bitcast", "round", "where") and not tensor.known:
+        case Map(function) if function not in ("cast", "bitcast", "round", "where") and not tensor.is_constant:
             return tensor.size
         case Reduce():
             return tensor.sources[0].size
@@ -104,7 +104,7 @@ class _Lowering:
         layouts = self.result.layouts
         if tensor in self.fusion.groups:
             self._add_group(self.fusion.groups[tensor])
-        elif isinstance(tensor.primitive, Input | Constant):
+        elif isinstance(tensor.primitive, Placeholder | Constant):
             layouts[tensor] = Layout(tensor, affine.dense_strides(tensor.shape))
         elif tensor.size == 0:
             self._allocate(tensor, None)
@@ -129,8 +129,8 @@ class _Lowering:
             replica = Storage(home.dtype if home else base.dtype, base.size, device, base.origin)
             if home:
                 self.result.steps.append(Step(replica, [home], {base.origin: 0}))
-            elif isinstance(base.primitive, Input):
-                replica.slot, replica.recipe = base.primitive.slot, base.primitive.identity
+            elif isinstance(base.primitive, Placeholder):
+                replica.slot, replica.content_key = base.primitive.slot, base.primitive.identity
             else:
                 replica.array = base.array
             self._replicas[base, device] = replica
@@ -153,7 +153,7 @@ class _Lowering:
         ]
         buffers = [target, *others, *reads]
         for each in raw.launches:
-            source = Source(each.text, "" if each.entry else start, tensor.origin.name, each.entry)
+            source = KernelSource(each.text, "" if each.entry else start, tensor.origin.name, each.entry)
             arguments = [buffers[place] if isinstance(place, int) else place for place in each.arguments]
             kernel = Kernel(source, list(arguments), each.global_size, each.local_size)
             work = {tensor.origin: raw.flops if each is raw.launches[-1] else 0}
@@ -228,7 +228,7 @@ class _Expressions:
             case Gather():
                 return self.indexed(tensor.sources[0], tensor, mapping)
             case Reduce(function):
-                return Fold(function, self.read(tensor.sources[0], inner), tensor.dtype)
+                return Reduction(function, self.read(tensor.sources[0], inner), tensor.dtype)
             case Contract(batch):
                 left, right = tensor.sources
                 first_panel = mapping[:batch] + (affine.ZERO,) * (right.rank - batch)

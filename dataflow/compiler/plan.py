@@ -13,7 +13,7 @@ from clflow.dataflow.compiler.schedule import Schedule, schedule
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.compiler.steps import Step, Storage
 from clflow.ops.primitives.graph import ancestry, rewrite
-from clflow.ops.primitives.kinds import Constant, Input, Map
+from clflow.ops.primitives.kinds import Constant, Map, Placeholder
 from clflow.ops.primitives.lazy import DType, Lazy
 from clflow.ops.primitives.scope import tracing
 
@@ -35,13 +35,13 @@ class Plan:
 
 
 def make_plan(
-    wanted: Sequence[Lazy], settings: Settings, settled: Mapping[Lazy, Lazy], results: Iterable[Lazy] = ()
+    wanted: Sequence[Lazy], settings: Settings, materialised: Mapping[Lazy, Lazy], results: Iterable[Lazy] = ()
 ) -> Plan:
-    """A plan for `wanted`. `settled` replaces what earlier segments computed; `results` are all the nodes'."""
+    """A plan for `wanted`. `materialised` replaces what earlier segments computed; `results` are all the nodes'."""
     passes = settings.passes
     roots = [*wanted, *([] if "drop_dead_code" in passes else dead_results(wanted, results))]
-    if settled:
-        new = rewrite(roots, settled.get)
+    if materialised:
+        new = rewrite(roots, materialised.get)
         roots = [new[root] for root in roots]
     if "fold_constants" in passes:
         roots = fold_constants(roots)
@@ -57,7 +57,7 @@ def make_plan(
 
 def _computed(tensor: Lazy) -> Lazy:
     """An input that is returned as it is gets copied, since its memory may be the caller's."""
-    if not isinstance(tensor.primitive, Input | Constant):
+    if not isinstance(tensor.primitive, Placeholder | Constant):
         return tensor
     with tracing(tensor.origin):
         return Lazy(Map("cast"), [tensor], tensor.dtype, tensor.shape)

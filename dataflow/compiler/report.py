@@ -56,9 +56,9 @@ def report(traced: Traced, plans: Mapping[Plan, int], seconds: Mapping[Step, flo
     work, workspace, time = Counter[str](), Counter[str](), dict[str, float]()
     outside = [outputs for origin, outputs in traced.nodes.items() if origin not in traced.looped]
     tensors = ancestry(tensors_in(outside))
-    varying = {tensor.origin for tensor in tensors if not tensor.steady}
+    varying = {tensor.origin for tensor in tensors if not tensor.is_invariant}
     for tensor in tensors:  # what a node does to its weights alone is done once, and is no part of a run
-        work[tensor.origin.name] += 0 if tensor.steady and tensor.origin in varying else flops(tensor)
+        work[tensor.origin.name] += 0 if tensor.is_invariant and tensor.origin in varying else flops(tensor)
     kernels: dict[str, str] = {}
     for plan, replays in plans.items():
         for tensor, storage in plan.lowered.homes.items():
@@ -93,7 +93,9 @@ def report(traced: Traced, plans: Mapping[Plan, int], seconds: Mapping[Step, flo
                 for column, x in table.columns.items():
                     shape = x.shape if table.kept is None else (None, *x.shape[1:])
                     outputs[f"{port}.{column}"] = OutputReport(x.dtype, shape, tuple(range(x.rank)))
-        folded = named and name not in kernels and all(each.known for each in named.values()) and not workspace[name]
+        folded = (
+            named and name not in kernels and all(each.is_constant for each in named.values()) and not workspace[name]
+        )
         return NodeReport(
             name,
             origin.op,

@@ -15,7 +15,7 @@ from clflow.ops.primitives.scope import Origin
 class Storage:
     """Memory for one tensor on one device. It is the run's `slot`, the constant `array`, or filled by steps.
 
-    One that is the same in every run has a `recipe`: equal recipes mean equal contents, in any plan.
+    One that is the same in every run has a `content_key`: equal keys mean equal contents, in any plan.
     """
 
     dtype: DType
@@ -24,7 +24,7 @@ class Storage:
     origin: Origin
     slot: int | None = None
     array: NDArray[Any] | None = None
-    recipe: str | None = None
+    content_key: str | None = None
 
     @property
     def nbytes(self) -> int:

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from clflow.dataflow.compiler.tracing.environment import Frame, UnknownError
+from clflow.dataflow.compiler.tracing.environment import Environment, UnknownError
 from clflow.dataflow.compiler.tracing.traced import Outputs
 from clflow.dataflow.errors import Problem, Problems, failing_at
 from clflow.dataflow.runtime.feeds import feeds_of
 from clflow.dataflow.workflow.graph import Graph, Node
 from clflow.dataflow.workflow.inputs import INPUT_TYPES, Typed, locate
 from clflow.ops.declare.binding import bind
-from clflow.ops.declare.ports import Item, Loaded, Metadata, Source
+from clflow.ops.declare.ports import Item, ItemSource, Loaded, Metadata
 from clflow.ops.io.paths import real, stamp
 
 
@@ -38,13 +38,13 @@ class Read:
     metadata: Metadata
 
 
-# For each steady source node, which state of which file it last read, and the result.
-SteadyCache = dict[str, tuple[str, Any]]
+# For each invariant source node, which state of which file it last read, and the result.
+InvariantCache = dict[str, tuple[str, Any]]
 
 
 def host_ports(node: Node, graph: Graph, values: Mapping[str, Any], *names: str) -> dict[str, Any]:
     """The values of some of a node's ports, or of all, from the workflow's inputs alone."""
-    frame = Frame(Graph(graph.file, graph.inputs, (), {}), "", values, ())
+    frame = Environment(Graph(graph.file, graph.inputs, (), {}), "", values, ())
     return {name: frame.resolve(value) for name, value in node.ports.items() if name in names or not names}
 
 
@@ -58,20 +58,20 @@ class Items:
         self,
         graph: Graph,
         values: Mapping[str, Any],
-        steady: SteadyCache,
+        invariant: InvariantCache,
         problems: Problems,
         results: Collection[Path] = (),
     ):
-        self._graph, self._steady, self._repeated = graph, dict[str, Any](), dict[str, Loaded]()
-        self.sources: dict[str, tuple[Node, Source]] = {}
+        self._graph, self._invariant, self._repeated = graph, dict[str, Any](), dict[str, Loaded]()
+        self.sources: dict[str, tuple[Node, ItemSource]] = {}
         self.left_out: set[Path] = set()
         for node in graph.with_role("source"):
             with problems.at(graph.file, node.line_of("path"), node.name), suppress(UnknownError):
                 ports = host_ports(node, graph, values)
                 source = node.op.call(bind(node.op, ports | {"path": locate(ports["path"], graph.file)}), (), None)
                 self.sources[node.name] = (node, self._without(source, results) if results else source)
-                if source.steady:
-                    self._steady[node.name] = _read_steady(node.name, source.items[0], ports, steady)
+                if source.invariant:
+                    self._invariant[node.name] = _read_invariant(node.name, source.items[0], ports, invariant)
         counts = {name: len(source.items) for name, (_, source) in self.sources.items() if len(source.items) > 1}
         if len(set(counts.values())) > 1:
             listed = ", ".join(f"{name} has {count}" for name, count in counts.items())
@@ -91,17 +91,19 @@ class Items:
         node, source = self.sources[name]
         if len(source.items) > 1:
             return (False,)
-        is_bundle = isinstance(self._steady.get(node.name), dict)
+        is_bundle = isinstance(self._invariant.get(node.name), dict)
         given = any(isinstance(values.get(need), Typed) for need in node.needs_of("path"))
-        return True, source.steady, is_bundle, not given, not node.needs_of("path")
+        return True, source.invariant, is_bundle, not given, not node.needs_of("path")
 
     def _is_auxiliary(self, name: str) -> bool:
         """Whether a source is a tensor file that the workflow keeps beside the data, which comes through its inputs."""
         node, source = self.sources[name]
         has_data = any(INPUT_TYPES[declared.type] is None for declared in self._graph.inputs.values())
-        return source.steady and has_data and (not node.needs_of("path") or isinstance(self._steady.get(name), dict))
+        return (
+            source.invariant and has_data and (not node.needs_of("path") or isinstance(self._invariant.get(name), dict))
+        )
 
-    def _without(self, source: Source, results: Collection[Path]) -> Source:
+    def _without(self, source: ItemSource, results: Collection[Path]) -> ItemSource:
         own = {path for path in {item.path for item in source.items} if real(path) in results}
         if not (kept := [item for item in source.items if item.path not in own]):
             return source
@@ -113,10 +115,10 @@ class Items:
         return {name: x.items[min(label.index, len(x.items) - 1)] for name, (_, x) in self.sources.items()}
 
     def read(self, label: Label) -> Read:
-        values, metadata = dict(self._steady), Metadata()
+        values, metadata = dict(self._invariant), Metadata()
         for name, item in self.parts(label).items():
             node, source = self.sources[name]
-            if not source.steady:
+            if not source.invariant:
                 with failing_at(self._graph.file, node.line, name):
                     loaded = self._repeated.get(name) or item.read()
                 if len(source.items) < len(self.labels):
@@ -128,14 +130,14 @@ class Items:
         return Read(values, metadata)
 
 
-def _read_steady(name: str, item: Item, ports: Mapping[str, Any], cache: SteadyCache) -> Any:
+def _read_invariant(name: str, item: Item, ports: Mapping[str, Any], cache: InvariantCache) -> Any:
     identity = repr((item.path, ports, stamp(item.path)))
     if name not in cache or cache[name][0] != identity:
         cache[name] = (identity, feeds_of(item.read().value, identity))
     return cache[name][1]
 
 
-def _labels(source: Source) -> list[Label]:
+def _labels(source: ItemSource) -> list[Label]:
     # a.jpg beside a.png keep their endings in {stem}, so that their results differ.
     namesakes: dict[object, set[Path]] = defaultdict(set)
     for item in source.items:

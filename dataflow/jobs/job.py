@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 from clflow.dataflow.errors import Problem, RunError, WriteError
 from clflow.dataflow.jobs import templates
 from clflow.dataflow.jobs.destinations import Destinations, require_writable
-from clflow.dataflow.jobs.items import Label, SteadyCache
+from clflow.dataflow.jobs.items import InvariantCache, Label
 from clflow.dataflow.jobs.journal import Journal
 from clflow.dataflow.jobs.resuming import Record, earlier_results, job_tag
 from clflow.dataflow.jobs.stages import Outcome, Stages
@@ -44,7 +44,7 @@ class Job:
     def __init__(
         self,
         engine: Engine,
-        steady: SteadyCache,
+        invariant: InvariantCache,
         inputs: Mapping[str, Any],
         out: Path,
         save: Sequence[str] = (),
@@ -56,7 +56,7 @@ class Job:
         self._journal = Journal(out, self._tag)
         if journal:
             self._journal.open()
-        self.stages = Stages(engine, steady, inputs, save, earlier_results(self._journal, out) if journal else ())
+        self.stages = Stages(engine, invariant, inputs, save, earlier_results(self._journal, out) if journal else ())
         self._record = None
         if journal == "resume" or (journal and self.stages.several):
             self._record = Record(self._journal, self.stages, out, resume=journal == "resume")

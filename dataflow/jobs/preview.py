@@ -25,7 +25,7 @@ _FREE_SIZES = (64, 8)
 
 
 @dataclass(frozen=True)
-class Preview:
+class DryRun:
     """`assumed` describes the stand-in for each input that had no value. `models` are the nodes that run one."""
 
     nodes: list[NodeReport]
@@ -41,7 +41,7 @@ def stand_in(declared: Input, free: int = _FREE_SIZES[0]) -> tuple[DType, tuple[
     return FLOAT32 if declared.dtype is None else declared.dtype, tuple(sizes)
 
 
-def preview(engine: Engine, inputs: Mapping[str, Any]) -> Preview:
+def preview(engine: Engine, inputs: Mapping[str, Any]) -> DryRun:
     graph = engine.graph
     job = Stages(engine, {}, inputs, partial_inputs=True)
     values, stand_ins = dict(job.values), dict[str, tuple[DType, tuple[int, ...]]]()
@@ -76,10 +76,10 @@ def preview(engine: Engine, inputs: Mapping[str, Any]) -> Preview:
     raise failure
 
 
-def _preview(engine: Engine, slots: Mapping[str, Any], assumed: dict[str, str]) -> Preview:
+def _preview(engine: Engine, slots: Mapping[str, Any], assumed: dict[str, str]) -> DryRun:
     traced = trace(engine.graph, Given(slots), engine.settings, engine.library, None)
     # What comes before an unknown size would be stored, so it is planned too.
     complete = None not in traced.nodes.values()
     wanted = traced.results() if complete else list(tensors_in([outputs or {} for outputs in traced.nodes.values()]))
     models = {name for (name, _), body in traced.bodies.items() if body.is_model and body.file != engine.graph.file}
-    return Preview(report(traced, {make_plan(wanted, engine.settings, {}): 1}), assumed, models)
+    return DryRun(report(traced, {make_plan(wanted, engine.settings, {}): 1}), assumed, models)

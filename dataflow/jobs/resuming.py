@@ -48,7 +48,7 @@ class Record:
         self._read: dict[str, str] = {}  # the stamps of the files that tracing read
         self._paths: set[str] = set()  # of this run's results
         self._written = set(journal.facts("written"))
-        self._started, self._through, self._recipe = False, -1, _recipe(stages)
+        self._started, self._through, self._fingerprint = False, -1, _fingerprint(stages)
         self._identities = list(map(self._identity, stages.items.labels))
         # The items of a video can only be done again together.
         self._videos: dict[Path, list[int]] = defaultdict(list)
@@ -65,12 +65,12 @@ class Record:
         return _digest([parts, label.stem, self._stages.several, self._numbered and label.index])
 
     def _same_work(self) -> bool:
-        recipe, read = self._journal.facts("run").get("recipe", (None, {}))
+        fingerprint, read = self._journal.facts("run").get("recipe", (None, {}))
         changed = [path for path, then in read.items() if stamp(Path(path)) != then]
-        if recipe and (changed or recipe != self._recipe):
+        if fingerprint and (changed or fingerprint != self._fingerprint):
             cause = changed[0] if changed else "the workflow or an input"
             warnings.warn(f"{cause} has changed, so every item is done again", stacklevel=1)
-        if recipe != self._recipe or changed:
+        if fingerprint != self._fingerprint or changed:
             return False
         self._read = read
         return True
@@ -126,7 +126,7 @@ class Record:
             self._started = True
             if not self._continues:
                 self._journal.clear("item", "video")
-            self._journal.store("run", "recipe", (self._recipe, self._read))
+            self._journal.store("run", "recipe", (self._fingerprint, self._read))
             self._journal.store("run", "open", True)
         for piece in outcome.pieces:
             name = str(piece.path)
@@ -140,7 +140,9 @@ class Record:
         stamps = {str(path): then for path, then in outcome.stamps.items()}
         if not stamps.items() <= self._read.items():
             self._read |= stamps
-            self._journal.store("run", "recipe", (self._recipe, self._read))  # as one entry, so neither is lost alone
+            self._journal.store(
+                "run", "recipe", (self._fingerprint, self._read)
+            )  # as one entry, so neither is lost alone
         self._paths.update(str(piece.path) for piece in outcome.pieces)
         if label.index not in self.holding:
             entry = {
@@ -173,7 +175,7 @@ def _written(path: Path) -> str:
     return stamp(path).rpartition(" ")[0]
 
 
-def _recipe(stages: Stages) -> str:
+def _fingerprint(stages: Stages) -> str:
     """All that the results follow from, but for the items and the files that tracing reads."""
     graph, settings = stages.engine.graph, stages.engine.settings
     places = {

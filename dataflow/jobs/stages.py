@@ -13,7 +13,7 @@ from clflow.dataflow.compiler.tracing.environment import UnknownError
 from clflow.dataflow.compiler.tracing.traced import replaced
 from clflow.dataflow.errors import Problem, Problems, RunError, WorkflowError, WriteError, failing_at
 from clflow.dataflow.jobs import templates
-from clflow.dataflow.jobs.items import Items, Label, Read, SteadyCache, host_ports
+from clflow.dataflow.jobs.items import InvariantCache, Items, Label, Read, host_ports
 from clflow.dataflow.runtime.engine import Computed, Engine
 from clflow.dataflow.runtime.feeds import Feed, feeds_of, on_host
 from clflow.dataflow.workflow.graph import Node
@@ -74,7 +74,7 @@ class Stages:
     def __init__(
         self,
         engine: Engine,
-        steady: SteadyCache,
+        invariant: InvariantCache,
         inputs: Mapping[str, Any],
         save: Sequence[str] = (),
         results: Collection[Path] = (),
@@ -84,7 +84,7 @@ class Stages:
     ):
         graph, problems = engine.graph, Problems()
         self.inputs = resolve_inputs(graph, inputs, partial=partial_inputs)
-        self.items = Items(graph, self.inputs, steady, problems, results)
+        self.items = Items(graph, self.inputs, invariant, problems, results)
         self.values = {name: feeds_of(value, callers=True) for name, value in self.inputs.items()}
         self.engine, self.save, self.several = engine, save, len(self.items.labels) > 1
         self.sinks = {node.name: node for node in graph.with_role("sink") if writes and not node.bypass}

@@ -40,7 +40,7 @@ def read_model(file: Path) -> Graph:
 
 def import_model(model: onnx.ModelProto, file: Path) -> Graph:
     """`file` is where errors point, and where external weights are looked for."""
-    source = _Source(file, {(each.domain, each.name, each.overload): each for each in model.functions})
+    source = _Model(file, {(each.domain, each.name, each.overload): each for each in model.functions})
     with source.problems.at(file):
         graph = _Importer(source, _opset(model.opset_import, DEFAULT_OPSET)).graph(model.graph)
     source.refuse()
@@ -51,7 +51,7 @@ def import_model(model: onnx.ModelProto, file: Path) -> Graph:
 
 def import_function(function: onnx.FunctionProto, call: onnx.NodeProto, file: Path) -> Graph:
     """An operator's function body. Its inputs are those that `call` gives."""
-    source = _Source(file, {})
+    source = _Model(file, {})
     graph = _Importer(source, DEFAULT_OPSET).function(function, call)
     source.refuse()
     return graph
@@ -65,7 +65,7 @@ def _opset(imports: Sequence[onnx.OperatorSetIdProto], otherwise: int) -> int:
 
 
 @dataclass
-class _Source:
+class _Model:
     """What the graphs of one model share. `bodies` has each function once for each way that it is called."""
 
     file: Path
@@ -85,7 +85,7 @@ class _Source:
 class _Importer:
     """One graph or function of the model. What a subgraph uses of its surroundings becomes its inputs."""
 
-    def __init__(self, source: _Source, opset: int, outer: _Importer | None = None, depth: int = 0):
+    def __init__(self, source: _Model, opset: int, outer: _Importer | None = None, depth: int = 0):
         if depth > MOST_NESTING:
             raise OpError(f"bodies are nested deeper than the limit of {MOST_NESTING}; does a function use itself?")
         self._source, self._opset, self._outer, self._depth = source, opset, outer, depth

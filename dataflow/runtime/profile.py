@@ -22,9 +22,9 @@ def mean_seconds(spans: Sequence[Span]) -> dict[Step, float]:
 
 def write_trace(spans: Sequence[Span], path: Path) -> None:
     """Write Chrome's trace format: a process for each device, and a thread, shown as a track, for each stream."""
-    lanes = list(dict.fromkeys(span.lane for span in spans))
-    devices = list(dict.fromkeys(device for device, _ in lanes))
-    tracks = {lane: {"pid": devices.index(lane[0]) + 1, "tid": lanes.index(lane) + 1} for lane in lanes}
+    streams = list(dict.fromkeys(span.stream_id for span in spans))
+    devices = list(dict.fromkeys(device for device, _ in streams))
+    tracks = {stream: {"pid": devices.index(stream[0]) + 1, "tid": streams.index(stream) + 1} for stream in streams}
     events: list[dict[str, Any]] = []
     for (device, number), track in tracks.items():
         events.append({"ph": "M", "name": "process_name", **track, "args": {"name": f"{device} {device.full_name}"}})
@@ -37,5 +37,5 @@ def write_trace(spans: Sequence[Span], path: Path) -> None:
         details = {"nodes": [origin.name for origin in step.nodes], "flops": sum(step.nodes.values())}
         timing = {"ts": (start - zero) * 1e6, "dur": (end - start) * 1e6}
         kind = "kernel" if step.kernel else "transfer"
-        events.append({"ph": "X", "name": name, "cat": kind, **tracks[span.lane], **timing, "args": details})
+        events.append({"ph": "X", "name": name, "cat": kind, **tracks[span.stream_id], **timing, "args": details})
     write_whole(path, lambda draft: draft.write_text(json.dumps({"traceEvents": events})))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from clflow.dataflow.compiler.plan import Plan
-from clflow.dataflow.compiler.schedule import Lane
+from clflow.dataflow.compiler.schedule import StreamId
 from clflow.dataflow.compiler.steps import Step, Storage
 from clflow.dataflow.runtime import constants
 from clflow.dataflow.runtime.constants import Buffers
@@ -27,7 +27,7 @@ class Span:
     """A step that ran, for the profile."""
 
     step: Step
-    lane: Lane
+    stream_id: StreamId
     event: Event
 
 
@@ -35,7 +35,7 @@ class Span:
 class _Stretch:
     """Steps that are submitted together. `waits` are earlier stretches; `fed` and `outputs`, the run's own buffers."""
 
-    lane: Lane
+    stream_id: StreamId
     submit: Submit
     waits: list[int]
     fed: set[Storage]
@@ -47,15 +47,15 @@ class Resources:
 
     def __init__(self, *, profile: bool):
         self.spans: list[Span] | None = [] if profile else None
-        self.streams: dict[Lane, Stream] = {}
+        self.streams: dict[StreamId, Stream] = {}
         self.constants: weakref.WeakValueDictionary[tuple[Device, str | None], Buffer] = weakref.WeakValueDictionary()
-        self.latest: dict[Lane, Event] = {}
+        self.latest: dict[StreamId, Event] = {}
         self._replays: deque[list[Event]] = deque()
 
-    def stream(self, lane: Lane) -> Stream:
-        if lane not in self.streams:
-            self.streams[lane] = Stream(lane[0], timed=self.spans is not None)
-        return self.streams[lane]
+    def stream(self, stream_id: StreamId) -> Stream:
+        if stream_id not in self.streams:
+            self.streams[stream_id] = Stream(stream_id[0], timed=self.spans is not None)
+        return self.streams[stream_id]
 
     def make_room(self) -> None:
         try:
@@ -73,11 +73,11 @@ class Resources:
         self.latest.clear()
         self._replays.clear()
 
-    def submitted(self, last: Mapping[Lane, Event], needed: object) -> None:
-        """Note a replay's last event on each lane, and keep what it needs alive until then."""
-        for lane, event in last.items():
-            self.streams[lane]._context.hold(event, needed)
-            self.streams[lane].native.flush()
+    def submitted(self, last: Mapping[StreamId, Event], needed: object) -> None:
+        """Note a replay's last event on each stream, and keep what it needs alive until then."""
+        for stream_id, event in last.items():
+            self.streams[stream_id]._context.hold(event, needed)
+            self.streams[stream_id].native.flush()
         self.latest |= last
         self._replays.append(list(last.values()))
 
@@ -89,17 +89,21 @@ class BoundPlan:
         self.plan, self._resources = plan, resources
         reads = dict.fromkeys(read for step in plan.steps for read in step.reads)
         self._fed = [read for read in reads if read.slot is not None]
-        steady = [read for read in reads if read.recipe is not None and read.slot is None]
-        fixed = {each: held for each in steady if (held := resources.constants.get((each.device, each.recipe)))}
-        once = constants.needed_steps(plan.once, steady, fixed)
+        invariant = [read for read in reads if read.content_key is not None and read.slot is None]
+        fixed = {each: held for each in invariant if (held := resources.constants.get((each.device, each.content_key)))}
+        once = constants.needed_steps(plan.once, invariant, fixed)
 
         for device in dict.fromkeys(step.target.device for step in plan.steps + once):
             own = [step.kernel for step in once + plan.steps if step.target.device is device]
             device._context().kernels.build(kernel.source for kernel in own if kernel)
         fixed = constants.made(
-            once, set(steady), fixed, feeds, lambda x, own, after: self._bind([x], (x.target.device, 0), own)({}, after)
+            once,
+            set(invariant),
+            fixed,
+            feeds,
+            lambda x, own, after: self._bind([x], (x.target.device, 0), own)({}, after),
         )
-        resources.constants |= {(each.device, each.recipe): buffer for each, buffer in fixed.items()}
+        resources.constants |= {(each.device, each.content_key): buffer for each, buffer in fixed.items()}
         scratch = {
             each: each.device._context().allocate(each.nbytes) for each in dict.fromkeys(plan.schedule.scratch.values())
         }
@@ -110,18 +114,18 @@ class BoundPlan:
 
     def _bind_all(self, fixed: Buffers) -> list[_Stretch]:
         """A step needs an event of its own only if something waits for it, or to be timed."""
-        steps, lanes, waits = self.plan.steps, self.plan.schedule.lanes, self.plan.schedule.waits
+        steps, stream_ids, waits = self.plan.steps, self.plan.schedule.streams, self.plan.schedule.waits
         awaited, groups = {each for earlier in waits for each in earlier}, list[list[int]]()
         for place, step in enumerate(steps):
-            follows = place and lanes[place - 1] == lanes[place] and step.kernel and steps[place - 1].kernel
+            follows = place and stream_ids[place - 1] == stream_ids[place] and step.kernel and steps[place - 1].kernel
             if not follows or waits[place] or place - 1 in awaited or self._resources.spans is not None:
                 groups.append([])
             groups[-1].append(place)
         ending, fed, outputs = {group[-1]: n for n, group in enumerate(groups)}, set(self._fed), set(self._outputs)
         return [
             _Stretch(
-                lanes[group[0]],
-                self._bind([steps[place] for place in group], lanes[group[0]], fixed),
+                stream_ids[group[0]],
+                self._bind([steps[place] for place in group], stream_ids[group[0]], fixed),
                 [ending[each] for each in waits[group[0]]],
                 fed.intersection(read for place in group for read in steps[place].reads),
                 outputs.intersection(target for place in group for target in steps[place].targets),
@@ -129,8 +133,8 @@ class BoundPlan:
             for group in groups
         ]
 
-    def _bind(self, steps: Sequence[Step], lane: Lane, fixed: Buffers) -> Submit:
-        stream, kernels = self._resources.stream(lane), [step.kernel for step in steps if step.kernel]
+    def _bind(self, steps: Sequence[Step], stream_id: StreamId, fixed: Buffers) -> Submit:
+        stream, kernels = self._resources.stream(stream_id), [step.kernel for step in steps if step.kernel]
         if not kernels:
             source, target = steps[0].reads[0], steps[0].target
             home = source.device._context()
@@ -158,25 +162,25 @@ class BoundPlan:
         for storage in self._outputs:
             given[storage] = storage.device._context().allocate(storage.nbytes)
         events: list[Event] = []
-        last: dict[Lane, Event] = {}
-        reading: dict[Lane, Event] = {}
+        last: dict[StreamId, Event] = {}
+        reading: dict[StreamId, Event] = {}
         try:
             for stretch in self._stretches:
-                lane, after = stretch.lane, [events[place] for place in stretch.waits]
-                if lane not in last:  # the replay before may still be using the scratch buffers
-                    after += [event for other, event in resources.latest.items() if other != lane]
+                stream_id, after = stretch.stream_id, [events[place] for place in stretch.waits]
+                if stream_id not in last:  # the replay before may still be using the scratch buffers
+                    after += [event for other, event in resources.latest.items() if other != stream_id]
                 if arriving:
                     after += [arriving[read] for read in stretch.fed if read in arriving]
-                last[lane] = event = stretch.submit(given, after)
+                last[stream_id] = event = stretch.submit(given, after)
                 events.append(event)
                 for output in stretch.outputs:
                     given[output].written = event
                 if not borrowed.isdisjoint(stretch.fed):
-                    reading[lane] = event
+                    reading[stream_id] = event
         finally:
             resources.submitted(last, (self._stretches, given))
         if resources.spans is not None:
-            resources.spans += map(Span, plan.steps, plan.schedule.lanes, events)
+            resources.spans += map(Span, plan.steps, plan.schedule.streams, events)
         outputs = [
             Tensor._of(each.storage.device._context(), given[each.storage], each.dtype, each.shape)
             for each in plan.outputs

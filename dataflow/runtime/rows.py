@@ -15,7 +15,7 @@ from clflow.ops.primitives.types import TEXT, dtype_name
 _FIRST_BYTES = 1 << 16
 
 
-class Rows:
+class RowStack:
     """Its buffer doubles when it is full, since the count of turns may not be known."""
 
     def __init__(self, origin: Origin):

@@ -32,10 +32,10 @@ from clflow.dataflow.compiler.tracing.traced import (
 from clflow.dataflow.errors import Problem, RunError, failing_at
 from clflow.dataflow.runtime.feeds import Feed, feeds_of, numbered, on_host
 from clflow.dataflow.runtime.replay import BoundPlan, Resources
-from clflow.dataflow.runtime.rows import Rows
+from clflow.dataflow.runtime.rows import RowStack
 from clflow.devices import Event
 from clflow.ops.primitives.evaluate import evaluate
-from clflow.ops.primitives.kinds import Input
+from clflow.ops.primitives.kinds import Placeholder
 from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.scope import tracing
 from clflow.ops.primitives.types import TEXT
@@ -88,7 +88,11 @@ class Run:
         def feed(tensor: Lazy) -> Feed:
             if tensor.dtype != TEXT:
                 return self.feeds[slots[tensor]]
-            return self.feeds[tensor.primitive.slot] if isinstance(tensor.primitive, Input) else Feed(evaluate(tensor))
+            return (
+                self.feeds[tensor.primitive.slot]
+                if isinstance(tensor.primitive, Placeholder)
+                else Feed(evaluate(tensor))
+            )
 
         return replaced(value, Lazy, feed)
 
@@ -115,7 +119,7 @@ class Run:
         return Called(numbered(feeds_of(results), self.feeds), len(self.feeds))
 
     def _repeat(self, loop: Repetition, segments: Segments) -> Repeated:
-        state, stacks = self.found(list(loop.state)), list[Rows]()
+        state, stacks = self.found(list(loop.state)), list[RowStack]()
         for number in itertools.count():
             feeds = list(self.feeds)
             given = numbered([Feed(np.array(number, np.int64)), state], feeds)
@@ -125,7 +129,7 @@ class Run:
             for problem, failed in run.found(traced.guards):
                 raise_if(failed, problem)
             state, again = run.found(list(traced.turn.state)), traced.turn.again
-            stacks = stacks or [Rows(loop.origin) for _ in traced.turn.rows]
+            stacks = stacks or [RowStack(loop.origin) for _ in traced.turn.rows]
             for rows, row in zip(stacks, run.found(traced.turn.rows), strict=True):
                 self.reading += rows.add(row)
             if number + 1 == loop.most_turns or (again is not None and not np.array(run.found(again).value).any()):
@@ -141,10 +145,10 @@ def raise_if(failed: Feed, problem: Problem) -> None:
 
 
 class Segments:
-    """The cached segments of a workflow, or of a loop's step, which also reads what is `settled` outside it."""
+    """The cached segments of a workflow, or of a loop's step, which also reads what is `materialised` outside it."""
 
-    def __init__(self, settings: Settings, resources: Resources, settled: Mapping[Lazy, Lazy] | None = None):
-        self.settings, self.resources, self.settled = settings, resources, settled or {}
+    def __init__(self, settings: Settings, resources: Resources, materialised: Mapping[Lazy, Lazy] | None = None):
+        self.settings, self.resources, self.materialised = settings, resources, materialised or {}
         self.cached: OrderedDict[Hashable, _Segment] = OrderedDict()
 
     def follow(self, run: Run, trace: Callable[[Boundary], Traced]) -> Traced:
@@ -168,10 +172,10 @@ class Segments:
 
 @dataclass(frozen=True)
 class _Cut:
-    """What a segment computes, from what was `settled` before it, and the slots of the results asked of it."""
+    """What a segment computes, from what was `materialised` before it, and the slots of the results asked of it."""
 
     wanted: Sequence[Lazy]
-    settled: Mapping[Lazy, Lazy]
+    materialised: Mapping[Lazy, Lazy]
     slots: Mapping[Lazy, int]
 
 
@@ -180,7 +184,7 @@ class _Cutter:
 
     def __init__(self, segments: Segments, run: Run, given: int):
         self._segments, self._run, self._next_slot = segments, run, given
-        self._settled = dict(segments.settled)
+        self._materialised = dict(segments.materialised)
         self._passed = 0
 
     def read(self, live: Sequence[Lazy], asked: Lazy | None) -> NDArray[Any] | None:
@@ -194,7 +198,7 @@ class _Cutter:
     def repeat(self, live: Sequence[Lazy], repetition: Repetition) -> Repeated:
         cut = self._cut(live, list(tensors_in(repetition.state)))
         if self._passed == len(self._run.answers):
-            inner = Segments(self._segments.settings, self._segments.resources, dict(self._settled))
+            inner = Segments(self._segments.settings, self._segments.resources, dict(self._materialised))
             self._add(cut, loop=(repetition, inner))
         repeated: Repeated = self._answer()
         self._next_slot = repeated.next_slot
@@ -213,28 +217,30 @@ class _Cutter:
         if traced.turn:
             cut = self._cut([], results)
         else:  # an input that is returned as it is gets copied, since its memory may be the caller's
-            cut = _Cut(results, self._settled, dict(zip(results, itertools.count(self._next_slot))))
+            cut = _Cut(results, self._materialised, dict(zip(results, itertools.count(self._next_slot))))
         everything = tensors_in([each for origin, each in traced.nodes.items() if origin not in traced.looped])
         self._add(cut, everything, traced=traced)
 
     def _cut(self, live: Sequence[Lazy], whole: Sequence[Lazy]) -> _Cut:
         """Give slots to what is behind the `live` tensors, and to the `whole` ones as they are."""
-        earlier, fresh = dict(self._settled), dict[Lazy, Lazy]()
-        for tensor in dict.fromkeys([*(each.base for each in live if not each.known), *whole]):
-            if tensor not in earlier and not isinstance(tensor.primitive, Input):
+        earlier, fresh = dict(self._materialised), dict[Lazy, Lazy]()
+        for tensor in dict.fromkeys([*(each.base for each in live if not each.is_constant), *whole]):
+            if tensor not in earlier and not isinstance(tensor.primitive, Placeholder):
                 with tracing(tensor.origin):
-                    fresh[tensor] = Lazy(Input(self._next_slot), [], tensor.dtype, tensor.shape)
+                    fresh[tensor] = Lazy(Placeholder(self._next_slot), [], tensor.dtype, tensor.shape)
                 fresh[tensor].serial = tensor.serial
                 self._next_slot += 1
         places = {each: fresh.get(each, earlier.get(each, each)).primitive for each in whole}
-        self._settled |= {tensor: stand_in for tensor, stand_in in fresh.items() if not tensor.known}
-        return _Cut(list(fresh), earlier, {x: place.slot for x, place in places.items() if isinstance(place, Input)})
+        self._materialised |= {tensor: stand_in for tensor, stand_in in fresh.items() if not tensor.is_constant}
+        return _Cut(
+            list(fresh), earlier, {x: place.slot for x, place in places.items() if isinstance(place, Placeholder)}
+        )
 
     def _add(self, cut: _Cut, results: Iterable[Lazy] = (), **end: Any) -> None:
         segments, run = self._segments, self._run
         if run.check and "traced" not in end:
             run.check()
-        plan = make_plan(cut.wanted, segments.settings, cut.settled, results)
+        plan = make_plan(cut.wanted, segments.settings, cut.materialised, results)
         segments.add(run, _Segment(BoundPlan(plan, segments.resources, run.feeds), cut.slots, **end))
 
     def _answer(self) -> Any:

@@ -24,7 +24,7 @@ from clflow.dataflow.workflow.graph import (
     references,
 )
 from clflow.dataflow.workflow.inputs import INPUT_TYPES, host_input, locate
-from clflow.dataflow.workflow.yaml_text import Table
+from clflow.dataflow.workflow.yaml_text import YamlMapping
 from clflow.ops.declare import literals
 from clflow.ops.declare.binding import host_value
 from clflow.ops.declare.plugins import load_plugin
@@ -69,7 +69,7 @@ def read_partly(text: bytes, file: Path, allow_code: bool) -> tuple[Graph, Probl
     document = yaml_text.parse(text, str(file))
     if document is None:
         raise _refusal("the file is empty", file)
-    if not isinstance(document, Table):
+    if not isinstance(document, YamlMapping):
         raise _refusal('this is not a workflow, which is a YAML mapping that starts with "version: 1"', file)
     return _Reader(file).read(document, allow_code)
 
@@ -95,7 +95,7 @@ class _Reader:
         self._reading: list[_Subflow] = []
         self._unloaded: int | None = None
 
-    def read(self, document: Table, allow_code: bool) -> tuple[Graph, Problems]:
+    def read(self, document: YamlMapping, allow_code: bool) -> tuple[Graph, Problems]:
         keys = self._keys(document, _FILE_KEYS, 1)
         if keys.get("version") is None:
             self._note(f'the file must state its version; add "version: {VERSION}"', 1)
@@ -122,14 +122,14 @@ class _Reader:
     def _note(self, message: str, line: int | None, node: str | None = None) -> None:
         self._problems.append(Problem(message, str(self._file), line, node))
 
-    def _table(self, value: Any, line: int | None, owner: str | None) -> Table:
-        if value is not None and not isinstance(value, Table):
+    def _table(self, value: Any, line: int | None, owner: str | None) -> YamlMapping:
+        if value is not None and not isinstance(value, YamlMapping):
             self._note(f'expected "name: value" entries here, not {value!r:.40}', line, owner)
-        return value if isinstance(value, Table) else Table()
+        return value if isinstance(value, YamlMapping) else YamlMapping()
 
-    def _keys(self, value: Any, allowed: Sequence[str], line: int | None, owner: str | None = None) -> Table:
+    def _keys(self, value: Any, allowed: Sequence[str], line: int | None, owner: str | None = None) -> YamlMapping:
         """A mapping with fixed keys, in lower case."""
-        given, found = self._table(value, line, owner), Table()
+        given, found = self._table(value, line, owner), YamlMapping()
         for key in given:
             if key.lower() not in allowed:
                 self._note(f'unknown key "{key}"{suggest(key, allowed)}', given.lines[key], owner)
@@ -143,7 +143,7 @@ class _Reader:
                 found[key.lower()], found.lines[key.lower()] = given[key], given.lines[key]
         return found
 
-    def _section(self, keys: Table, key: str) -> Table:
+    def _section(self, keys: YamlMapping, key: str) -> YamlMapping:
         """A mapping whose keys are the user's names."""
         section = self._table(keys.get(key), keys.lines.get(key), key)
         for name in section:
@@ -154,19 +154,21 @@ class _Reader:
                 )
         return section
 
-    def _setting(self, keys: Table, key: str, kind: Any, limits: Range | None = None, owner: str | None = None) -> Any:
+    def _setting(
+        self, keys: YamlMapping, key: str, kind: Any, limits: Range | None = None, owner: str | None = None
+    ) -> Any:
         if keys.get(key) is not None:
             with self._at(keys.lines[key], f"{owner}: {key}" if owner else key):
                 return literals.convert(keys[key], kind, limits)
         return None
 
-    def _choice(self, keys: Table, key: str, choices: Sequence[str], owner: str | None = None) -> Any:
+    def _choice(self, keys: YamlMapping, key: str, choices: Sequence[str], owner: str | None = None) -> Any:
         if keys.get(key) is not None:
             with self._at(keys.lines[key], f"{owner}: {key}" if owner else key):
                 return literals.choose(keys[key], choices)
         return None
 
-    def _graph(self, keys: Table, outer: Mapping[str, _Subflow]) -> Graph:
+    def _graph(self, keys: YamlMapping, outer: Mapping[str, _Subflow]) -> Graph:
         self._opset = self._setting(keys, "opset", int, Range(1, DEFAULT_OPSET)) or self._opset
         inputs, nodes, outputs, subflows = (
             self._section(keys, key) for key in ("inputs", "nodes", "outputs", "subflows")
@@ -259,13 +261,13 @@ class _Reader:
             given = self._table(keys.get("with"), keys.lines.get("with"), name)
             ports = self._ports(op, given, name, line, subflows)
             args: Any = keys.get("args") or ()
-            if args and not (op.takes_args and isinstance(args, Table | list)):
+            if args and not (op.takes_args and isinstance(args, YamlMapping | list)):
                 raise OpError('"args" is a mapping or a list' if op.takes_args else f'{op.name} takes no "args"')
             return Node(
                 name,
                 op,
                 dict(ports),
-                {key: _value(args[key]) for key in args} if isinstance(args, Table) else list(map(_value, args)),
+                {key: _value(args[key]) for key in args} if isinstance(args, YamlMapping) else list(map(_value, args)),
                 tuple(self._setting(keys, "device", list[str], owner=name) or ()) or None,
                 self._choice(keys, "precision", PRECISIONS, name),
                 tuple(each.removeprefix("$") for each in self._setting(keys, "after", list[str], owner=name) or ()),
@@ -276,8 +278,8 @@ class _Reader:
             )
         return None
 
-    def _ports(self, op: Op, given: Table, node: str, line: int, subflows: Mapping[str, _Subflow]) -> Table:
-        ports, misspelt = Table(), False
+    def _ports(self, op: Op, given: YamlMapping, node: str, line: int, subflows: Mapping[str, _Subflow]) -> YamlMapping:
+        ports, misspelt = YamlMapping(), False
         for key in given:
             with self._at(given.lines[key], node):
                 port = op.port(key)

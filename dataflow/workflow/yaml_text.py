@@ -28,7 +28,7 @@ _SLIPS = {
 }
 
 
-class Table(dict[str, Any]):
+class YamlMapping(dict[str, Any]):
     """A mapping that knows the line of each key."""
 
     def __init__(self) -> None:
@@ -140,8 +140,8 @@ class _Builder:
         while not isinstance(event := next(self._events), end):
             yield event
 
-    def _table(self, depth: int) -> Table:
-        table, merged = Table(), list[Any]()
+    def _table(self, depth: int) -> YamlMapping:
+        table, merged = YamlMapping(), list[Any]()
         previous: Any = None
         for event in self._until(yaml.MappingEndEvent):
             if not hasattr(event, "value"):
@@ -158,7 +158,7 @@ class _Builder:
                 self._note(_UNQUOTED, event)
             elif key == "<<":
                 merged += value if isinstance(value, list) else [value]
-                if not all(isinstance(each, Table) for each in merged):
+                if not all(isinstance(each, YamlMapping) for each in merged):
                     self._stop("only mappings can be merged with <<", event)
             elif key in table:
                 self._note(f'"{key}" is repeated; it is also on line {table.lines[key]}', event)

@@ -122,15 +122,15 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Source:
-    """What a reading op returns. A `steady` one has a single item, which is kept on the device.
+class ItemSource:
+    """What a reading op returns. An `invariant` one has a single item, which is kept on the device.
 
     The items of an `ordered` one are quick to read only one after another.
     """
 
     items: Sequence[Item]
     skipped: int = 0
-    steady: bool = False
+    invariant: bool = False
     ordered: bool = False
 
 

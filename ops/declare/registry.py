@@ -13,7 +13,7 @@ from importlib import metadata
 from typing import Annotated, Any, TypeVar
 
 from clflow.ops.declare import expansion, schemas
-from clflow.ops.declare.ports import Alike, Arguments, Image, Op, Port, Range, Rows, Sink, Source, Table, Text
+from clflow.ops.declare.ports import Alike, Arguments, Image, ItemSource, Op, Port, Range, Rows, Sink, Table, Text
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.types import DTYPES, TEXT
@@ -66,7 +66,7 @@ def described(
         tuple(_port(parameter, hints[parameter.name]) for parameter in parameters.values()),
         (named,) if isinstance(named, str) else named or getattr(returned, "_fields", ()),
         call,
-        "source" if returned is Source else "sink" if returned is Sink else "device",
+        "source" if returned is ItemSource else "sink" if returned is Sink else "device",
         takes_args,
         **traits,
     )

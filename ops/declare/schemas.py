@@ -126,10 +126,10 @@ def _on_host(function: Callable[..., Any], inputs: Sequence[Any], named: dict[st
     """Text never goes to a device, so an operator that is given some has its primitives worked out now."""
     results = function(*(constant(value(each)) if isinstance(each, Lazy) else each for each in inputs), **named)
 
-    def settled(result: Any) -> Any:
-        return constant(evaluate(result)) if isinstance(result, Lazy) and result.known else result
+    def folded(result: Any) -> Any:
+        return constant(evaluate(result)) if isinstance(result, Lazy) and result.is_constant else result
 
-    return list(map(settled, results)) if type(results) in (tuple, list) else settled(results)
+    return list(map(folded, results)) if type(results) in (tuple, list) else folded(results)
 
 
 def _input_port(schema: OpSchema, formal: OpSchema.FormalParameter) -> Port:

@@ -37,7 +37,7 @@ def gaussian_blur(image: Image, sigma: Annotated[float, Range(0, 1000)] = 1.0, p
     bell = np.exp(-0.5 * np.minimum(np.abs(np.arange(-radius, radius + 1)) / max(sigma, 1e-3), 100) ** 2)
     if cpu_separable.suits(image, bell.size):
         return cpu_separable.blurred(image, constant(bell / bell.sum(), FLOAT32))
-    weights = [_folded(bell / bell.sum(), size) for size in image.shape[:2]]
+    weights = [_shortened(bell / bell.sum(), size) for size in image.shape[:2]]
     margins = {axis: (each.size // 2, each.size // 2) for axis, each in enumerate(weights)}
     # Stored whatever the radius, so that a slider never changes the kernels.
     values = floats(pad(image, margins, "reflect")).contiguous()
@@ -46,7 +46,7 @@ def gaussian_blur(image: Image, sigma: Annotated[float, Range(0, 1000)] = 1.0, p
     return saturate(values, image.dtype)
 
 
-def _folded(weights: NDArray[Any], size: int) -> NDArray[Any]:
+def _shortened(weights: NDArray[Any], size: int) -> NDArray[Any]:
     """The same filter, reaching no further than an axis of `size` is long. Reflections repeat, so taps coincide."""
     radius = weights.size // 2
     if radius <= size:

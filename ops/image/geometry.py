@@ -47,7 +47,7 @@ def crop(
     rows, columns = integers(stack(lengths, 0))
     if min(rows, columns) < 1:
         raise OpError(f"the rectangle is empty, or lies outside the picture of {image.shape[1]} × {image.shape[0]}")
-    if all(start.known for start in starts):
+    if all(start.is_constant for start in starts):
         first, second = map(number, starts)
         return image.slice(0, first, first + rows).slice(1, second, second + columns)
     places = (arange(rows) + starts[0]).along(0, 3), (arange(columns) + starts[1]).along(1, 3)

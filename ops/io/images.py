@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.ops.declare.ports import Destination, Image, Loaded, Metadata, Range, Resolution, Sink, Source
+from clflow.ops.declare.ports import Destination, Image, ItemSource, Loaded, Metadata, Range, Resolution, Sink
 from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
 from clflow.ops.image.pixels import BT601, white
@@ -52,7 +52,7 @@ def read_image(
     recursive: bool = False,
     frames: Frames = "first",
     background: Annotated[float, Range(0, 1)] | None = None,
-) -> Source:
+) -> ItemSource:
     """Read a picture, or each picture of a folder or glob, upright and in its own dtype.
 
     Each plane of a TIFF is an item, and with `frames: all`, so is each frame of an animation. `mode: index` gives the
@@ -86,7 +86,7 @@ def read_image(
             reads.append(partial(paths.refuse, f"cannot read all of {file.name}: {contents.missing}"))
         return list(enumerate(reads)) if len(reads) > 1 else [(None, reads[0])]
 
-    source = Source(*paths.source_items(path, recursive, picture_kinds.is_picture, "pictures", readers))
+    source = ItemSource(*paths.source_items(path, recursive, picture_kinds.is_picture, "pictures", readers))
     if animations:
         others = f" and {len(animations) - 1:,} more" if len(animations) > 1 else ""
         warnings.warn(f"only one frame of {animations[0]}{others} is read; frames: all reads each", stacklevel=1)

@@ -15,7 +15,7 @@ import onnx
 from numpy.typing import NDArray
 
 from clflow.devices.tensor import native_form
-from clflow.ops.declare.ports import Destination, Item, Loaded, Occasion, Sink, Source
+from clflow.ops.declare.ports import Destination, Item, ItemSource, Loaded, Occasion, Sink
 from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError, describe_shape, suggest
 from clflow.ops.io.paths import extra, require_file
@@ -86,10 +86,10 @@ def _suffix(path: Path | str) -> str:
 
 
 @op("io.ReadTensor", output="tensor", has_parts=True)
-def read_tensor(path: Path, name: str | None = None) -> Source:
+def read_tensor(path: Path, name: str | None = None) -> ItemSource:
     """Read a tensor. A file of several gives the one called `name`, or without it a bundle of them all."""
     _suffix(require_file(path))
-    return Source([Item(path.name, path, partial(_read, path, name))], steady=True)
+    return ItemSource([Item(path.name, path, partial(_read, path, name))], invariant=True)
 
 
 @op("io.WriteTensor", collector=_Joined, check_path=_suffix)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from clflow.ops.declare.ports import Loaded, Range, Source
+from clflow.ops.declare.ports import ItemSource, Loaded, Range
 from clflow.ops.declare.registry import op
 from clflow.ops.io import paths, records
 from clflow.ops.primitives.types import TEXT
@@ -19,7 +19,7 @@ def read_text(
     batch: Annotated[int, Range(1, 1 << 20)] = 1,
     recursive: bool = False,
     order: Literal["file", "length"] = "file",
-) -> Source:
+) -> ItemSource:
     """Read a text file's lines, or a column of a CSV or JSON Lines file, `batch` at a time. Blank ones are left out.
 
     `line` is each text's number in its file, from 0, as table.Lookup counts. With `order: length`, the shortest come
@@ -41,4 +41,4 @@ def read_text(
     def takes(file: Path) -> bool:
         return file.suffix.lower() in records.SUFFIXES
 
-    return Source(*paths.source_items(path, recursive, takes, "lines of text", readers))
+    return ItemSource(*paths.source_items(path, recursive, takes, "lines of text", readers))

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.ops.declare.ports import Loaded, Metadata, Moment, Range, Source
+from clflow.ops.declare.ports import ItemSource, Loaded, Metadata, Moment, Range
 from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
 from clflow.ops.io import paths
@@ -31,7 +31,7 @@ def read_video(
     stop: Annotated[int, Range(0)] | None = None,
     step: Annotated[int, Range(1)] = 1,
     recursive: bool = False,
-) -> Source:
+) -> ItemSource:
     """Read the frames of a video, or of each video of a folder or glob, as upright 8-bit RGB. HDR is tone-mapped.
 
     `start`, `stop` and `step` count each video's frames from 0, as a Python slice does.
@@ -52,7 +52,7 @@ def read_video(
             found.append((count or None, partial(paths.refuse, timeline.problem)))
         return found
 
-    return Source(*paths.source_items(path, recursive, is_video, "video frames", readers), ordered=True)
+    return ItemSource(*paths.source_items(path, recursive, is_video, "video frames", readers), ordered=True)
 
 
 class _Decoder:

@@ -22,7 +22,7 @@ from clflow.ops.io.video_packets import Listing, Packet, list_packets
 
 
 @dataclass(frozen=True, slots=True)
-class Slot:
+class FramePlace:
     """A frame's place: the index of its packet, or None if it is known to be damaged, and its time in seconds."""
 
     packet: int | None
@@ -33,7 +33,7 @@ class Slot:
 class Timeline:
     """`problem` says why no more than these `slots` can be read. `joins` are as in a Moment."""
 
-    slots: Sequence[Slot] = ()
+    slots: Sequence[FramePlace] = ()
     problem: str | None = None
     end: Fraction = Fraction(0)
     rate: Fraction | None = None
@@ -92,7 +92,7 @@ def _survey(file: Path, listing: Listing) -> Timeline:
     times, end, joins = _times(shown, listing)
     indices = [None if packet.index in frames.damaged else packet.index for packet in shown]
     return Timeline(
-        slots=[Slot(index, time) for index, time in zip(indices, times, strict=True)],
+        slots=[FramePlace(index, time) for index, time in zip(indices, times, strict=True)],
         problem=problem,
         end=end,
         rate=listing.rate,

@@ -131,7 +131,9 @@ def average(*inputs: Lazy) -> Lazy:
 @onnx_op("Pow")
 def power(base: Lazy, exponent: Lazy) -> Lazy:
     # Exporters write a square or a cube as Pow, and the general function is many times slower.
-    small = evaluate(exponent).item() if exponent.known and exponent.size == 1 and exponent.rank <= base.rank else 0
+    small = (
+        evaluate(exponent).item() if exponent.is_constant and exponent.size == 1 and exponent.rank <= base.rank else 0
+    )
     if small in (1, 2, 3):
         return functools.reduce(operator.mul, [base] * int(small))
     if base.is_float:

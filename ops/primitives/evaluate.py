@@ -26,7 +26,7 @@ def require_small(size: int) -> None:
 def value(tensor: Lazy) -> Array:
     """A tensor's values now. If they depend on the run's data, the run so far is made to happen."""
     require_small(tensor.size)
-    return evaluate(tensor) if tensor.known else scope.tracer().read(tensor)
+    return evaluate(tensor) if tensor.is_constant else scope.tracer().read(tensor)
 
 
 def integers(values: Lazy | Sequence[int]) -> list[int]:
@@ -45,12 +45,12 @@ def number(tensor: Lazy) -> Any:
 
 
 def evaluate(root: Lazy) -> Array:
-    """The values of a known tensor, in its dtype."""
+    """The values of a constant tensor, in its dtype."""
     return stored(_unrounded(root), root.dtype)
 
 
 def fits_its_dtype(tensor: Lazy) -> bool:
-    """Whether storing a known tensor loses nothing. A kernel passes a float16 product on in float32, for one."""
+    """Whether storing a constant tensor loses nothing. A kernel passes a float16 product on in float32, for one."""
     values = _unrounded(tensor)
     return values.dtype == tensor.dtype or np.array_equal(loaded(evaluate(tensor)), values, equal_nan=True)
 
@@ -94,7 +94,7 @@ def _compute(tensor: Lazy) -> Any:
             return sources[0]
         case Scatter():
             return _scatter(tensor)
-    raise AssertionError(f"{tensor.primitive} is never known")
+    raise AssertionError(f"{tensor.primitive} is never constant")
 
 
 def _scatter(tensor: Lazy) -> Array:

@@ -39,8 +39,8 @@ def take(source: Lazy, axis: int, indices: Lazy) -> Lazy:
 
 
 def require(condition: Lazy, message: str) -> None:
-    """Raise unless all of it is true: now if it is known, else when results are read."""
-    if not condition.known and condition.size:
+    """Raise unless all of it is true: now if it is constant, else when results are read."""
+    if not condition.is_constant and condition.size:
         scope.tracer().guard(reduce(~condition, "maximum", keep=False), message)
     elif condition.size and not evaluate(condition).all():
         raise OpError(message)
@@ -49,7 +49,7 @@ def require(condition: Lazy, message: str) -> None:
 def checked_indices(indices: Lazy, size: int) -> Lazy:
     """A user's indices, counted from the front. One out of range is an error, now or when results are read."""
     message = f"an index is outside the range {-size} to {size - 1}"
-    if not indices.known and indices.size:
+    if not indices.is_constant and indices.size:
         require((indices >= -size) & (indices < size), message)
     elif indices.size:
         lowest, highest = evaluate(indices).min(), evaluate(indices).max()

@@ -55,5 +55,5 @@ def total(terms: Sequence[Lazy]) -> Lazy:
 def reflected(place: Lazy, low: float, high: float) -> Lazy:
     if high <= low:
         return place * 0
-    folded = abs(place - low).apply("fmod", 2 * (high - low))
-    return low + folded.minimum(2 * (high - low) - folded)
+    wrapped = abs(place - low).apply("fmod", 2 * (high - low))
+    return low + wrapped.minimum(2 * (high - low) - wrapped)

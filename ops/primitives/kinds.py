@@ -10,7 +10,7 @@ from clflow.ops.primitives.affine import Affine, Shape
 
 
 @dataclass(frozen=True)
-class Input:
+class Placeholder:
     """A row-major tensor given at run time. One with an `identity` is the same in every run of a plan."""
 
     slot: int
@@ -118,4 +118,6 @@ class Other:
     place: int
 
 
-Primitive = Input | Constant | Index | View | Reshape | Map | Gather | Reduce | Contract | Write | Scatter | Raw | Other
+Primitive = (
+    Placeholder | Constant | Index | View | Reshape | Map | Gather | Reduce | Contract | Write | Scatter | Raw | Other
+)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives import affine, scope
 from clflow.ops.primitives.affine import Affine, Shape
-from clflow.ops.primitives.kinds import Constant, Index, Input, Map, Primitive, Raw, Reshape, View
+from clflow.ops.primitives.kinds import Constant, Index, Map, Placeholder, Primitive, Raw, Reshape, View
 from clflow.ops.primitives.types import NARROW, computing, dtype_name
 from clflow.ops.primitives.types import DType as DType
 
@@ -30,7 +30,18 @@ _serials = itertools.count()
 class Lazy:
     """A tensor that has not been computed. Treat it as immutable; `==` is identity, so compare with `equal`."""
 
-    __slots__ = ("array", "dtype", "known", "origin", "primitive", "serial", "shape", "size", "sources", "steady")
+    __slots__ = (
+        "array",
+        "dtype",
+        "is_constant",
+        "is_invariant",
+        "origin",
+        "primitive",
+        "serial",
+        "shape",
+        "size",
+        "sources",
+    )
 
     def __init__(self, primitive: Primitive, sources: Sequence[Lazy], dtype: DType, shape: Sequence[int]):
         self.primitive, self.sources, self.dtype, self.shape = primitive, tuple(sources), dtype, tuple(shape)
@@ -44,10 +55,15 @@ class Lazy:
         self.origin = scope.current.get().origin
         self.serial = next(_serials)
         # Whether it follows from constants alone; whether from those and weights that are read from a file.
-        self.known: bool = type(primitive) not in (Input, Raw)
-        self.steady: bool = primitive.identity is not None if isinstance(primitive, Input) else self.known
+        self.is_constant: bool = type(primitive) not in (Placeholder, Raw)
+        self.is_invariant: bool = (
+            primitive.identity is not None if isinstance(primitive, Placeholder) else self.is_constant
+        )
         for source in self.sources:
-            self.known, self.steady = self.known and source.known, self.steady and source.steady
+            self.is_constant, self.is_invariant = (
+                self.is_constant and source.is_constant,
+                self.is_invariant and source.is_invariant,
+            )
         # Its values, once somebody has worked them out; unless it is a constant, perhaps in a wider type.
         self.array: NDArray[Any] | None = primitive.array if isinstance(primitive, Constant) else None
 

@@ -48,7 +48,7 @@ def _column(name: str, given: Any) -> Lazy:
 
 def _repeated(scalar: Lazy, count: int) -> Lazy:
     column = scalar.expand([count])
-    if scalar.dtype != TEXT or scalar.known:
+    if scalar.dtype != TEXT or scalar.is_constant:
         return column
     texts: Lazy = scope.tracer().on_host(lambda text: np.repeat(text, count), [scalar], column)
     return texts

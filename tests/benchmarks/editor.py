@@ -79,14 +79,14 @@ def sliding(hands):
     )
     hands.keys("Ctrl+0")
     hands.click(hands.output("slope"))
-    hands.seen()
+    hands.excerpt()
     hands.session.select(["soft"])
     pause()
     pane, times = hands.window.inspector.main, []
     hands.hold(grip := hands.grip(hands.window.properties.fields["sigma"].slider))
     for step in range(1, TURNS + 1):
-        place, before = grip + QPoint(2 * step, 0), pane.seen
-        times.append(milliseconds(hands, lambda x=place: hands.move(x), lambda x=before: pane.seen is not x))
+        place, before = grip + QPoint(2 * step, 0), pane.excerpt
+        times.append(milliseconds(hands, lambda x=place: hands.move(x), lambda x=before: pane.excerpt is not x))
         hands.settle()
     hands.release(place)
     hands.window.files.save()

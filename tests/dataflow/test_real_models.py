@@ -7,7 +7,7 @@ import skimage
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from clflow.dataflow import Workflow
-from clflow.dataflow.comparison.backends import OnnxRuntimeWay, OwnWay
+from clflow.dataflow.comparison.backends import OnnxRuntimeBackend, OwnBackend
 from clflow.dataflow.comparison.compare import compare
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.loading import load_graph
@@ -66,7 +66,9 @@ def test_speech_whose_length_depends_on_the_data(cpu):
 
 def test_a_dynamically_quantised_export_node_by_node(cpu):
     graph = load_graph(str(downloads.minilm("model_quantized")))
-    found = compare(OwnWay(graph, Settings.chosen(graph, cpu)), OnnxRuntimeWay(graph), tokens(2, 19), isolate=True)
+    found = compare(
+        OwnBackend(graph, Settings.chosen(graph, cpu)), OnnxRuntimeBackend(graph), tokens(2, 19), isolate=True
+    )
     assert sum(row.op == "MatMulInteger" for row in found.nodes) > 30 and not found.unmatched
     assert [row for row in found.nodes if not row.difference.error < TOLERANCE] == []
 

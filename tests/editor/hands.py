@@ -84,11 +84,11 @@ class Hands:
         until(lambda: self.session.document is not before)
         self.settle()
 
-    def seen(self, pane=None):
+    def excerpt(self, pane=None):
         """What the inspector shows, once that is the value that it is aimed at."""
         pane = pane or self.window.inspector.main
-        until(lambda: pane.seen and (pane.seen.look.key, pane.seen.look.less) == (pane.key, pane.less))
-        return pane.seen.array
+        until(lambda: pane.excerpt and (pane.excerpt.request.key, pane.excerpt.request.less) == (pane.key, pane.less))
+        return pane.excerpt.array
 
     # Places
 

@@ -36,7 +36,7 @@ def editor(hands):
     run(hands)
     hands.keys("Ctrl+0")
     hands.click(hands.card("smooth"))
-    hands.seen()
+    hands.excerpt()
 
 
 def model(hands):
@@ -49,7 +49,7 @@ def model(hands):
     name = next(name for name, card in hands.session.board.cards.items() if card.face.op == "Relu")
     focus(hands, name, 0.8)
     hands.click(hands.card(name))
-    hands.seen()
+    hands.excerpt()
 
 
 def timeline(hands):

@@ -38,7 +38,7 @@ def test_a_wire_is_picked_up_at_its_end(hands):
     assert [hands.data["nodes"][name]["with"] for name in ("soft", "mask")] == [{"sigma": 2}, {"A": "$gray", "B": 99}]
 
 
-def test_a_band_a_drag_a_copy_and_a_fold(hands):
+def test_a_band_a_drag_a_copy_and_a_collapse(hands):
     hands.open(write(CHAIN))
     cards, before = hands.session.board.cards, hands.session.document.text
     hands.drag(hands.on_board(cards["gray"].x - 20, cards["gray"].y - 20), hands.card("soft"))
@@ -57,7 +57,7 @@ def test_a_band_a_drag_a_copy_and_a_fold(hands):
     hands.settle()
     assert str(hands.face("soft_2").outputs[0][1]) == "u8 400×600×1"
     hands.click(hands.card("soft_2"))
-    assert hands.seen().shape == (400, 600)
+    assert hands.excerpt().shape == (400, 600)
     hands.set_field("sigma", "5")
     assert hands.data["subflows"]["group"]["nodes"]["soft_2"]["with"]["sigma"] == 5
     hands.press_button("flow.yaml")
@@ -74,7 +74,7 @@ def test_a_workflow_by_keyboard_alone(hands):
     hands.keys("Tab")
     hands.type("gray")
     hands.keys("Return", "1")
-    assert hands.seen().shape == (400, 600)
+    assert hands.excerpt().shape == (400, 600)
     hands.keys("Left", "Del")
     assert hands.data["nodes"] == {"gray": {"op": "image.Gray"}}
 

@@ -76,7 +76,7 @@ def some_edit(dice, root):
             lambda: edits.set_note(root, None, str(dice.choice(VALUES)), at),
             lambda: port and edits.make_input(root, name, port, 2),
             lambda: selections.paste(root, root, selections.as_text(root, root, few), at),
-            lambda: selections.fold(root, few, ()),
+            lambda: selections.collapse(root, few, ()),
         ]
     )()
 
@@ -140,14 +140,14 @@ def test_saving_keeps_a_link_and_the_rights():
     assert (Path("real.yaml").read_text(), Path("real.yaml").stat().st_mode & 0o777) == ("version: 1\nname: B\n", 0o640)
 
 
-def test_folding_and_pasting_keep_the_results():
+def test_collapsing_and_pasting_keep_the_results():
     def results(document):
         document.save(Path("flow.yaml"))
         return arrays(Workflow.load("flow.yaml").compile().run({"photo": PHOTOS / "coffee.png"}))
 
     document = Document(examples()["edges"].read_text())
     expected, chosen = results(document), dict.fromkeys(["gray", "smooth", "slope"], (0, 0))
-    document.edit("Fold", lambda root: selections.fold(root, chosen, ()))
+    document.edit("Collapse", lambda root: selections.collapse(root, chosen, ()))
     assert list(document.tree.data["subflows"]["group"]["nodes"]) == list(chosen)
     assert_same(results(document), expected)
 

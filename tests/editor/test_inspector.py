@@ -16,12 +16,12 @@ def inspect(hands, array):
     np.save("x.npy", array)
     hands.open(write("inputs: {x: {type: tensor, default: x.npy}}\nnodes: {same: {op: Identity, with: {input: $x}}}"))
     hands.click(hands.output("same"))
-    hands.seen()
+    hands.excerpt()
     return hands.window.inspector.main
 
 
 def shows(pane, expected):
-    return until(lambda: np.array_equal(pane.seen.array, expected), 30)
+    return until(lambda: np.array_equal(pane.excerpt.array, expected), 30)
 
 
 def test_any_two_axes_of_any_rank(hands):
@@ -69,7 +69,7 @@ def test_a_table_of_a_hundred_million_is_sent_in_small_parts(hands):
     pane.table.setFocus()
     hands.keys("Ctrl+End")
     until(lambda: pane.table.currentIndex().data() == "77")
-    assert pane.seen.array.size <= 256 * 64
+    assert pane.excerpt.array.size <= 256 * 64
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".png"])
@@ -85,17 +85,17 @@ def test_pinning_zoom_and_difference(hands):
     hands.open("edges")
     inspector = hands.window.inspector
     hands.click(hands.output("gray"))
-    gray = hands.seen()
+    gray = hands.excerpt()
     hands.press_button("Pin")
     hands.click(hands.output("smooth"))
-    smooth, _ = hands.seen(), hands.seen(inspector.pinned)
+    smooth, _ = hands.excerpt(), hands.excerpt(inspector.pinned)
     picture = inspector.main.picture
     picture.box.setRange(xRange=(100, 110), yRange=(50, 55))
     np.testing.assert_allclose(inspector.pinned.picture.box.viewRange(), picture.box.viewRange(), atol=0.1)
     hands.move(hands.of(picture, picture.mapFromScene(picture.box.mapViewToScene(QPointF(104.5, 52.5)))))
     until(lambda: inspector.pointer.text().startswith(f"x 104  y 52  value {smooth[52, 104]:.4g}"), 10)
     hands.press_button("Difference")
-    np.testing.assert_array_equal(hands.seen(), smooth - gray)
+    np.testing.assert_array_equal(hands.excerpt(), smooth - gray)
 
 
 def test_a_table_is_shown_with_its_headings(hands):
@@ -103,10 +103,10 @@ def test_a_table_is_shown_with_its_headings(hands):
     name = next(name for name, x in hands.data["nodes"].items() if x["op"] == "image.Measure")
     hands.window.reveal(name)
     hands.keys("1")
-    hands.seen()
-    seen = hands.window.inspector.main.seen
-    assert seen.size[0] == 15
-    assert "area" in seen.headings
+    hands.excerpt()
+    excerpt = hands.window.inspector.main.excerpt
+    assert excerpt.size[0] == 15
+    assert "area" in excerpt.headings
 
 
 def test_a_tensor_inside_a_model_and_its_kernel(hands):
@@ -122,6 +122,6 @@ def test_a_tensor_inside_a_model_and_its_kernel(hands):
     hands.double_click(hands.card("model"))
     hands.settle()
     hands.click(hands.output("flip"))
-    np.testing.assert_array_equal(hands.seen(), -x)
+    np.testing.assert_array_equal(hands.excerpt(), -x)
     hands.show_tab("Kernel")
     assert "kernel void" in hands.window.kernel.toPlainText()

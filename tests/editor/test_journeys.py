@@ -37,9 +37,9 @@ def thumbnail(hands, name):
 
 def value_of(hands, name):
     hands.settle()
-    hands.window.inspector.main.seen = None
+    hands.window.inspector.main.excerpt = None
     hands.click(hands.output(name))
-    return hands.seen()
+    return hands.excerpt()
 
 
 def test_a_workflow_made_from_nothing_writes_what_the_command_does(hands):

@@ -12,7 +12,7 @@ from typing import Any
 from clflow.app.editor.engine import messages
 from clflow.app.editor.engine.channel import Channel
 from clflow.app.editor.engine.checking import check, import_model, list_all_devices
-from clflow.app.editor.engine.inspection import Lookout
+from clflow.app.editor.engine.inspection import Inspection
 from clflow.app.editor.engine.running import Runner
 from clflow.app.editor.engine.workbench import Workbench
 from clflow.app.garbage_collector import collect_seldom
@@ -23,7 +23,7 @@ from clflow.ops.errors import OpError, describe
 Say = Callable[[object], None]
 
 
-class _Lane:
+class _Worker:
     """A thread with its waiting requests. Looking at values has its own, so that it goes on during a run."""
 
     def __init__(self, handlers: dict[type, Callable[[Any], object]], say: Say, *, reports_idle: bool):
@@ -67,8 +67,8 @@ def main(handle: int) -> None:
     warnings.simplefilter("always", UserWarning)
     warnings.showwarning = lambda message, *_, **__: say(messages.Said(str(message)))
     collect_seldom()
-    bench, lookout = Workbench(), Lookout()
-    runner = Runner(bench, lookout, say)
+    bench, inspection = Workbench(), Inspection()
+    runner = Runner(bench, inspection, say)
     work: dict[type, Callable[[Any], object]] = {
         messages.Check: lambda request: check(bench, request.subject),
         messages.Import: import_model,
@@ -76,20 +76,20 @@ def main(handle: int) -> None:
         messages.Preview: runner.preview,
         messages.RunAll: runner.run_all,
     }
-    looks: dict[type, Callable[[Any], object]] = {
-        messages.Look: lookout.look,
-        messages.Summarise: lookout.summarise,
-        messages.Export: lookout.export,
-        messages.FindNan: lambda _: lookout.first_nan(),
+    inspections: dict[type, Callable[[Any], object]] = {
+        messages.Inspect: inspection.excerpt,
+        messages.Summarise: inspection.summarise,
+        messages.Export: inspection.export,
+        messages.FindNan: lambda _: inspection.first_nan(),
         messages.Halt: lambda _: runner.halted.set(),
     }
-    lanes = [_Lane(work, say, reports_idle=True), _Lane(looks, say, reports_idle=False)]
-    for lane in lanes:
-        threading.Thread(target=lane.serve, daemon=True).start()
+    workers = [_Worker(work, say, reports_idle=True), _Worker(inspections, say, reports_idle=False)]
+    for worker in workers:
+        threading.Thread(target=worker.serve, daemon=True).start()
     try:
         while True:
             number, request = channel.receive()
-            next(lane for lane in lanes if type(request) in lane.handlers).add(number, request)
+            next(worker for worker in workers if type(request) in worker.handlers).add(number, request)
     finally:
         os._exit(0)  # the window is gone, and a normal exit would wait for the kernels in flight
 

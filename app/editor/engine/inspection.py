@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from clflow.app.editor.engine.messages import (
     TABLE_WINDOW,
+    Excerpt,
     Export,
     Found,
+    Inspect,
     Key,
-    Look,
     Said,
-    Seen,
     Summarise,
     Summary,
     Thumbnail,
@@ -68,7 +68,7 @@ def thumbnail(array: Array) -> Thumbnail:
     )
 
 
-class Lookout:
+class Inspection:
     def __init__(self) -> None:
         self.values: dict[Key, Any] = {}
 
@@ -94,35 +94,35 @@ class Lookout:
             raise OpError("only numbers of the same shape have a difference")
         return np.subtract(value, other, dtype=np.result_type(value, other, np.float32))
 
-    def look(self, look: Look) -> Seen | None:
-        value = self._value(look.key, look.less)
+    def excerpt(self, request: Inspect) -> Excerpt | None:
+        value = self._value(request.key, request.less)
         if isinstance(value, dict):
-            rows = slice(look.window[0], look.window[0] + TABLE_WINDOW[0])
+            rows = slice(request.window[0], request.window[0] + TABLE_WINDOW[0])
             columns = [np.array([str(cell) for cell in column[rows]], TEXT) for column in value.values()]
-            return Seen(
-                look, np.stack(columns, 1), size=(len(next(iter(value.values()))), len(value)), headings=list(value)
+            return Excerpt(
+                request, np.stack(columns, 1), size=(len(next(iter(value.values()))), len(value)), headings=list(value)
             )
-        if value is None or value.ndim != len(look.places):
+        if value is None or value.ndim != len(request.places):
             return None
         places = [
-            slice(None) if axis in look.axes else min(place, size - 1)
-            for axis, (place, size) in enumerate(zip(look.places, value.shape, strict=True))
+            slice(None) if axis in request.axes else min(place, size - 1)
+            for axis, (place, size) in enumerate(zip(request.places, value.shape, strict=True))
         ]
         part = (
-            np.asarray(value[tuple(places)], value.dtype).transpose(np.argsort(np.argsort(look.axes)))
+            np.asarray(value[tuple(places)], value.dtype).transpose(np.argsort(np.argsort(request.axes)))
             if value.size
             else np.empty((0, 0))
         )
-        if look.mode == "table" or not part.size:
-            return _cells(look, part)
-        if look.mode == "line":
-            return _line(look, part)
+        if request.mode == "table" or not part.size:
+            return _cells(request, part)
+        if request.mode == "line":
+            return _line(request, part)
         levels, part = (
-            levels_of(part.reshape(len(part), -1) if look.mode == "grid" else part),
-            _mosaic(part) if look.mode == "grid" else part,
+            levels_of(part.reshape(len(part), -1) if request.mode == "grid" else part),
+            _mosaic(part) if request.mode == "grid" else part,
         )
         step = math.ceil((part.shape[0] * part.shape[1] / _MOST_PIXELS) ** 0.5)
-        return Seen(look, np.ascontiguousarray(part[::step, ::step]), step, levels=levels)
+        return Excerpt(request, np.ascontiguousarray(part[::step, ::step]), step, levels=levels)
 
     def summarise(self, request: Summarise) -> Summary | None:
         value, kept = self._value(request.key, request.less), self.values.get(request.key)
@@ -173,13 +173,13 @@ class Lookout:
         return Said("No value holds a NaN." if self.values else "Run first.")
 
 
-def _cells(look: Look, part: Array) -> Seen:
+def _cells(request: Inspect, part: Array) -> Excerpt:
     """A very long side is wrapped into rows of a power of ten."""
     part = part.reshape(-1, 1) if part.ndim < 2 else part
-    (row, column), (height, width) = look.window, part.shape
+    (row, column), (height, width) = request.window, part.shape
     if max(height, width) <= _MOST_CELLS_A_SIDE:
-        return Seen(
-            look, part[row : row + TABLE_WINDOW[0], column : column + TABLE_WINDOW[1]].copy(), size=(height, width)
+        return Excerpt(
+            request, part[row : row + TABLE_WINDOW[0], column : column + TABLE_WINDOW[1]].copy(), size=(height, width)
         )
     width = 10 ** math.ceil(math.log10(part.size / _MOST_CELLS_A_SIDE))
     places = (
@@ -188,17 +188,17 @@ def _cells(look: Look, part: Array) -> Seen:
     cells = np.where(
         places < part.size, part[np.unravel_index(places.clip(0, part.size - 1), part.shape)].astype(object), ""
     )
-    return Seen(look, cells, width, (-(-part.size // width), width))
+    return Excerpt(request, cells, width, (-(-part.size // width), width))
 
 
-def _line(look: Look, part: Array) -> Seen:
+def _line(request: Inspect, part: Array) -> Excerpt:
     """A long one as the lowest and the highest of each stretch, so that no peak is lost."""
     if part.size <= _MOST_POINTS:
-        return Seen(look, part.astype(np.float64))
+        return Excerpt(request, part.astype(np.float64))
     length = math.ceil(2 * part.size / _MOST_POINTS)
     starts = np.arange(0, part.size, length)
     ends = np.stack([np.fmin.reduceat(part, starts), np.fmax.reduceat(part, starts)], 1)
-    return Seen(look, ends.ravel().astype(np.float64), length / 2)
+    return Excerpt(request, ends.ravel().astype(np.float64), length / 2)
 
 
 def _mosaic(planes: Array) -> Array:

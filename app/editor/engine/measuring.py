@@ -21,7 +21,7 @@ def measured(engine: Engine) -> Measured:
     }
     bars, latest = list[Bar](), dict[Step, int]()
     for span in spans[:_MOST_BARS]:
-        step, (device, stream) = span.step, span.lane
+        step, (device, stream) = span.step, span.stream_id
         awaited = tuple(latest[each] for each in waits.get(step, ()) if each in latest)
         latest[step] = len(bars)
         bars.append(Bar(f"{device} stream {stream}", step.origin.name, *span.event.times, not step.kernel, awaited))

@@ -80,7 +80,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Preview:
-    """Compute what has changed, and keep every value. With `against`, also each node's error in that other way."""
+    """Compute what has changed, and keep every value. With `against`, also each node's error beside that backend."""
 
     subject: Subject
     against: str | None = None
@@ -99,7 +99,7 @@ class Import:
 
 
 @dataclass(frozen=True)
-class Look:
+class Inspect:
     """A part of a value, or of its difference from `less`, for the view called `view`.
 
     `axes` are kept, in that order, and the others are taken at `places`. A table's `window` is its first cell.
@@ -220,10 +220,10 @@ class Imported:
 
 
 @dataclass(frozen=True)
-class Seen:
+class Excerpt:
     """`step` is how many elements each of the array's stands for. A table has its `size`, and may have `headings`."""
 
-    look: Look
+    request: Inspect
     array: NDArray[Any]
     step: float = 1
     size: tuple[int, int] = (0, 0)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from clflow.app.editor.engine.checking import form_of
-from clflow.app.editor.engine.inspection import Lookout, thumbnail
+from clflow.app.editor.engine.inspection import Inspection, thumbnail
 from clflow.app.editor.engine.measuring import measured
 from clflow.app.editor.engine.messages import (
     Compared,
@@ -30,9 +30,9 @@ from clflow.app.editor.engine.messages import (
     Subject,
     Thumbnail,
 )
-from clflow.app.editor.engine.workbench import Loaded, Workbench, without
-from clflow.dataflow.comparison.backends import OwnWay
-from clflow.dataflow.comparison.compare import reference_way, with_random
+from clflow.app.editor.engine.workbench import LoadedDocument, Workbench, without
+from clflow.dataflow.comparison.backends import OwnBackend
+from clflow.dataflow.comparison.compare import reference_backend, with_random
 from clflow.dataflow.comparison.differences import difference
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.compiler.tracing.traced import Outputs, replaced, tensors_in
@@ -61,8 +61,8 @@ class _Kept:
 
 
 class Runner:
-    def __init__(self, bench: Workbench, lookout: Lookout, say: Callable[[object], None]):
-        self._bench, self._lookout, self._say = bench, lookout, say
+    def __init__(self, bench: Workbench, inspection: Inspection, say: Callable[[object], None]):
+        self._bench, self._inspection, self._say = bench, inspection, say
         self._resources, self._engines = Resources(profile=True), deque[Engine](maxlen=_ENGINES_KEPT)
         self._kept: dict[str, _Kept] = {}
         self._carried: dict[object, dict[str, Feed]] = {}  # by the file and index of the item that left it
@@ -76,17 +76,17 @@ class Runner:
             return
         graph, settings = self._preview(request.subject, loaded, loaded.graph, loaded.settings)
         if request.against:
-            other = reference_way(OwnWay(graph, settings), [request.against], None, None)
-            assert isinstance(other, OwnWay)
+            other = reference_backend(OwnBackend(graph, settings), [request.against], None, None)
+            assert isinstance(other, OwnBackend)
             exposing = replace(other.settings, expose=True, scopes=settings.scopes)
             found = self._compute(graph, exposing, loaded.values, self._earlier(loaded))[1].exposed
             errors: dict[str, float] = defaultdict(float)
-            for key in found.keys() & self._lookout.values.keys():
-                error = difference(on_host(found[key]), on_host(self._lookout.values[key])).error
+            for key in found.keys() & self._inspection.values.keys():
+                error = difference(on_host(found[key]), on_host(self._inspection.values[key])).error
                 errors[key[0]] = max(errors[key[0]], error)
             self._say(Compared(dict(errors)))
 
-    def _load(self, subject: Subject) -> Loaded:
+    def _load(self, subject: Subject) -> LoadedDocument:
         """A tensor input with no value gets random ones."""
         loaded = self._bench.load(subject)
         for name, declared in loaded.graph.inputs.items() if loaded.graph else ():
@@ -97,10 +97,12 @@ class Runner:
                 loaded.values |= self._random[mark]
         return loaded
 
-    def _earlier(self, loaded: Loaded) -> dict[str, Feed]:
+    def _earlier(self, loaded: LoadedDocument) -> dict[str, Feed]:
         return self._carried.get((loaded.label.file, loaded.label.index - 1), {}) if loaded.label else {}
 
-    def _preview(self, subject: Subject, loaded: Loaded, graph: Graph, settings: Settings) -> tuple[Graph, Settings]:
+    def _preview(
+        self, subject: Subject, loaded: LoadedDocument, graph: Graph, settings: Settings
+    ) -> tuple[Graph, Settings]:
         """Returns the graph of the nodes that work."""
         scopes = ("", *(f"{name}/" for name, _ in subject.trail))
         settings, problems, earlier = (
@@ -140,7 +142,7 @@ class Runner:
         return graph, settings
 
     def _marks(
-        self, graph: Graph, loaded: Loaded, scopes: tuple[str, ...], earlier: Mapping[str, Feed]
+        self, graph: Graph, loaded: LoadedDocument, scopes: tuple[str, ...], earlier: Mapping[str, Feed]
     ) -> dict[str, str]:
         """For each node, a digest of all that its results follow from."""
         marks, shared = (
@@ -181,14 +183,14 @@ class Runner:
         self._engines.append(engine)
         return engine, computed
 
-    def _keep_all(self, engine: Engine, computed: Computed, marks: Mapping[str, str], loaded: Loaded) -> None:
+    def _keep_all(self, engine: Engine, computed: Computed, marks: Mapping[str, str], loaded: LoadedDocument) -> None:
         grouped: dict[str, dict[Key, Any]] = defaultdict(dict)
         for key, value in computed.exposed.items():
             grouped[key[0].partition("/")[0]][key] = value
         for origin, outputs in engine.last_trace.nodes.items():
             if outputs is not None and origin.name in marks and origin.name not in loaded.marks:
                 whole = all((origin.name, port) in computed.exposed for port in outputs)
-                constant = all(each.known for each in tensors_in(outputs))
+                constant = all(each.is_constant for each in tensors_in(outputs))
                 self._keep(origin.name, marks[origin.name], grouped[origin.name], fed=whole and not constant)
         for problem, passed in computed.checks:
             if not passed.numpy() and (outer := str(problem.node).partition("/")[0]) in self._kept:
@@ -228,7 +230,7 @@ class Runner:
                     else False,
                 )
         kept_all = self._kept.values()
-        self._lookout.values = {key: value for kept in kept_all for key, value in kept.values.items()}
+        self._inspection.values = {key: value for kept in kept_all for key, value in kept.values.items()}
         thumbnails = {key: each for kept in kept_all for key, each in kept.thumbnails.items()}
         rejections = {name: message for kept in kept_all for name, message in kept.rejections.items()}
         self._say(Previewed(subject, problems, dict(forms), thumbnails, rejections, computed, built))
@@ -261,7 +263,7 @@ class Runner:
         self._say(Started(_suspects(graph)))
         with closing(Engine(graph, settings, library=self._bench.library)) as engine:
             save = [] if graph.with_role("sink") else list(graph.outputs)
-            job = Job(engine, self._bench.steady, {}, request.out, save, "new")
+            job = Job(engine, self._bench.invariant, {}, request.out, save, "new")
             total, done, files, problems, told = len(job.stages.items.labels), 0, 0, list[Problem](), 0.0
             failed = rejected = 0
             with closing(job.results()) as results:

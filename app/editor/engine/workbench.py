@@ -9,7 +9,7 @@ from clflow.app.editor.engine.messages import Subject
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.compiler.tracing.environment import UnknownError
 from clflow.dataflow.errors import Problem, Problems, RunError, WorkflowError
-from clflow.dataflow.jobs.items import Items, Label, SteadyCache, host_ports
+from clflow.dataflow.jobs.items import InvariantCache, Items, Label, host_ports
 from clflow.dataflow.loading import Library
 from clflow.dataflow.runtime.feeds import feeds_of
 from clflow.dataflow.workflow.graph import Graph
@@ -19,7 +19,7 @@ from clflow.ops.io.paths import stamp
 
 
 @dataclass
-class Loaded:
+class LoadedDocument:
     """`marks` change whenever the `values` do. The graph is `whole` if nothing is wrong or left out."""
 
     problems: Problems
@@ -41,7 +41,7 @@ class Workbench:
     """Keeps the files that were read, so that an edit reads none again."""
 
     def __init__(self) -> None:
-        self.steady: SteadyCache = {}
+        self.invariant: InvariantCache = {}
         self.library = Library(allow_code=False)
         self.generation = 0  # counts the changes of the library's files
         self._allowed = False
@@ -52,7 +52,7 @@ class Workbench:
     def forget_sources(self) -> None:
         self._items = None
 
-    def load(self, subject: Subject) -> Loaded:
+    def load(self, subject: Subject) -> LoadedDocument:
         if subject.allow_code != self._allowed or any(stamp(x) != then for x, then in self.library.stamps.items()):
             self.library, self._allowed, self.generation = (
                 Library(subject.allow_code),
@@ -62,8 +62,8 @@ class Workbench:
         try:
             graph, problems = read_partly(subject.text.encode(errors="replace"), subject.file, subject.allow_code)
         except WorkflowError as error:
-            return Loaded(Problems(error.problems))
-        loaded = Loaded(problems)
+            return LoadedDocument(Problems(error.problems))
+        loaded = LoadedDocument(problems)
         for file in graph.files:
             self.library.noted(file)
         if not subject.allow_code:
@@ -85,7 +85,7 @@ class Workbench:
         loaded.whole = not problems and not loaded.needs_consent
         return loaded
 
-    def _read_inputs(self, graph: Graph, loaded: Loaded) -> None:
+    def _read_inputs(self, graph: Graph, loaded: LoadedDocument) -> None:
         found = {}
         for name, declared in graph.inputs.items():
             is_file = isinstance(declared.default, str) and len(declared.default) < 4096
@@ -104,7 +104,7 @@ class Workbench:
                 loaded.marks[name] = mark
         self._inputs = found
 
-    def _read_item(self, graph: Graph, index: int, loaded: Loaded) -> None:
+    def _read_item(self, graph: Graph, index: int, loaded: LoadedDocument) -> None:
         sources: dict[str, object] = {}
         for node in graph.with_role("source"):
             with loaded.problems.at(graph.file, node.line, node.name), suppress(UnknownError):
@@ -117,7 +117,7 @@ class Workbench:
                 )
         if self._items is None or self._items[0] != sources:
             found = Problems()
-            self._items = (sources, Items(graph, loaded.values, self.steady, found), found)
+            self._items = (sources, Items(graph, loaded.values, self.invariant, found), found)
         _, items, problems = self._items
         label = loaded.label = items.labels[min(index, len(items.labels) - 1)]
         loaded.problems += problems

@@ -26,7 +26,7 @@ def _shared(first: str, second: str) -> int:
 
 
 @dataclass(frozen=True)
-class _Step:
+class _UndoStep:
     """The text before an edit, as what lay between the parts at either end that the edit left alone."""
 
     label: str
@@ -52,8 +52,8 @@ class Document:
         self.text, self.place = text, place or Path.cwd() / "untitled.yaml"
         self.file: Path | None = None
         self._saved, self._stamp, self._mark = text, "", b""
-        self._undo: list[_Step] = []
-        self._redo: list[_Step] = []
+        self._undo: list[_UndoStep] = []
+        self._redo: list[_UndoStep] = []
         self._tree: Tree | None = None
 
     @classmethod
@@ -97,7 +97,7 @@ class Document:
         if text != self.text:
             continues = gesture is not None and self._undo and not self._redo and self._undo[-1].gesture == gesture
             before = self._undo.pop().undone(self.text) if continues else self.text
-            self._undo.append(_Step.between(label, before, text, gesture))
+            self._undo.append(_UndoStep.between(label, before, text, gesture))
             self._redo.clear()
             self.text = text
 
@@ -112,11 +112,11 @@ class Document:
     def redo(self) -> None:
         self._move(self._redo, self._undo)
 
-    def _move(self, source: list[_Step], target: list[_Step]) -> None:
+    def _move(self, source: list[_UndoStep], target: list[_UndoStep]) -> None:
         if source:
             step = source.pop()
             text, self.text = self.text, step.undone(self.text)
-            target.append(_Step.between(step.label, text, self.text))
+            target.append(_UndoStep.between(step.label, text, self.text))
 
     # The file
 

@@ -1,4 +1,4 @@
-"""Copy, paste and fold several nodes at once."""
+"""Copy, paste and collapse several nodes at once."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -82,12 +82,12 @@ def _add_subflows(root: Section, piece: Section) -> None:
         part(root, "subflows").update({names.get(name, name): content for name, content in new.items()})
 
 
-def fold(section: Section, positions: Mapping[str, Position], tables: Collection[Reference]) -> str:
+def collapse(section: Section, positions: Mapping[str, Position], tables: Collection[Reference]) -> str:
     """Move the nodes named in `positions` into a new subflow, and return the node that runs it."""
     outline, nodes = Outline(section), entries(section, "nodes")
     inside = [name for name in nodes if name in positions]
     if not inside:
-        raise EditError("select the nodes to fold")
+        raise EditError("select the nodes to collapse")
     for name in inside:
         if (op := outline.members[name].op) and op.role != "device":
             raise EditError(f"{name} reads or writes files, so it cannot go into a subflow")

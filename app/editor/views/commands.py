@@ -125,8 +125,10 @@ class Commands:
         if chosen := self._chosen.values():
             self.paste((min(x for x, _ in chosen) + 40, min(y for _, y in chosen) + 40), self._text())
 
-    def fold(self) -> None:
+    def collapse(self) -> None:
         board, chosen = self._session.board, self._chosen
         sockets = ((wire, wire.target.member.sockets[wire.input]) for wire in board.wires if wire.target.member)
         tables = [socket.source for wire, socket in sockets if wire.kind == "table" and socket.source]
-        self._made(self._session.edit("Fold", lambda section: selections.fold(section, chosen, tables), places=True))
+        self._made(
+            self._session.edit("Collapse", lambda section: selections.collapse(section, chosen, tables), places=True)
+        )

@@ -64,7 +64,7 @@ def build(window: Window) -> dict[str, QAction]:
             ("&Delete", "Del; Backspace", commands.delete),
             ("&Select all", Keys.SelectAll, lambda: session.select(session.board.cards)),
             None,
-            ("&Fold into a subflow", "Ctrl+G", commands.fold),
+            ("Collapse into a sub&flow", "Ctrl+G", commands.collapse),
             ("&Bypass", "B", commands.bypass),
             ("Mark as an &output", "O", commands.export),
             ("&Lay out", "L", canvas.lay_out),

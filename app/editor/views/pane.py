@@ -6,7 +6,7 @@ from functools import partial
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QLabel, QSlider, QStackedWidget, QTableView, QWidget
 
-from clflow.app.editor.engine.messages import Form, Key, Look, Seen
+from clflow.app.editor.engine.messages import Excerpt, Form, Inspect, Key
 from clflow.app.editor.views.pictures import Cells, Picture, Plot
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.widgets import clear, column, combo, holding, label, row, slider
@@ -33,7 +33,7 @@ class Pane(QWidget):
         self.less: Key | None = None
         self._form, self._axes, self._places = Form(), list[int](), list[int]()
         self.contrast = (0.0, 1.0)
-        self.seen: Seen | None = None
+        self.excerpt: Excerpt | None = None
         self.title, self.hint = label(style="heading"), label("Click a port or a wire to see its value.", "muted")
         self.hint.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.title.setMinimumWidth(40)
@@ -83,7 +83,7 @@ class Pane(QWidget):
         self.channel.addItems(["colour", *(f"channel {n}" for n in range(channels))] if 1 < channels <= 4 else [])
         self.colours.setCurrentText("gray" if form.dtype is not None and form.dtype.kind in "bu" else "viridis")
         self.mode.setVisible(len(modes) > 1)
-        self.seen = None
+        self.excerpt = None
         self._rearrange(ask=False)
         if not form.kind:
             self.hint.setText(
@@ -141,38 +141,38 @@ class Pane(QWidget):
         self.cells.forget()
         self._ask()
 
-    def _look(self) -> Look | None:
+    def _request(self) -> Inspect | None:
         mode = _MODES[self.mode.currentText()]
         return (
-            Look(self._name, self.key, self.less, mode, tuple(self._shown_axes), tuple(self._places))
+            Inspect(self._name, self.key, self.less, mode, tuple(self._shown_axes), tuple(self._places))
             if self.key and self._form.kind
             else None
         )
 
     def _ask(self, window: tuple[int, int] = (0, 0)) -> None:
-        if look := self._look():
-            self._session.engines.send(replace(look, window=window))
+        if request := self._request():
+            self._session.engines.send(replace(request, window=window))
 
     def _take(self, answer: object) -> None:
         if (
-            isinstance(answer, Seen)
-            and (look := self._look())
-            and replace(answer.look, window=(0, 0), places=look.places) == look
+            isinstance(answer, Excerpt)
+            and (request := self._request())
+            and replace(answer.request, window=(0, 0), places=request.places) == request
         ):
-            self.seen = answer
+            self.excerpt = answer
             self.redraw()
 
     def redraw(self, *_: object) -> None:
-        seen, theme = self.seen, self._session.theme
-        if seen is None:
+        excerpt, theme = self.excerpt, self._session.theme
+        if excerpt is None:
             return
-        if seen.look.mode == "table" or not seen.array.size:
-            self.cells.take(seen)
+        if excerpt.request.mode == "table" or not excerpt.array.size:
+            self.cells.take(excerpt)
             self.stack.setCurrentWidget(self.table)
-        elif seen.look.mode == "line":
-            self.plot.line(seen, theme)
+        elif excerpt.request.mode == "line":
+            self.plot.line(excerpt, theme)
             self.stack.setCurrentWidget(self.plot)
         else:
             self.picture.setBackground(theme.canvas)
-            self.picture.display(seen, self.colours.currentText(), self.contrast)
+            self.picture.display(excerpt, self.colours.currentText(), self.contrast)
             self.stack.setCurrentWidget(self.picture)

@@ -9,7 +9,7 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelInd
 from PySide6.QtGui import QBrush, QColor, QImage, QPainter, QTransform
 from PySide6.QtWidgets import QGraphicsRectItem
 
-from clflow.app.editor.engine.messages import TABLE_WINDOW, Seen
+from clflow.app.editor.engine.messages import TABLE_WINDOW, Excerpt
 from clflow.app.editor.views.theme import Theme, font
 from clflow.ops.image.palettes import palette
 
@@ -51,7 +51,7 @@ class Picture(pg.GraphicsView):  # type: ignore[misc]
         super().__init__()
         self.box = pg.ViewBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
         self.pixels, self.checks = _Pixels(axisOrder="row-major", autoDownsample=False), QGraphicsRectItem()
-        self.seen: Seen | None = None
+        self.excerpt: Excerpt | None = None
         squares = QImage(bytes([200, 140, 0, 0, 140, 200, 0, 0]), 2, 2, 4, QImage.Format.Format_Grayscale8).copy()
         self._squares = QBrush(squares)
         self.checks.setPen(Qt.PenStyle.NoPen)
@@ -60,12 +60,12 @@ class Picture(pg.GraphicsView):  # type: ignore[misc]
         self.setCentralItem(self.box)
         self.scene().sigMouseMoved.connect(self._point)
 
-    def display(self, seen: Seen, colours: str, contrast: tuple[float, float]) -> None:
+    def display(self, excerpt: Excerpt, colours: str, contrast: tuple[float, float]) -> None:
         """`contrast` is the part of its range that goes from black to white."""
-        array = seen.array[..., 0] if seen.array.shape[2:] == (1,) else seen.array
-        fresh = self.seen is None or self.seen.array.shape[:2] != array.shape[:2]
-        self.seen, self.pixels.values = seen, array
-        low, high = (seen.levels[0] + share * (seen.levels[1] - seen.levels[0]) for share in contrast)
+        array = excerpt.array[..., 0] if excerpt.array.shape[2:] == (1,) else excerpt.array
+        fresh = self.excerpt is None or self.excerpt.array.shape[:2] != array.shape[:2]
+        self.excerpt, self.pixels.values = excerpt, array
+        low, high = (excerpt.levels[0] + share * (excerpt.levels[1] - excerpt.levels[0]) for share in contrast)
         array = array.view(np.uint8) if array.dtype == np.bool else array
         if array.ndim == 3:
             array = array[..., [0, 0, 0, 1]] if array.shape[2] == 2 else array
@@ -89,9 +89,9 @@ class Picture(pg.GraphicsView):  # type: ignore[misc]
     def _point(self, place: QPointF) -> None:
         point, values = self.box.mapSceneToView(place), self.pixels.values
         x, y = int(np.floor(point.x())), int(np.floor(point.y()))
-        if self.seen and 0 <= y < values.shape[0] and 0 <= x < values.shape[1]:
-            step, zoom = int(self.seen.step), 1 / self.box.viewPixelSize()[0] / self.seen.step
-            where = f"x {x * step}  y {y * step}  " if self.seen.look.mode == "picture" else ""
+        if self.excerpt and 0 <= y < values.shape[0] and 0 <= x < values.shape[1]:
+            step, zoom = int(self.excerpt.step), 1 / self.box.viewPixelSize()[0] / self.excerpt.step
+            where = f"x {x * step}  y {y * step}  " if self.excerpt.request.mode == "picture" else ""
             self.pointed.emit(
                 f"{where}value {', '.join(map(number_text, np.atleast_1d(values[y, x])))}  zoom {zoom:.0%}"
             )
@@ -116,14 +116,16 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
             self.getAxis(side).setTextPen(theme.muted)
         self.enableAutoRange()
 
-    def line(self, seen: Seen, theme: Theme) -> None:
+    def line(self, excerpt: Excerpt, theme: Theme) -> None:
         self._restart(theme)
         marks = (
             {"symbol": "o", "symbolSize": 5, "symbolPen": None, "symbolBrush": theme.hues[2]}
-            if seen.array.size < 50
+            if excerpt.array.size < 50
             else {}
         )
-        self.plot(np.arange(seen.array.size) * seen.step, seen.array, pen=theme.hues[2], connect="finite", **marks)
+        self.plot(
+            np.arange(excerpt.array.size) * excerpt.step, excerpt.array, pen=theme.hues[2], connect="finite", **marks
+        )
 
     def histogram(self, bins: tuple[Any, Any] | None, theme: Theme) -> None:
         """On a square-root scale, or one tall bin would flatten the rest."""
@@ -146,26 +148,32 @@ class Cells(QAbstractTableModel):
     def __init__(self, fetch: Callable[[tuple[int, int]], None]):
         super().__init__()
         self._fetch, self._windows = fetch, dict[tuple[int, int], Any]()
-        self._seen: Seen | None = None
+        self._excerpt: Excerpt | None = None
         self._wanted: list[tuple[int, int]] = []
 
     def forget(self) -> None:
         self._windows, self._wanted = {}, []
 
-    def take(self, seen: Seen) -> None:
-        resized = self._seen is None or (self._seen.size, self._seen.headings) != (seen.size, seen.headings)
+    def take(self, excerpt: Excerpt) -> None:
+        resized = self._excerpt is None or (self._excerpt.size, self._excerpt.headings) != (
+            excerpt.size,
+            excerpt.headings,
+        )
         self.beginResetModel() if resized else None
-        self._seen, self._windows = seen, dict(list(self._windows.items())[-8:]) | {seen.look.window: seen.array}
+        self._excerpt, self._windows = (
+            excerpt,
+            dict(list(self._windows.items())[-8:]) | {excerpt.request.window: excerpt.array},
+        )
         self._wanted = []
         self.endResetModel() if resized else self.dataChanged.emit(
-            self.index(0, 0), self.index(seen.size[0] - 1, seen.size[1] - 1)
+            self.index(0, 0), self.index(excerpt.size[0] - 1, excerpt.size[1] - 1)
         )
 
     def rowCount(self, parent: Index | None = None) -> int:
-        return self._seen.size[0] if self._seen else 0
+        return self._excerpt.size[0] if self._excerpt else 0
 
     def columnCount(self, parent: Index | None = None) -> int:
-        return self._seen.size[1] if self._seen else 0
+        return self._excerpt.size[1] if self._excerpt else 0
 
     def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         if role != Qt.ItemDataRole.DisplayRole:
@@ -181,8 +189,8 @@ class Cells(QAbstractTableModel):
         return "…"
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        if role != Qt.ItemDataRole.DisplayRole or self._seen is None:
+        if role != Qt.ItemDataRole.DisplayRole or self._excerpt is None:
             return None
         if orientation == Qt.Orientation.Vertical:
-            return str(section * int(self._seen.step))
-        return self._seen.headings[section] if self._seen.headings else str(section)
+            return str(section * int(self._excerpt.step))
+        return self._excerpt.headings[section] if self._excerpt.headings else str(section)

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from clflow.devices.program import Source
+from clflow.devices.program import KernelSource
 from clflow.ops.primitives.affine import Shape
 from clflow.ops.primitives.lazy import DType
 
@@ -66,7 +66,7 @@ class Apply:
 
 
 @dataclass(frozen=True, eq=False)
-class Fold:
+class Reduction:
     """The operand combined over the task's reduced axes."""
 
     function: str
@@ -87,7 +87,7 @@ class Product:
     dtype: DType
 
 
-Expression = Access | Scalar | Apply | Fold | Product
+Expression = Access | Scalar | Apply | Reduction | Product
 
 
 def parts(*roots: Expression) -> list[Expression]:
@@ -102,7 +102,7 @@ def parts(*roots: Expression) -> list[Expression]:
                 operands = [index.value for index in expression.indices]
             case Apply():
                 operands = list(expression.operands)
-            case Fold():
+            case Reduction():
                 operands = [expression.operand]
             case Product():
                 operands = [expression.left, expression.right]
@@ -142,8 +142,8 @@ class Task:
         return [part for part in self.parts if isinstance(part, Access)]
 
     @property
-    def folds(self) -> list[Fold]:
-        return [part for part in self.parts if isinstance(part, Fold)]
+    def reductions(self) -> list[Reduction]:
+        return [part for part in self.parts if isinstance(part, Reduction)]
 
     @property
     def product(self) -> Product | None:
@@ -166,7 +166,7 @@ class Task:
 class Kernel:
     """A task made runnable."""
 
-    source: Source
+    source: KernelSource
     arguments: list[Memory | np.generic] = field(repr=False)
     global_size: tuple[int, ...]
     local_size: tuple[int, ...] | None

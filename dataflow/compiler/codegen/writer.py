@@ -14,16 +14,16 @@ from clflow.dataflow.compiler.codegen.task import (
     Access,
     Apply,
     Expression,
-    Fold,
     Kernel,
     Memory,
     Product,
+    Reduction,
     Scalar,
     Task,
     leading_read,
 )
 from clflow.dataflow.compiler.codegen.templates import prelude
-from clflow.devices.program import Source
+from clflow.devices.program import KernelSource
 from clflow.ops.errors import OpError
 from clflow.ops.primitives.lazy import MOST_ELEMENTS, DType
 from clflow.ops.primitives.reduction import neutral
@@ -52,7 +52,7 @@ class Writer:
 
     def __init__(self, task: Task):
         self.task = task
-        # The C for each dimension's current position, and for each finished fold or product.
+        # The C for each dimension's current position, and for each finished reduction or product.
         self.position: dict[Dimension, str] = {}
         self.results: dict[Expression, str] = {}
         self.innermost: set[Dimension] = set()
@@ -86,7 +86,7 @@ class Writer:
         outer = self.dimensions("i", sorted(kept, key=lambda axis: -task.target.pace[axis]))
         if not task.reduced:
             return outer, [], False
-        pace = (leading_read(task.folds[0].operand) or task.target).pace
+        pace = (leading_read(task.reductions[0].operand) or task.target).pace
         reduced = self.dimensions("r", sorted(task.reduced, key=lambda axis: -pace[axis]))
         along_rows = not outer or 0 < pace[reduced[-1].axis] < pace[outer[-1].axis]
         return outer, reduced, along_rows
@@ -183,7 +183,7 @@ class Writer:
         # Knowing its group, a compiler leaves a kernel few enough registers for it.
         group = f"__attribute__((reqd_work_group_size({local_size[0]}, 1, 1)))\n" if family == "gpu" else ""
         text = f"{helpers}{group}kernel void KERNEL(\n    {declarations}\n) {{\n{body}\n}}\n"
-        source = Source(text, prelude(family), self.task.title)
+        source = KernelSource(text, prelude(family), self.task.title)
         return Kernel(source, self._arguments, tuple(global_size), tuple(local_size))
 
     # Expressions
@@ -255,11 +255,13 @@ class Writer:
         statement = f"store_half({value}, {address}, {pointer});" if half else f"{pointer}[{address}] = {value};"
         return f"if ({' && '.join(conditions)}) {statement}" if conditions else statement
 
-    def start_of(self, fold: Fold) -> str:
-        return self.scalar(fold, neutral(fold.function, fold.dtype), fold.dtype)
+    def start_of(self, reduction: Reduction) -> str:
+        return self.scalar(reduction, neutral(reduction.function, reduction.dtype), reduction.dtype)
 
-    def combine(self, fold: Fold, total: str, operand: str) -> None:
-        self.line(f"{total} = {functions.render(fold.function, [operand, total], fold.dtype, fold.dtype)};")
+    def combine(self, reduction: Reduction, total: str, operand: str) -> None:
+        self.line(
+            f"{total} = {functions.render(reduction.function, [operand, total], reduction.dtype, reduction.dtype)};"
+        )
 
     def _bounds(self, access: Access) -> Iterator[tuple[str, str]]:
         for number, index in enumerate(access.indices):

@@ -20,7 +20,7 @@ _STRIP = 32  # rows
 
 
 def suits(image: Lazy, taps: int) -> bool:
-    usual = image.dtype in (np.uint8, np.uint16, np.float32) and image.size and not image.known
+    usual = image.dtype in (np.uint8, np.uint16, np.float32) and image.size and not image.is_constant
     return bool(usual) and taps <= _MOST_TAPS and scope.tracer().specialises()
 
 

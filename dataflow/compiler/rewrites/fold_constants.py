@@ -18,7 +18,12 @@ def fold_constants(roots: Sequence[Lazy]) -> list[Lazy]:
     small: set[Lazy] = set()
     for tensor in ancestry(roots):
         # Not what comes of an Index: then a small picture would need other kernels than a large one.
-        if tensor.known and tensor.size <= _SMALL and tensor.primitive != Index() and small.issuperset(tensor.sources):
+        if (
+            tensor.is_constant
+            and tensor.size <= _SMALL
+            and tensor.primitive != Index()
+            and small.issuperset(tensor.sources)
+        ):
             small.add(tensor)
 
     def folded(tensor: Lazy) -> Lazy | None:

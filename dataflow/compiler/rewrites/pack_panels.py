@@ -19,7 +19,7 @@ def pack_panels(roots: Sequence[Lazy], family: str | None) -> list[Lazy]:
         if not isinstance(tensor.primitive, Contract):
             return None
         left, right = tensor.sources
-        width = family_for(tensor.origin.device, family).panel(right.shape[-1] if right.steady else None)
+        width = family_for(tensor.origin.device, family).panel(right.shape[-1] if right.is_invariant else None)
         count, batch = -(-right.shape[-1] // width), tensor.primitive.batch
         with tracing(tensor.origin):
             # take clamps, so the last panel is filled out with copies of the last column.

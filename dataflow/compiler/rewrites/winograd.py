@@ -28,7 +28,7 @@ _WEIGHT_COST, _TRANSFORM_COST = 40, 28
 def best_tile(pixels: Lazy, weights: Lazy, height: int, width: int) -> int | None:
     """The side that is quickest for outputs of this size, or None if direct convolution is."""
     filters, channels = weights.shape[:2]
-    suits = pixels.dtype == weights.dtype == FLOAT32 and weights.steady and pixels.size and not pixels.known
+    suits = pixels.dtype == weights.dtype == FLOAT32 and weights.is_invariant and pixels.size and not pixels.is_constant
     if not suits or min(filters, channels) < _FEWEST_CHANNELS or not scope.tracer().specialises():
         return None
 

@@ -17,7 +17,7 @@ class UnknownError(TracersError):
     """A value is needed that follows from a failed node or, when only checking, from data."""
 
 
-class Frame:
+class Environment:
     """Holds a value only until its last use, so that what is held is what a later segment needs."""
 
     def __init__(self, graph: Graph, prefix: str, inputs: Mapping[str, Any], keep: Sequence[str]):

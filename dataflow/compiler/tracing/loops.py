@@ -1,4 +1,4 @@
-"""The loops that tracing settles by itself: short ones, those with no turn, and any when nothing is run."""
+"""The loops that tracing handles by itself: short ones, those with no turn, and any when nothing is run."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -23,7 +23,7 @@ def checked(turn: Turn) -> Turn:
     for row in turn.rows:
         if not isinstance(row, Lazy):
             raise OpError("only tensors can be stacked from a body's outputs; carry a sequence as state")
-    always = turn.again is not None and turn.again.known and evaluate(turn.again).all()
+    always = turn.again is not None and turn.again.is_constant and evaluate(turn.again).all()
     return Turn(turn.state, turn.rows) if always else turn
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from clflow.dataflow.compiler.codegen.families import family_name
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.compiler.tracing.environment import Frame, UnknownError
+from clflow.dataflow.compiler.tracing.environment import Environment, UnknownError
 from clflow.dataflow.compiler.tracing.traced import Boundary, HostCall, Traced, lazy, stand_ins_for, tensors_in
 from clflow.dataflow.errors import Problem, Problems
 from clflow.ops.errors import OpError
@@ -37,7 +37,7 @@ class Requests:
         self.traced, self.problems = Traced(), Problems()
         self.guesses = False
         self.times: list[Lazy] = []
-        self._frames: list[Frame] = []
+        self._environments: list[Environment] = []
         self._emptied: Problem | None = None
 
     def read(self, tensor: Lazy) -> NDArray[Any]:
@@ -92,4 +92,4 @@ class Requests:
             raise OpError(f"{current.get().origin.op} works once for each item, so it cannot be in a body that repeats")
 
     def _live(self) -> list[Lazy]:
-        return [*tensors_in([frame.values for frame in self._frames]), *self.traced.results()]
+        return [*tensors_in([environment.values for environment in self._environments]), *self.traced.results()]

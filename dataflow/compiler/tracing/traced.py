@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from clflow.dataflow.errors import Problem
 from clflow.dataflow.workflow.graph import Graph
 from clflow.ops.declare.ports import Sink, Table
-from clflow.ops.primitives.kinds import Input
+from clflow.ops.primitives.kinds import Placeholder
 from clflow.ops.primitives.lazy import DType, Lazy
 from clflow.ops.primitives.scope import Origin, Turn
 from clflow.ops.primitives.types import TEXT
@@ -150,7 +150,7 @@ def tensors_in(value: Any) -> Iterator[Lazy]:
 
 def lazy(value: Any) -> Any:
     """The same with a lazy tensor for each Slot."""
-    return replaced(value, Slot, lambda slot: Lazy(Input(slot.number, slot.identity), [], slot.dtype, slot.shape))
+    return replaced(value, Slot, lambda slot: Lazy(Placeholder(slot.number, slot.identity), [], slot.dtype, slot.shape))
 
 
 def stand_ins_for(value: Any) -> Any:

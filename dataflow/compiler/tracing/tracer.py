@@ -16,7 +16,7 @@ import onnx
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.compiler.tracing import hints, loops
 from clflow.dataflow.compiler.tracing.arguments import body_inputs, require_declared
-from clflow.dataflow.compiler.tracing.environment import Frame, UnknownError
+from clflow.dataflow.compiler.tracing.environment import Environment, UnknownError
 from clflow.dataflow.compiler.tracing.requests import Requests
 from clflow.dataflow.compiler.tracing.traced import (
     Boundary,
@@ -185,32 +185,34 @@ class _Tracer(Requests):
     def graph(self, graph: Graph, prefix: str | None, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The outputs that are known. With no prefix, its nodes are the inside of an operator, and have no names."""
         keep = () if prefix is None else self._settings.keep
-        frame = Frame(graph, prefix or "", inputs, keep)
-        self.keepable += frame.names() if keep else []
-        self._frames.append(frame)
+        environment = Environment(graph, prefix or "", inputs, keep)
+        self.keepable += environment.names() if keep else []
+        self._environments.append(environment)
         self.entered.add(graph)
         self.traced.body_inputs |= {prefix + name: value for name, value in inputs.items()} if prefix else {}
         self.depth += 1
         try:
             for node in graph.nodes:
-                self._unnamed_node(node, frame) if prefix is None else self._node(node, frame)
-                frame.finish(node.name, node.needs)
+                self._unnamed_node(node, environment) if prefix is None else self._node(node, environment)
+                environment.finish(node.name, node.needs)
             for node in graph.nodes:
                 if node.carried:
-                    with self._reporting(node.line_of, graph.file, frame.prefix + node.name):
-                        self.traced.carried[frame.prefix + node.name] = as_tensor(frame.resolve(node.carried))
-            self.traced.outputs |= self._values(frame.kept, frame)
-            return self._values(graph.outputs, frame)
+                    with self._reporting(node.line_of, graph.file, environment.prefix + node.name):
+                        self.traced.carried[environment.prefix + node.name] = as_tensor(
+                            environment.resolve(node.carried)
+                        )
+            self.traced.outputs |= self._values(environment.kept, environment)
+            return self._values(graph.outputs, environment)
         finally:
-            self._frames.pop()
-            self.traced.read |= set() if prefix is None else frame.read
+            self._environments.pop()
+            self.traced.read |= set() if prefix is None else environment.read
             self.depth -= 1
 
-    def _values(self, wanted: Mapping[str, Any], frame: Frame) -> dict[str, Any]:
+    def _values(self, wanted: Mapping[str, Any], environment: Environment) -> dict[str, Any]:
         found = {}
         for name, reference in wanted.items():
-            with self._reporting(lambda _: None, frame.graph.file, name):
-                given = frame.resolve(reference)
+            with self._reporting(lambda _: None, environment.graph.file, name):
+                given = environment.resolve(reference)
                 found[name] = given if isinstance(given, Table | TensorSequence | Empty) else as_tensor(given)
         return found
 
@@ -228,17 +230,17 @@ class _Tracer(Requests):
             line = line_of(error.port if isinstance(error, OpError) else None)
             self.problems.append(problem_of(error, file, line, name))
 
-    def _unnamed_node(self, node: Node, frame: Frame) -> None:
+    def _unnamed_node(self, node: Node, environment: Environment) -> None:
         try:
-            frame.values[node.name] = self._results(node, frame, None)
+            environment.values[node.name] = self._results(node, environment, None)
         except OpError as error:
             raise OpError(f"in a {node.op.name} of its definition, {error}") from None
 
-    def _node(self, node: Node, frame: Frame) -> None:
-        graph, settings, outer = frame.graph, self._settings, current.get().origin
+    def _node(self, node: Node, environment: Environment) -> None:
+        graph, settings, outer = environment.graph, self._settings, current.get().origin
         wish, precision = node.device or graph.device, node.precision or graph.precision
         origin = Origin(
-            frame.prefix + node.name,
+            environment.prefix + node.name,
             node.op.name,
             settings.device_for(wish) if wish and not settings.device_forced else outer.device,
             precision if precision and not settings.precision_forced else outer.precision,
@@ -250,44 +252,44 @@ class _Tracer(Requests):
         with self._reporting(node.line_of, graph.file, origin.name), tracing(origin, self):
             if max(len(self.traced.nodes), graph.expanded_size) > MOST_EXPANDED:
                 raise (UnknownError if self.problems else OpError(f"bodies expand to over {MOST_EXPANDED:,} nodes"))
-            if node.op.role != "device" and frame.prefix:
+            if node.op.role != "device" and environment.prefix:
                 raise OpError(f"{node.op.name} belongs in the workflow itself, not in a body")
             if node.after and node.op.role == "device" and self._boundary and not self.problems:
                 self._boundary.read(self._live(), None)
             try:
-                results = self.traced.nodes[origin] = self._results(node, frame, f"{origin.name}/")
+                results = self.traced.nodes[origin] = self._results(node, environment, f"{origin.name}/")
             except UnknownError:
-                self._check_without_data(node, frame)
+                self._check_without_data(node, environment)
                 raise
-            shown = settings.scopes is None or frame.prefix in settings.scopes
+            shown = settings.scopes is None or environment.prefix in settings.scopes
             exposes = settings.expose and shown and node.op.role == "device"
-            frame.values[node.name] = self._exposed(origin, results, node.outputs) if exposes else results
+            environment.values[node.name] = self._exposed(origin, results, node.outputs) if exposes else results
 
-    def _check_without_data(self, node: Node, frame: Frame) -> None:
+    def _check_without_data(self, node: Node, environment: Environment) -> None:
         if node.bypass or node.op.role == "source":
             return
-        name = frame.prefix + node.name
+        name = environment.prefix + node.name
         bodies = [self.traced.bodies[name, port] for port in node.ports if (name, port) in self.traced.bodies]
         if bodies:
-            frame.bodies[node.name] = (node.op, bodies)
-        check_without_data(node, frame, bodies)
+            environment.bodies[node.name] = (node.op, bodies)
+        check_without_data(node, environment, bodies)
         # A model's nodes have no settings left to check, and of two branches only one has to work.
         if len(bodies) == 1 and not bodies[0].is_model and bodies[0] not in self.entered:
             inner = _Tracer(replace(self._settings, keep=()), self._library, None, Given({}))
             inner.entered, inner.depth, inner.times = self.entered, self.depth, self.times
             with tracing(current.get().origin, inner):
-                inner.graph(bodies[0], f"{name}/", known_settings(node, frame, bodies[0]))
+                inner.graph(bodies[0], f"{name}/", known_settings(node, environment, bodies[0]))
             self.problems += inner.problems
 
     def _exposed(self, origin: Origin, results: Outputs, count: int | None) -> Outputs:
         """Keep all of a node's results, and return what the nodes that follow are to read."""
 
         def as_stored(tensor: Lazy) -> Lazy:  # a result that is kept would otherwise escape `precision`
-            halved = origin.precision == "float16" and tensor.dtype == FLOAT32 and not tensor.known
+            halved = origin.precision == "float16" and tensor.dtype == FLOAT32 and not tensor.is_constant
             return tensor.rounded(np.float16).cast(FLOAT32) if halved else tensor
 
         def apart(tensor: Lazy) -> Lazy:  # and one of float16 would be rounded for its readers too
-            return tensor.widened().cast(FLOAT16) if tensor.dtype == FLOAT16 and not tensor.known else tensor
+            return tensor.widened().cast(FLOAT16) if tensor.dtype == FLOAT16 and not tensor.is_constant else tensor
 
         passed_on, halved = Outputs(results), self._settings.halved
         for port, result in list(results.items())[:count]:
@@ -298,37 +300,39 @@ class _Tracer(Requests):
             else:
                 self.traced.exposed[origin.name, port] = replaced(result, Lazy, apart)
             once = len(self.times) == 1  # a loop's nodes have the values of its last turn only
-            fixed = isinstance(result, Table) or all(x.known for x in tensors_in(result))
+            fixed = isinstance(result, Table) or all(x.is_constant for x in tensors_in(result))
             if once and (origin.name, port) in self._given.substitutes and not fixed:
                 passed_on[port] = lazy(self._given.substitutes[origin.name, port])
         return passed_on
 
-    def _results(self, node: Node, frame: Frame, prefix: str | None) -> Outputs:
+    def _results(self, node: Node, environment: Environment, prefix: str | None) -> Outputs:
         op = node.op
         if op.role == "source":
-            if node.name not in frame.values:
+            if node.name not in environment.values:
                 raise UnknownError
-            read = frame.values[node.name]
+            read = environment.values[node.name]
             return read if isinstance(read, Outputs) else Outputs({op.outputs[0]: read})
         if node.bypass:
-            return _bypassed(node, frame)
+            return _bypassed(node, environment)
         bodies = {
-            port.name: self._body(frame.resolve(node.ports[port.name]), frame)
+            port.name: self._body(environment.resolve(node.ports[port.name]), environment)
             for port in op.ports
             if port.annotation in (Body, Model)
         }
         self.traced.bodies |= {(current.get().origin.name, port): body for port, body in bodies.items()}
-        ports, args = frame.resolve(dict(node.ports)), frame.resolve(node.args)
+        ports, args = environment.resolve(dict(node.ports)), environment.resolve(node.args)
         if op.name == PREVIOUS:
             return Outputs({op.outputs[0]: self._previous(node, ports)})
         for port in op.ports:
             if port.annotation is Path and ports.get(port.name) is not None:
-                ports[port.name] = self._library.noted(locate(ports[port.name], frame.graph.file))
+                ports[port.name] = self._library.noted(locate(ports[port.name], environment.graph.file))
         if bodies:
             require_declared(args, list(bodies.values()))
         inside = [name.removeprefix(prefix) for name in self._settings.keep if prefix and name.startswith(prefix)]
         for body in (inner for each in bodies.values() for inner in each.with_bodies() if inside):
-            self.in_bodies += [f"{prefix}{x}" for x in inside if Frame(body, "", {}, [x, x.rpartition("/")[2]]).kept]
+            self.in_bodies += [
+                f"{prefix}{x}" for x in inside if Environment(body, "", {}, [x, x.rpartition("/")[2]]).kept
+            ]
         ports |= {name: _Body(body, prefix) for name, body in bodies.items()}
         result = self._call(node, ports, args)
         if isinstance(result, Sink):
@@ -339,7 +343,7 @@ class _Tracer(Requests):
         results = Outputs(result if isinstance(result, dict) else _named(result, op.outputs))
         if len(results) < (node.outputs or 0):
             raise OpError(f"{op.name} gives {len(results)} of the {node.outputs} outputs that are asked for")
-        if not op.takes_args and not frame.graph.is_model:
+        if not op.takes_args and not environment.graph.is_model:
             note = hints.broadcast_note(tensors_in(ports), tensors_in(results))
             if note:
                 self.note(note)
@@ -368,9 +372,9 @@ class _Tracer(Requests):
             self.traced.carried[name] = as_tensor(ports["value"], first.dtype)
         return lazy(self._given.earlier.get(name, first))
 
-    def _body(self, given: Any, frame: Frame) -> Graph:
-        with self.problems.at(frame.graph.file, current.get().origin.line, current.get().origin.name):
-            return given if isinstance(given, Graph) else self._library.graph(locate(given, frame.graph.file))
+    def _body(self, given: Any, environment: Environment) -> Graph:
+        with self.problems.at(environment.graph.file, current.get().origin.line, current.get().origin.name):
+            return given if isinstance(given, Graph) else self._library.graph(locate(given, environment.graph.file))
         raise UnknownError
 
 
@@ -379,9 +383,9 @@ def _named(result: Any, names: Sequence[str]) -> dict[str, Any]:
     return {names[place] if place < len(names) else str(place): each for place, each in enumerate(values)}
 
 
-def _bypassed(node: Node, frame: Frame) -> Outputs:
+def _bypassed(node: Node, environment: Environment) -> Outputs:
     """Every output is the first tensor or table that is wired in. A writing node has none, and so does nothing."""
-    wired = frame.resolve([*(node.ports.get(port.name) for port in node.op.ports), node.args])
+    wired = environment.resolve([*(node.ports.get(port.name) for port in node.op.ports), node.args])
     first = next((x for each in wired for x in ([each] if isinstance(each, Table) else tensors_in(each))), None)
     if first is None:
         raise OpError("only a node with a tensor wired in can be bypassed")

@@ -42,11 +42,11 @@ def _loops(writer: Writer) -> Kernel:
     writer.line(f"int end_row = first_row + LESSER(item_rows, {writer.count('rows', outer)} - first_row);")
     with writer.block("for (int row = first_row; row < end_row; row++)"):
         writer.unravel("row", outer)
-        for number, fold in enumerate(task.folds):
+        for number, reduction in enumerate(task.reductions):
             if lane:
-                reductions.across_lanes(writer, fold, f"total{number}", reduced, lane)
+                reductions.across_lanes(writer, reduction, f"total{number}", reduced, lane)
             else:
-                reductions.along_row(writer, fold, f"total{number}", reduced)
+                reductions.along_row(writer, reduction, f"total{number}", reduced)
         loops = reduced if task.writes_rows else []
         with writer.loops(loops, "" if lane else "ALONG_ROW"), lane_loop(writer, lane, task.value, task.target):
             stores = []  # after all the channels' loads, so that shared ones are made once

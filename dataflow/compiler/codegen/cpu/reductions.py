@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from clflow.dataflow.compiler.codegen.cpu.lanes import lane_loop, varying
 from clflow.dataflow.compiler.codegen.functions import register_type, render
-from clflow.dataflow.compiler.codegen.task import Access, Apply, Expression, Fold
+from clflow.dataflow.compiler.codegen.task import Access, Apply, Expression, Reduction
 from clflow.dataflow.compiler.codegen.writer import Dimension, Writer
 from clflow.ops.primitives.lazy import FLOAT32
 from clflow.ops.primitives.reduction import LONGEST
@@ -15,63 +15,65 @@ _ON_VECTORS = {"add", "subtract", "multiply", "divide", "maximum", "minimum", "n
 _COSTLY = {"exp", "erf", "tanh", "log", "power"}
 
 
-def along_row(writer: Writer, fold: Fold, total: str, reduced: Sequence[Dimension]) -> None:
-    if fold.dtype == FLOAT32 and fold.function in ("maximum", "minimum"):
+def along_row(writer: Writer, reduction: Reduction, total: str, reduced: Sequence[Dimension]) -> None:
+    if reduction.dtype == FLOAT32 and reduction.function in ("maximum", "minimum"):
         # The compiler vectorises an extreme of integers, but not one of floats that may be NaN.
-        nan, sign = ("INT_MAX", ">") if fold.function == "maximum" else ("INT_MIN", "<")
-        writer.line(f"int {total} = ordered({writer.start_of(fold)});")
+        nan, sign = ("INT_MAX", ">") if reduction.function == "maximum" else ("INT_MIN", "<")
+        writer.line(f"int {total} = ordered({writer.start_of(reduction)});")
         with writer.loops(reduced, "ALONG_ROW"):
-            value = writer.value(fold.operand)
+            value = writer.value(reduction.operand)
             key = writer.assign("int", f"{value} == {value} ? ordered({value}) : {nan}")
             writer.line(f"{total} = {key} {sign} {total} ? {key} : {total};")
-        writer.results[fold] = writer.assign("float", f"as_float(ordered(as_float({total})))")
+        writer.results[reduction] = writer.assign("float", f"as_float(ordered(as_float({total})))")
         return
-    kind, kept = register_type(fold.dtype), len(reduced) == 1 and _is_needed_again(writer, fold)
-    writer.line(f"{kind} {total} = {writer.start_of(fold)}{f', {total}_terms[{LONGEST}]' * kept};")
+    kind, kept = register_type(reduction.dtype), len(reduced) == 1 and _is_needed_again(writer, reduction)
+    writer.line(f"{kind} {total} = {writer.start_of(reduction)}{f', {total}_terms[{LONGEST}]' * kept};")
     with writer.loops(reduced, "ALONG_ROW"):
-        writer.combine(fold, total, value := writer.value(fold.operand))
+        writer.combine(reduction, total, value := writer.value(reduction.operand))
         if kept:
             writer.line(f"{total}_terms[{reduced[0].name}] = {value};")
     if kept:
-        writer.results[fold.operand] = f"{total}_terms[{reduced[0].name}]"
-    writer.results[fold] = total
+        writer.results[reduction.operand] = f"{total}_terms[{reduced[0].name}]"
+    writer.results[reduction] = total
 
 
-def _is_needed_again(writer: Writer, fold: Fold) -> bool:
-    """As a softmax's powers are. Only the last fold keeps its terms, since they lie on a thread's stack."""
-    task, operand = writer.task, fold.operand
+def _is_needed_again(writer: Writer, reduction: Reduction) -> bool:
+    """As a softmax's powers are. Only the last reduction keeps its terms, since they lie on a thread's stack."""
+    task, operand = writer.task, reduction.operand
     costly = isinstance(operand, Apply) and operand.function in _COSTLY
     read = any(isinstance(part, Apply) and operand in part.operands for part in task.parts)
-    return costly and read and task.writes_rows and fold is task.folds[-1]
+    return costly and read and task.writes_rows and reduction is task.reductions[-1]
 
 
-def across_lanes(writer: Writer, fold: Fold, total: str, reduced: Sequence[Dimension], lane: Dimension) -> None:
+def across_lanes(
+    writer: Writer, reduction: Reduction, total: str, reduced: Sequence[Dimension], lane: Dimension
+) -> None:
     """The totals stay in registers where the operand can be written on vectors, as a depthwise convolution's can."""
 
     def through_memory() -> None:
-        writer.line(f"for (int lane = 0; lane < lanes; lane++) {total}[lane] = {writer.start_of(fold)};")
-        with writer.loops(reduced), lane_loop(writer, lane, fold.operand):
-            writer.combine(fold, f"{total}[lane]", writer.value(fold.operand))
+        writer.line(f"for (int lane = 0; lane < lanes; lane++) {total}[lane] = {writer.start_of(reduction)};")
+        with writer.loops(reduced), lane_loop(writer, lane, reduction.operand):
+            writer.combine(reduction, f"{total}[lane]", writer.value(reduction.operand))
 
     def in_registers(count: int, condition: str) -> None:
         sums = [f"sums{number}" for number in range(count)]
         with writer.block(f"for (; {condition}; done += {count} * LANES)"):
             for number, name in enumerate(sums):  # the last ones overlap, and so stay inside
                 writer.line(f"int {name}_lane = LESSER(done + {number} * LANES, lanes - LANES);")
-                writer.line(f"Floats {name} = {writer.start_of(fold)};")
+                writer.line(f"Floats {name} = {writer.start_of(reduction)};")
             with writer.loops(reduced):
                 for name in sums:
                     writer.position[lane] = f"(first_lane + {name}_lane)"
                     value = " * ".join(_vector(writer, each, changing, {}) for each in factors)
-                    writer.line(f"{name} = {render(fold.function, [value, name], FLOAT32, FLOAT32)};")
+                    writer.line(f"{name} = {render(reduction.function, [value, name], FLOAT32, FLOAT32)};")
             writer.line("\n".join(f"*(Floats *)({total} + {name}_lane) = {name};" for name in sums))
 
-    writer.line(f"{register_type(fold.dtype)} {total}[{TOTALS}] __attribute__((aligned(64)));")
-    changing, operand = varying(lane.axis, fold.operand), fold.operand
+    writer.line(f"{register_type(reduction.dtype)} {total}[{TOTALS}] __attribute__((aligned(64)));")
+    changing, operand = varying(lane.axis, reduction.operand), reduction.operand
     # A product and its sum become one instruction only within one statement.
-    fused = fold.function == "add" and isinstance(operand, Apply) and operand.function == "multiply"
+    fused = reduction.function == "add" and isinstance(operand, Apply) and operand.function == "multiply"
     factors = operand.operands if fused and isinstance(operand, Apply) else (operand,)
-    if fold.dtype == FLOAT32 and all(_suits_vectors(part, lane, changing) for part in changing):
+    if reduction.dtype == FLOAT32 and all(_suits_vectors(part, lane, changing) for part in changing):
         with writer.block("if (lanes >= LANES)"):
             writer.line("int done = 0;")
             in_registers(6, "lanes - done > 4 * LANES")
@@ -80,7 +82,7 @@ def across_lanes(writer: Writer, fold: Fold, total: str, reduced: Sequence[Dimen
             through_memory()
     else:
         through_memory()
-    writer.results[fold] = f"{total}[lane]"
+    writer.results[reduction] = f"{total}[lane]"
 
 
 def _suits_vectors(part: Expression, lane: Dimension, changing: Sequence[Expression]) -> bool:

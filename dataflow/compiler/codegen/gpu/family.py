@@ -39,11 +39,11 @@ class GpuFamily:
         writer.line(f"if (get_global_id(0) >= {writer.count('items', outer)}) return;")
         writer.line("int item = get_global_id(0);")
         writer.unravel("item", outer)
-        for number, fold in enumerate(writer.task.folds):
-            writer.line(f"{register_type(fold.dtype)} total{number} = {writer.start_of(fold)};")
+        for number, reduction in enumerate(writer.task.reductions):
+            writer.line(f"{register_type(reduction.dtype)} total{number} = {writer.start_of(reduction)};")
             with writer.loops(reduced):
-                writer.combine(fold, f"total{number}", writer.value(fold.operand))
-            writer.results[fold] = f"total{number}"
+                writer.combine(reduction, f"total{number}", writer.value(reduction.operand))
+            writer.results[reduction] = f"total{number}"
         with writer.loops(reduced if writer.task.writes_rows else []):
             writer.line(writer.store())
 
@@ -53,19 +53,19 @@ class GpuFamily:
         along_row = f"for (int place = member; place < {writer.count('length', reduced)}; place += {group})"
         writer.line("int row = get_group_id(0), member = get_local_id(0);")
         writer.unravel("row", outer)
-        for number, fold in enumerate(writer.task.folds):
-            kind, total, shared = register_type(fold.dtype), f"total{number}", f"shared{number}"
-            writer.line(f"local {c_type(fold.dtype) if kind == 'bool' else kind} {shared}[{group}];")
-            writer.line(f"{kind} {total} = {writer.start_of(fold)};")
+        for number, reduction in enumerate(writer.task.reductions):
+            kind, total, shared = register_type(reduction.dtype), f"total{number}", f"shared{number}"
+            writer.line(f"local {c_type(reduction.dtype) if kind == 'bool' else kind} {shared}[{group}];")
+            writer.line(f"{kind} {total} = {writer.start_of(reduction)};")
             with writer.block(along_row):
                 writer.unravel("place", reduced)
-                writer.combine(fold, total, writer.value(fold.operand))
+                writer.combine(reduction, total, writer.value(reduction.operand))
             writer.line(f"{shared}[member] = {total};\nbarrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);")
             with writer.block(f"for (int reach = {group // 2}; reach > 0; reach /= 2)"):
                 with writer.block("if (member < reach)"):
-                    writer.combine(fold, f"{shared}[member]", f"{shared}[member + reach]")
+                    writer.combine(reduction, f"{shared}[member]", f"{shared}[member + reach]")
                 writer.line("barrier(CLK_LOCAL_MEM_FENCE);")
-            writer.results[fold] = writer.assign(kind, f"{shared}[0]")
+            writer.results[reduction] = writer.assign(kind, f"{shared}[0]")
         with writer.block(along_row if writer.task.writes_rows else "if (member == 0)"):
             if writer.task.writes_rows:
                 writer.unravel("place", reduced)
