@@ -49,6 +49,16 @@ class Workflow:
         passes to switch off and `_family` forces the "cpu" or "gpu" kernels.
         """
         graph = runnable(self._graph, allow_code)
-        choices = (device, precision, mode, optimize, keep, profile)
-        settings = Settings.chosen(graph, *choices, without=_without, family=_family, allow_code=allow_code)
+        settings = Settings.chosen(
+            graph,
+            device,
+            precision,
+            mode=mode,
+            optimize=optimize,
+            keep=keep,
+            profile=profile,
+            without=_without,
+            family=_family,
+            allow_code=allow_code,
+        )
         return Executable(graph, settings)

@@ -3,21 +3,31 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clflow.devices import DeviceError
 from clflow.devices.errors import SMALLER_PARTS
-from clflow.ops.errors import OpError, describe
-from clflow.ops.primitives.scope import TracersError
+from clflow.ops.errors import Code, OpError, describe
+from clflow.ops.primitives.tracer import TracersError
 
 
 @dataclass(frozen=True)
 class Problem:
+    """`node` ends with `_key` if the problem is in one of the node's own keys, as in "blur: device"."""
+
     message: str
     file: str = ""
     line: int | None = None
     node: str | None = None
+    code: Code | None = None
+    _key: str | None = None
+
+    @property
+    def _owner(self) -> str:
+        """The name of the node alone."""
+        node = self.node or ""
+        return node.removesuffix(f": {self._key}") if self._key else node
 
     def __str__(self) -> str:
         file = self.file.removeprefix(f"{Path.cwd()}{os.sep}")
@@ -52,12 +62,15 @@ class Problems(list[Problem]):
     """Collects problems, so that the user sees them all at once."""
 
     @contextmanager
-    def at(self, file: object, line: int | None = None, node: str | None = None) -> Iterator[None]:
+    def at(
+        self, file: object, line: int | None = None, node: str | None = None, key: str | None = None
+    ) -> Iterator[None]:
         """Turn an error in the block into a problem at this place, and carry on after the block."""
         try:
             yield
         except (OpError, DeviceError, OSError) as error:
-            self.append(problem_of(error, file, line, node))
+            problem = problem_of(error, file, line, node)
+            self.append(replace(problem, node=f"{node}: {key}", _key=key) if key else problem)
         except WorkflowError as error:
             self.extend(error.problems)
 
@@ -73,7 +86,7 @@ def problem_of(error: Exception, file: object, line: int | None, node: str | Non
         file, line = error.file, error.line
     elif isinstance(error, OpError) and error.line and line:
         line += error.line
-    return Problem(describe(error), str(file), line, node)
+    return Problem(describe(error), str(file), line, node, error.code if isinstance(error, OpError) else None)
 
 
 @contextmanager

@@ -57,7 +57,8 @@ class Executable:
     def report(self) -> list[NodeReport]:
         """What each node was in the latest run; with its mean time, if compiled with `profile`."""
         engine = self._engine
-        return report(engine.last_trace, engine.last_plans, profile.mean_seconds(engine.resources.spans or ()))
+        seconds = profile.mean_seconds(engine.resources.spans or ())
+        return report(engine.last_trace, engine.last_plans, engine.settings, seconds)
 
     def write_trace(self, path: str | PathLike[str]) -> None:
         """Write every run so far as a trace that Perfetto opens."""

@@ -7,7 +7,7 @@ from clflow.dataflow.errors import Problem, Problems
 from clflow.dataflow.onnx.importer import read_model
 from clflow.dataflow.workflow.graph import Graph
 from clflow.dataflow.workflow.reader import read_workflow
-from clflow.ops.errors import OpError, suggest
+from clflow.ops.errors import Code, OpError, suggest
 from clflow.ops.io import paths
 
 
@@ -41,9 +41,9 @@ def runnable(graph: Graph, allow_code: bool) -> Graph:
     problems, file = Problems(), str(graph.file)
     advice = "runs code; if you trust the file, pass --allow-code (in Python, allow_code=True)"
     if graph.unloaded:
-        problems.append(Problem(f"loading them {advice}", file, graph.unloaded, "plugins"))
+        problems.append(Problem(f"loading them {advice}", file, graph.unloaded, "plugins", Code.CODE_NOT_ALLOWED))
     for node in (node for body in graph.with_bodies() for node in body.nodes if node.op.runs_code):
-        problems.append(Problem(f"{node.op.name} {advice}", file, node.line, node.name))
+        problems.append(Problem(f"{node.op.name} {advice}", file, node.line, node.name, Code.CODE_NOT_ALLOWED))
     problems.refuse()
     return graph
 

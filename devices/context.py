@@ -6,6 +6,7 @@ import threading
 import time
 import weakref
 from collections import deque
+from collections.abc import Hashable
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -35,6 +36,8 @@ class Context:
         self.closed = False
         self.pool = Pool(device, self.native)
         self.kernels = KernelCache(device, self.native)
+        # Weights and what is packed from them, by content key, for as long as some plan uses them.
+        self.invariants: weakref.WeakValueDictionary[Hashable, Buffer] = weakref.WeakValueDictionary()
         self.stream = Stream._on(self, queue)
         self._staging = Staging(self.stream.native)
         self._in_flight: _InFlight = deque()

@@ -2,8 +2,17 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
+from enum import StrEnum
 
 from clflow.devices.errors import DeviceError
+
+
+class Code(StrEnum):
+    """The kinds of problem that a program acts on, so that none has to read a message."""
+
+    CODE_NOT_ALLOWED = "code_not_allowed"
+    NO_BROADCAST = "no_broadcast"
+    NO_NODES = "no_nodes"
 
 
 class OpError(Exception):
@@ -12,9 +21,18 @@ class OpError(Exception):
     One in a user's code has its `line`: in `file`, or without one, counted from the line of `port`.
     """
 
-    def __init__(self, message: str, port: str | None = None, *, file: str | None = None, line: int | None = None):
+    def __init__(
+        self,
+        message: str,
+        port: str | None = None,
+        *,
+        file: str | None = None,
+        line: int | None = None,
+        code: Code | None = None,
+    ):
         super().__init__(message)
         self.port, self.file, self.line = port, file, line
+        self.code = code
 
 
 def describe(error: Exception) -> str:

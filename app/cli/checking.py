@@ -16,13 +16,25 @@ from clflow.ops.primitives.types import dtype_name
 
 
 def check(
-    file: str, words: Sequence[str], device: str | None, precision: str | None, *, allow_code: bool, inner: bool
+    file: str,
+    words: Sequence[str],
+    *,
+    device: str | None,
+    precision: str | None,
+    allow_code: bool,
+    inner: bool,
+    explain: bool,
+    without: Sequence[str],
 ) -> None:
     inputs = assignments(words)
-    found = preview(Workflow.load(file).compile(device, precision=precision, allow_code=allow_code)._engine, inputs)
+    executable = Workflow.load(file).compile(device, precision=precision, allow_code=allow_code, _without=without)
+    found = preview(executable._engine, inputs, explain=explain)
     headings = ("Node", "Op", "Outputs", "Layout", "FLOPs", "Workspace", "Device")
     nodes = found.nodes if inner else _outside_models(found.nodes, found.models)
     screen = console()
+    for stage, graph in found.stages:
+        say(f"== After {stage} ==", "bold", screen)
+        screen.out(graph, end="\n\n")
     screen.print(table(headings, map(_row, nodes), numeric=("FLOPs", "Workspace")), "")
     for name, stand_in in found.assumed.items():
         say(f"Assumed {name}: {stand_in}", on=screen)

@@ -157,13 +157,28 @@ def check(
     precision: Precision = None,
     allow_code: AllowCode = False,
     inner: Annotated[bool, typer.Option("--inner", help="Also list the nodes inside the workflow's models.")] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Print the graph as traced, and after each rule that changes it.")
+    ] = False,
+    without: Annotated[
+        list[str] | None, typer.Option("--without", metavar="RULE", help="Switch a rule off. Can be repeated.")
+    ] = None,
     debug: Debug = False,
 ) -> None:
     """Find a workflow's errors and show each node's shapes, without running it."""
     with reporting(debug):
         from clflow.app.cli import checking
 
-        checking.check(file, values or [], device, precision, allow_code=allow_code, inner=inner)
+        checking.check(
+            file,
+            values or [],
+            device=device,
+            precision=precision,
+            allow_code=allow_code,
+            inner=inner,
+            explain=explain,
+            without=without or [],
+        )
 
 
 @clflow.command("import", no_args_is_help=True)

@@ -42,7 +42,7 @@ class OwnBackend:
             (settings.precision, not settings.precision_forced and any(node.precision for node in nodes)),
         ]
         words = [f"{choice}{' (or as the file says)' * varies}" for choice, varies in choices]
-        return ", ".join(words if settings.passes else [*words, "unoptimized"])
+        return ", ".join(words if settings.optimizes else [*words, "unoptimized"])
 
     def outputs(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Of an ordinary run, with what its write nodes would write."""
@@ -56,8 +56,12 @@ class OwnBackend:
         """The nodes' results that an ordinary run stores as float16. Those inside a kernel are never rounded."""
         with closing(Engine(self.graph, self.settings)) as engine:
             engine.compute(values)
-        homes = (home for plan in engine.last_plans for home in plan.lowered.homes.items())
-        stored = {tensor.serial for tensor, storage in homes if storage.dtype == FLOAT16}
+        stored = set()
+        for plan in engine.last_plans:
+            for serial, tensor in plan.successors.items():
+                home = plan.lowered.homes.get(tensor.base)
+                if home and home.dtype == FLOAT16:
+                    stored.add(serial)
         return frozenset(
             (origin.name, port)
             for origin, outputs in engine.last_trace.nodes.items()

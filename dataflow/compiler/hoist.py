@@ -1,19 +1,12 @@
 """Separate the steps that give the same result in every run, such as packing weights, so that they run once."""
 
 import hashlib
-import itertools
-import weakref
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from clflow.dataflow.compiler.content import array_key
 from clflow.dataflow.compiler.steps import Step, Storage
-
-_HASHED_BYTES = 4096
-_tokens: dict[int, int] = {}
-_counter = itertools.count()
 
 
 def hoist(steps: Sequence[Step], outputs: Sequence[Storage]) -> tuple[list[Step], list[Step]]:
@@ -22,7 +15,7 @@ def hoist(steps: Sequence[Step], outputs: Sequence[Storage]) -> tuple[list[Step]
     for step in steps:
         for read in step.reads:
             if read.array is not None and read.content_key is None:
-                read.content_key = _identity(read.array)
+                read.content_key = array_key(read.array)
         if step.others or any(x in varying or (x.slot is not None and x.content_key is None) for x in step.reads):
             varying.update(step.targets)
     # A graph with no varying input at all is the user's whole job: it is replayed, so that it can be profiled.
@@ -49,13 +42,3 @@ def _content_key(step: Step) -> str:
         scalars = (argument.tobytes().hex() for argument in kernel.arguments if isinstance(argument, np.generic))
         parts += [kernel.source.text, str(kernel.global_size), *scalars]
     return hashlib.blake2b(repr(parts).encode()).hexdigest()
-
-
-def _identity(array: NDArray[Any]) -> str:
-    """Small arrays are made anew by each trace, so go by content. Large ones are weights, which outlive traces."""
-    if array.nbytes <= _HASHED_BYTES:
-        return hashlib.blake2b(array.tobytes()).hexdigest()
-    if id(array) not in _tokens:
-        _tokens[id(array)] = next(_counter)
-        weakref.finalize(array, _tokens.pop, id(array))  # before another array can take its id
-    return f"array {_tokens[id(array)]}"

@@ -8,18 +8,17 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from clflow.dataflow.compiler.codegen.families import family_for, family_name
+from clflow.dataflow.compiler.codegen.hand_written import hand_written
 from clflow.dataflow.compiler.codegen.task import (
     Access,
     Apply,
     ComputedIndex,
     Expression,
-    Kernel,
     Product,
     Reduction,
     Scalar,
     Task,
 )
-from clflow.dataflow.compiler.codegen.templates import prelude
 from clflow.dataflow.compiler.fuse import Fusion, Group, is_scalar
 from clflow.dataflow.compiler.layouts import axis_order
 from clflow.dataflow.compiler.settings import Settings
@@ -27,7 +26,6 @@ from clflow.dataflow.compiler.steps import Step, Storage
 from clflow.dataflow.errors import Problem, WorkflowError
 from clflow.devices import Device
 from clflow.devices.errors import SMALLER_PARTS
-from clflow.devices.program import KernelSource
 from clflow.ops.errors import OpError
 from clflow.ops.primitives import affine
 from clflow.ops.primitives.affine import Affine, Shape
@@ -147,15 +145,11 @@ class _Lowering:
         _require_precision([tensor], device)
         reads = [self.storage(self.result.layouts[source.unreshaped].base, device) for source in tensor.sources]
         self._allocate(tensor, None)
-        target, start = self.result.homes[tensor], prelude(family_name(device, self._settings.family))
-        others = self._others[tensor] = [
-            Storage(dtype, math.prod(shape), device, tensor.origin) for dtype, shape in raw.others
-        ]
-        buffers = [target, *others, *reads]
+        target = self.result.homes[tensor]
+        others = [Storage(dtype, math.prod(shape), device, tensor.origin) for dtype, shape in raw.others]
+        self._others[tensor] = others
         for each in raw.launches:
-            source = KernelSource(each.text, "" if each.entry else start, tensor.origin.name, each.entry)
-            arguments = [buffers[place] if isinstance(place, int) else place for place in each.arguments]
-            kernel = Kernel(source, list(arguments), each.global_size, each.local_size)
+            kernel = hand_written(each, tensor, [target, *others, *reads], family_name(device, self._settings.family))
             work = {tensor.origin: raw.flops if each is raw.launches[-1] else 0}
             self.result.steps.append(Step(target, reads, work, kernel, others=others))
 

@@ -4,13 +4,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
+from clflow.dataflow.compiler.rewrites.rules import RULES
 from clflow.dataflow.errors import Problems
 from clflow.dataflow.workflow.graph import MODES, PRECISIONS, Graph
 from clflow.devices import Device
 from clflow.devices.discovery import DeviceChoice, select_device
 from clflow.ops.declare.literals import choose
 
-PASSES = ("fold_constants", "drop_dead_code", "choose_layouts", "fuse", "reuse_buffers", "special_kernels")
+PASSES = (*RULES, "drop_dead_code", "fuse", "choose_layouts", "reuse_buffers")
+# Kept with optimize=False. They leave every node its own kernels, and without them a model takes many times as long.
+_BASIC_PASSES = ("cpu_strips", "pack_panels")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Settings:
     allow_code: bool = False
     favourite: Device | None = None  # chosen wherever a choice allows it, as a cluster worker's own device is
 
+    @property
+    def optimizes(self) -> bool:
+        return not self.passes.issubset(_BASIC_PASSES)
+
     def device_for(self, choice: DeviceChoice) -> Device:
         return select_device(choice, self.favourite)
 
@@ -41,11 +48,11 @@ class Settings:
         graph: Graph,
         device: DeviceChoice | None = None,
         precision: str | None = None,
+        *,
         mode: str | None = None,
         optimize: bool = True,
         keep: Iterable[str] = (),
         profile: bool = False,
-        *,
         without: Iterable[str] = (),
         family: str | None = None,
         allow_code: bool = False,
@@ -64,8 +71,20 @@ class Settings:
             exactness = choose(precision or graph.precision or "float32", PRECISIONS)
         with problems.at("", node="mode"):
             mode = choose(mode or graph.mode, MODES)
+        passes = frozenset(PASSES if optimize else _BASIC_PASSES)
+        with problems.at("", node="--without"):
+            passes -= {choose(name, PASSES) for name in without}
         problems.refuse()
-        passes = frozenset(PASSES if optimize else ()) - {choose(name, PASSES) for name in without}
-        kept = (keep,) if isinstance(keep, str) else tuple(keep)
-        choices = (default, bool(device), exactness, bool(precision), str(mode), passes, kept, bool(profile), family)
-        return cls(*choices, allow_code=allow_code, favourite=favourite)
+        return cls(
+            device=default,
+            device_forced=bool(device),
+            precision=exactness,
+            precision_forced=bool(precision),
+            mode=str(mode),
+            passes=passes,
+            keep=(keep,) if isinstance(keep, str) else tuple(keep),
+            profile=bool(profile),
+            family=family,
+            allow_code=allow_code,
+            favourite=favourite,
+        )

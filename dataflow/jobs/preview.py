@@ -1,23 +1,24 @@
 """Check a workflow and report on its nodes without building or running a kernel."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from clflow.dataflow.compiler.listing import listing
 from clflow.dataflow.compiler.plan import make_plan
 from clflow.dataflow.compiler.report import NodeReport, report
-from clflow.dataflow.compiler.tracing.traced import Slot, tensors_in
-from clflow.dataflow.compiler.tracing.tracer import Given, trace
+from clflow.dataflow.compiler.tracing.trace import trace
+from clflow.dataflow.compiler.tracing.traced import Given, Slot, tensors_in
 from clflow.dataflow.errors import Problem, RunError, WorkflowError
 from clflow.dataflow.jobs.stages import Stages
 from clflow.dataflow.runtime.engine import Engine
 from clflow.dataflow.runtime.feeds import numbered
 from clflow.dataflow.workflow.graph import Input
 from clflow.ops.errors import describe_shape
-from clflow.ops.primitives.lazy import FLOAT32, DType
+from clflow.ops.primitives.lazy import FLOAT32, DType, Lazy
 from clflow.ops.primitives.types import TEXT
 
 # Tried in turn for a free size: a multiple of 32, as many vision models need, and then one that suits short sequences.
@@ -26,11 +27,15 @@ _FREE_SIZES = (64, 8)
 
 @dataclass(frozen=True)
 class DryRun:
-    """`assumed` describes the stand-in for each input that had no value. `models` are the nodes that run one."""
+    """`assumed` describes the stand-in for each input that had no value. `models` are the nodes that run one.
+
+    `stages` has the graph as it was traced, and after each rule that changed it, if that was asked for.
+    """
 
     nodes: list[NodeReport]
     assumed: dict[str, str]
     models: set[str]
+    stages: list[tuple[str, str]]
 
 
 def stand_in(declared: Input, free: int = _FREE_SIZES[0]) -> tuple[DType, tuple[int, ...]] | None:
@@ -41,7 +46,7 @@ def stand_in(declared: Input, free: int = _FREE_SIZES[0]) -> tuple[DType, tuple[
     return FLOAT32 if declared.dtype is None else declared.dtype, tuple(sizes)
 
 
-def preview(engine: Engine, inputs: Mapping[str, Any]) -> DryRun:
+def preview(engine: Engine, inputs: Mapping[str, Any], *, explain: bool = False) -> DryRun:
     graph = engine.graph
     job = Stages(engine, {}, inputs, partial_inputs=True)
     values, stand_ins = dict(job.values), dict[str, tuple[DType, tuple[int, ...]]]()
@@ -60,7 +65,7 @@ def preview(engine: Engine, inputs: Mapping[str, Any]) -> DryRun:
         slots = numbered(values, []) | {name: Slot(-1, *each) for name, each in stand_ins.items()}
         assumed = {name: f"{dtype} {describe_shape(shape)}" for name, (dtype, shape) in stand_ins.items()}
         try:
-            return _preview(engine, slots, assumed)
+            return _preview(engine, slots, assumed, explain)
         except WorkflowError as error:
             guesses = [
                 Problem(
@@ -76,10 +81,18 @@ def preview(engine: Engine, inputs: Mapping[str, Any]) -> DryRun:
     raise failure
 
 
-def _preview(engine: Engine, slots: Mapping[str, Any], assumed: dict[str, str]) -> DryRun:
+def _preview(engine: Engine, slots: Mapping[str, Any], assumed: dict[str, str], explain: bool) -> DryRun:
     traced = trace(engine.graph, Given(slots), engine.settings, engine.library, None)
     # What comes before an unknown size would be stored, so it is planned too.
     complete = None not in traced.nodes.values()
     wanted = traced.results() if complete else list(tensors_in([outputs or {} for outputs in traced.nodes.values()]))
     models = {name for (name, _), body in traced.bodies.items() if body.is_model and body.file != engine.graph.file}
-    return DryRun(report(traced, {make_plan(wanted, engine.settings, {}): 1}), assumed, models)
+    stages: list[tuple[str, str]] = []
+
+    def note(stage: str, roots: Sequence[Lazy]) -> None:
+        if explain:
+            stages.append((stage, listing(roots)))
+
+    note("tracing", wanted)
+    plan = make_plan(wanted, engine.settings, {}, watcher=note)
+    return DryRun(report(traced, {plan: 1}, engine.settings), assumed, models, stages)

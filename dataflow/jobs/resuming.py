@@ -140,9 +140,8 @@ class Record:
         stamps = {str(path): then for path, then in outcome.stamps.items()}
         if not stamps.items() <= self._read.items():
             self._read |= stamps
-            self._journal.store(
-                "run", "recipe", (self._fingerprint, self._read)
-            )  # as one entry, so neither is lost alone
+            # As one entry, so that neither is lost alone.
+            self._journal.store("run", "recipe", (self._fingerprint, self._read))
         self._paths.update(str(piece.path) for piece in outcome.pieces)
         if label.index not in self.holding:
             entry = {

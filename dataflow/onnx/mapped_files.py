@@ -16,9 +16,13 @@ class MappedFile(mmap.mmap):
     path: Path
     stamp: str
 
+    @property
+    def is_unchanged(self) -> bool:
+        return stamp(self.path) == self.stamp
+
     def require_unchanged(self) -> None:
         """Reading past the end of a file that has shrunk would kill the process."""
-        if stamp(self.path) != self.stamp:
+        if not self.is_unchanged:
             raise OpError(f"{self.path} has changed since the model was loaded; load it again")
 
     def leave_memory(self) -> None:

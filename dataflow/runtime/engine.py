@@ -11,8 +11,8 @@ import numpy as np
 
 from clflow.dataflow.compiler.plan import Plan
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.compiler.tracing.traced import Traced, replaced
-from clflow.dataflow.compiler.tracing.tracer import Given, trace
+from clflow.dataflow.compiler.tracing.trace import trace
+from clflow.dataflow.compiler.tracing.traced import Given, Traced, replaced
 from clflow.dataflow.errors import Problem, RunError, WorkflowError
 from clflow.dataflow.loading import Library
 from clflow.dataflow.runtime.feeds import Feed, Strings, numbered

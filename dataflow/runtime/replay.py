@@ -1,6 +1,5 @@
 """Bind a plan to its devices once, then replay it: its kernels are only enqueued, and are ordered by events alone."""
 
-import weakref
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +12,7 @@ from clflow.dataflow.compiler.steps import Step, Storage
 from clflow.dataflow.runtime import constants
 from clflow.dataflow.runtime.constants import Buffers
 from clflow.dataflow.runtime.feeds import Feed
-from clflow.devices import Device, DeviceError, Event, Stream, Tensor, transfer
+from clflow.devices import DeviceError, Event, Stream, Tensor, transfer
 from clflow.devices.launch import Launch, Series
 from clflow.devices.memory import Buffer
 
@@ -43,12 +42,11 @@ class _Stretch:
 
 
 class Resources:
-    """What an executable's plans share: streams, and constants that stay on their devices."""
+    """What an executable's plans share: streams, and the record of what is under way on them."""
 
     def __init__(self, *, profile: bool):
         self.spans: list[Span] | None = [] if profile else None
         self.streams: dict[StreamId, Stream] = {}
-        self.constants: weakref.WeakValueDictionary[tuple[Device, str | None], Buffer] = weakref.WeakValueDictionary()
         self.latest: dict[StreamId, Event] = {}
         self._replays: deque[list[Event]] = deque()
 
@@ -89,21 +87,7 @@ class BoundPlan:
         self.plan, self._resources = plan, resources
         reads = dict.fromkeys(read for step in plan.steps for read in step.reads)
         self._fed = [read for read in reads if read.slot is not None]
-        invariant = [read for read in reads if read.content_key is not None and read.slot is None]
-        fixed = {each: held for each in invariant if (held := resources.constants.get((each.device, each.content_key)))}
-        once = constants.needed_steps(plan.once, invariant, fixed)
-
-        for device in dict.fromkeys(step.target.device for step in plan.steps + once):
-            own = [step.kernel for step in once + plan.steps if step.target.device is device]
-            device._context().kernels.build(kernel.source for kernel in own if kernel)
-        fixed = constants.made(
-            once,
-            set(invariant),
-            fixed,
-            feeds,
-            lambda x, own, after: self._bind([x], (x.target.device, 0), own)({}, after),
-        )
-        resources.constants |= {(each.device, each.content_key): buffer for each, buffer in fixed.items()}
+        fixed = self._invariants([read for read in reads if read.content_key is not None and read.slot is None], feeds)
         scratch = {
             each: each.device._context().allocate(each.nbytes) for each in dict.fromkeys(plan.schedule.scratch.values())
         }
@@ -111,6 +95,27 @@ class BoundPlan:
         fixed |= {storage: scratch[each] for storage, each in plan.schedule.scratch.items()}
         self._outputs = list(dict.fromkeys(output.storage for output in plan.outputs))
         self._stretches = self._bind_all(fixed)
+
+    def _invariants(self, wanted: Sequence[Storage], feeds: Sequence[Feed]) -> dict[Storage, Buffer]:
+        """Those that their devices do not hold yet are made, once for each content. Builds all the plan's kernels."""
+        distinct = {(each.device, each.content_key): each for each in wanted}
+        held = {}
+        for (device, key), storage in distinct.items():
+            if buffer := device._context().invariants.get(key):
+                held[storage] = buffer
+        once = constants.needed_steps(self.plan.once, distinct.values(), held)
+        steps = once + self.plan.steps
+        for device in dict.fromkeys(step.target.device for step in steps):
+            kernels = [step.kernel for step in steps if step.target.device is device]
+            device._context().kernels.build(kernel.source for kernel in kernels if kernel)
+
+        def start(step: Step, buffers: Buffers, after: Sequence[Event]) -> Event:
+            return self._bind([step], (step.target.device, 0), buffers)({}, after)
+
+        made = constants.made(once, set(distinct.values()), held, feeds, start)
+        for storage, buffer in made.items():
+            storage.device._context().invariants[storage.content_key] = buffer
+        return {each: made[distinct[each.device, each.content_key]] for each in wanted}
 
     def _bind_all(self, fixed: Buffers) -> list[_Stretch]:
         """A step needs an event of its own only if something waits for it, or to be timed."""

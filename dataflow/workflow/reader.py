@@ -30,7 +30,7 @@ from clflow.ops.declare.binding import host_value
 from clflow.ops.declare.plugins import load_plugin
 from clflow.ops.declare.ports import Body, Entries, Op, Port, Range
 from clflow.ops.declare.registry import DEFAULT_OPSET, find_op, op_names
-from clflow.ops.errors import OpError, suggest
+from clflow.ops.errors import Code, OpError, suggest
 from clflow.ops.io.paths import require_file
 from clflow.ops.primitives.types import TEXT, dtype_named
 
@@ -119,6 +119,9 @@ class _Reader:
     def _at(self, line: int | None, node: str | None = None) -> AbstractContextManager[None]:
         return self._problems.at(self._file, line, node)
 
+    def _at_key(self, keys: YamlMapping, key: str, owner: str | None) -> AbstractContextManager[None]:
+        return self._problems.at(self._file, keys.lines[key], owner or key, key if owner else None)
+
     def _note(self, message: str, line: int | None, node: str | None = None) -> None:
         self._problems.append(Problem(message, str(self._file), line, node))
 
@@ -158,13 +161,13 @@ class _Reader:
         self, keys: YamlMapping, key: str, kind: Any, limits: Range | None = None, owner: str | None = None
     ) -> Any:
         if keys.get(key) is not None:
-            with self._at(keys.lines[key], f"{owner}: {key}" if owner else key):
+            with self._at_key(keys, key, owner):
                 return literals.convert(keys[key], kind, limits)
         return None
 
     def _choice(self, keys: YamlMapping, key: str, choices: Sequence[str], owner: str | None = None) -> Any:
         if keys.get(key) is not None:
-            with self._at(keys.lines[key], f"{owner}: {key}" if owner else key):
+            with self._at_key(keys, key, owner):
                 return literals.choose(keys[key], choices)
         return None
 
@@ -193,9 +196,10 @@ class _Reader:
                     raise OpError(f'an output is a reference, such as "${outputs[name]}"')
                 wiring.check_reference(results[name], declared, read)
         if not nodes and not outputs and not self._problems:
-            self._note('there are no "nodes"', keys.lines.get("nodes"))
+            line = keys.lines.get("nodes")
+            self._problems.append(Problem('there are no "nodes"', str(self._file), line, code=Code.NO_NODES))
         ordered = wiring.connect(declared, read, self._file, self._problems)
-        faulty = {str(problem.node).partition(": ")[0] for problem in self._problems[earlier:]}
+        faulty = {problem._owner for problem in self._problems[earlier:]}
         return Graph(
             self._file,
             declared,

@@ -9,8 +9,8 @@ from onnx import helper
 from onnx.defs import OpSchema
 
 from clflow.ops.errors import OpError
-from clflow.ops.primitives import scope
 from clflow.ops.primitives.lazy import Lazy
+from clflow.ops.primitives.tracer import tracer
 
 
 def has_body(name: str) -> bool:
@@ -28,7 +28,7 @@ def through_body(schema: OpSchema, opset: int) -> Callable[..., list[Any]]:
             kind: Any = schema.attributes[key].type
             call.attribute.append(helper.make_attribute(key, value, attr_type=kind.value))
         types = tuple(_type(each).SerializeToString() for each in inputs[: len(given)])
-        return scope.tracer().expand(_body(schema.name, opset, call.SerializeToString(), types), call, inputs)
+        return tracer().expand(_body(schema.name, opset, call.SerializeToString(), types), call, inputs)
 
     return function
 

@@ -20,8 +20,8 @@ from clflow.ops.declare.registry import Function
 from clflow.ops.declare.rows import kept_rows, require_columns
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.io import paths, tensors
-from clflow.ops.primitives import scope
 from clflow.ops.primitives.lazy import Lazy
+from clflow.ops.primitives.tracer import TracersError, tracer
 
 _HOST_VALUES = (int, float, bool, str, Path, list, typing.Literal)
 _loaded: dict[Path, str] = {}
@@ -136,6 +136,8 @@ def _unwrapped(given: Any) -> Any:
         return {key: _unwrapped(item) for key, item in given.items()}
     if isinstance(given, list | tuple):
         return list(map(_unwrapped, given))
+    if isinstance(given, np.ndarray):  # a constant is known by its identity, so the plugin must not change it
+        return given.copy()
     return given._tensor if isinstance(given, Value) else given
 
 
@@ -169,7 +171,7 @@ def _on_host(function: Callable[..., Any], ports: Mapping[str, Any], count: int)
                 raise OpError("the op returned nothing")
             return list(map(own, _counted(result, count)))
 
-    return scope.tracer().on_host(run, [ports[key] for key in wired])
+    return tracer().on_host(run, [ports[key] for key in wired])
 
 
 def _counted(result: Any, count: int) -> list[Any]:
@@ -184,7 +186,7 @@ def _users_code(file: str) -> Iterator[None]:
     """Whatever it raises is reported at the last line of its own that was running."""
     try:
         yield
-    except scope.TracersError:
+    except TracersError:
         raise
     except (Exception, SystemExit) as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]

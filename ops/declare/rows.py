@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from clflow.ops.declare.ports import Table
 from clflow.ops.errors import OpError, suggest
-from clflow.ops.primitives import scope
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.lazy import INT64, Lazy, full
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.scan_sort import true_places
+from clflow.ops.primitives.tracer import tracer
 from clflow.ops.primitives.types import TEXT
 
 
@@ -45,9 +45,7 @@ def rows_at(column: Lazy, places: Lazy) -> Lazy:
     taken = take(column, 0, places)
     if column.dtype != TEXT:
         return taken
-    texts: Lazy = scope.tracer().on_host(
-        lambda x, at: np.asarray(x.take(at, 0, mode="clip"), TEXT), [column, places], taken
-    )
+    texts: Lazy = tracer().on_host(lambda x, at: np.asarray(x.take(at, 0, mode="clip"), TEXT), [column, places], taken)
     return texts
 
 

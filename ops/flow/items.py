@@ -2,9 +2,9 @@
 
 from clflow.ops.declare.ports import Alike
 from clflow.ops.declare.registry import op
-from clflow.ops.primitives import scope
 from clflow.ops.primitives.lazy import BOOL, Lazy
 from clflow.ops.primitives.reduction import reduce
+from clflow.ops.primitives.tracer import tracer
 
 
 @op("flow.Previous", output="value")
@@ -23,5 +23,5 @@ def previous(value: Alike, initial: Alike | None = None) -> Lazy:
 def check(condition: Lazy, message: str = "the condition does not hold") -> Lazy:
     """Reject the item unless all of `condition` is true. Its results are still written, and the run exits with 3."""
     passed = reduce(condition.cast(BOOL), "minimum", keep=False)
-    scope.tracer().check(passed, message)
+    tracer().check(passed, message)
     return passed

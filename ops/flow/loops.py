@@ -7,11 +7,10 @@ from clflow.ops.declare.ports import Arguments, Body, TensorSequence
 from clflow.ops.declare.registry import onnx_op
 from clflow.ops.declare.rows import rows_at
 from clflow.ops.errors import OpError
-from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import integers, number
 from clflow.ops.primitives.indexing import pad, stack
 from clflow.ops.primitives.lazy import Lazy, constant
-from clflow.ops.primitives.scope import Loop, Turn
+from clflow.ops.primitives.tracer import Loop, Turn, tracer
 
 Flags = list[int] | None
 
@@ -41,7 +40,7 @@ def loop(most: Lazy | None, condition: Lazy | None, *initial: Any, body: Body, a
     turns = None if most is None else max(0, number(most))
     if condition is not None and not number(condition):
         turns = 0
-    last = scope.tracer().repeat(Loop(step, initial, args, turns, rows))
+    last = tracer().repeat(Loop(step, initial, args, turns, rows))
     return dict(zip(loop_outputs(body.outputs), [*last.state, *last.rows], strict=True))
 
 
@@ -81,7 +80,7 @@ def scan(
             results = list(body(args, *state, *(rows_at(x, turn) for x in scanned)).values())
             return Turn(results[:carried], results[carried:])
 
-        last = scope.tracer().repeat(Loop(step, values[:carried], [args, scanned], scanned[0].shape[0], rows))
+        last = tracer().repeat(Loop(step, values[:carried], [args, scanned], scanned[0].shape[0], rows))
         ways = each(scan_output_axes, rows), each(scan_output_directions, rows)
         stacked = (
             y.slice(0, None, None, -1 if backwards else 1).move_axis(0, axis)

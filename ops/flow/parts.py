@@ -10,12 +10,11 @@ from clflow.ops.declare.ports import Arguments, Body, Range, Rows, Table
 from clflow.ops.declare.registry import op
 from clflow.ops.declare.rows import picked, row_count, rows_at
 from clflow.ops.errors import OpError
-from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import number
 from clflow.ops.primitives.indexing import gather, take
 from clflow.ops.primitives.lazy import INT32, Lazy, arange, constant
 from clflow.ops.primitives.scan_sort import argsort
-from clflow.ops.primitives.scope import Loop, Turn
+from clflow.ops.primitives.tracer import Loop, Turn, tracer
 
 
 @op("flow.ForEach")
@@ -49,7 +48,7 @@ def for_each(body: Body, over: Rows, args: Arguments) -> Table:
             results = body(args, row)
         return Turn([], list(results.values()), None if count is None else turn + 1 < count)
 
-    last = scope.tracer().repeat(Loop(step, [], [over, order, count, args], turns, len(body.outputs)))
+    last = tracer().repeat(Loop(step, [], [over, order, count, args], turns, len(body.outputs)))
     return Table(dict(zip(body.outputs, last.rows, strict=True)))
 
 
@@ -94,7 +93,7 @@ def tiled(
             places[axis], shape[axis], which = inside, length * scale, which * len(own) + owner
         return gather(tiles, [which, *places], shape)
 
-    last = scope.tracer().repeat(Loop(step, [], [image, args], corners[0].size, len(body.outputs)))
+    last = tracer().repeat(Loop(step, [], [image, args], corners[0].size, len(body.outputs)))
     return {name: joined(name, tiles) for name, tiles in zip(body.outputs, last.rows, strict=True)}
 
 

@@ -6,12 +6,12 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.dataflow.compiler.rewrites import cpu_separable
 from clflow.ops.declare.ports import Image, Range
 from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
 from clflow.ops.image.alpha import has_alpha, premultiplied, straightened
 from clflow.ops.image.pixels import floats, saturate
+from clflow.ops.primitives.composite import composite
 from clflow.ops.primitives.indexing import bordered, pad
 from clflow.ops.primitives.lazy import FLOAT32, DType, Lazy, constant
 from clflow.ops.primitives.reduction import reduce
@@ -35,15 +35,14 @@ def gaussian_blur(image: Image, sigma: Annotated[float, Range(0, 1000)] = 1.0, p
         return straightened(gaussian_blur(premultiplied(image), sigma), image.dtype, image.dtype)
     radius = math.ceil(3 * sigma)
     bell = np.exp(-0.5 * np.minimum(np.abs(np.arange(-radius, radius + 1)) / max(sigma, 1e-3), 100) ** 2)
-    if cpu_separable.suits(image, bell.size):
-        return cpu_separable.blurred(image, constant(bell / bell.sum(), FLOAT32))
-    weights = [_shortened(bell / bell.sum(), size) for size in image.shape[:2]]
+    bell /= bell.sum()
+    weights = [_shortened(bell, size) for size in image.shape[:2]]
     margins = {axis: (each.size // 2, each.size // 2) for axis, each in enumerate(weights)}
     # Stored whatever the radius, so that a slider never changes the kernels.
     values = floats(pad(image, margins, "reflect")).contiguous()
     for axis, each in enumerate(weights):
         values = reduce(values.windows(axis, each.size) * constant(each, values.dtype), "add", [-1], keep=False)
-    return saturate(values, image.dtype)
+    return composite("blur", saturate(values, image.dtype), [image, constant(bell, FLOAT32)])
 
 
 def _shortened(weights: NDArray[Any], size: int) -> NDArray[Any]:

@@ -1,6 +1,6 @@
 // Give every other pixel its root's number, and the background 0. A work-item takes `span` pixels.
 kernel void KERNEL(global int *labels, global const int *parents, global const int *ends,
-                   int items, int width, int span, int size) {
+                   int items, int span, int size) {
     int item = get_global_id(0);
     if (item >= items) return;
     int known = -1, label = 0;

@@ -12,13 +12,16 @@ from clflow.ops.errors import OpError
 from clflow.ops.image.pixels import floats, one_channel, saturate, white
 from clflow.ops.onnx.reductions import arg_max
 from clflow.ops.primitives import scope
+from clflow.ops.primitives.composite import composite
 from clflow.ops.primitives.indexing import gather, pad
+from clflow.ops.primitives.kinds import TemplateLaunch
 from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, Lazy, arange
 from clflow.ops.primitives.raw import launch
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.scan_sort import cumulative
 
 _HERE = Path(__file__).parent
+_SHARE = 1 << 10  # values that a work-item counts
 _MOST_COUNTS = 1 << 22  # in all the parts of a histogram
 
 
@@ -77,11 +80,16 @@ def _box_sums(image: Lazy, size: int) -> Lazy:
 
 def _histogram(planes: Lazy) -> Lazy:
     """The count of each level in each row of uint8 or uint16."""
-    (count, length), bins = planes.shape, 1 << 8 * planes.dtype.itemsize
-    share = 1 << 16 if scope.tracer().on_cpu() else 1 << 10
+    return composite("histogram", counted_in_parts(planes, _SHARE), [planes])
+
+
+def counted_in_parts(planes: Lazy, share: int) -> Lazy:
+    """A histogram whose work-items take at least `share` values each."""
+    count, length = planes.shape
+    bins = 1 << 8 * planes.dtype.itemsize
     parts = max(1, min(length // share, _MOST_COUNTS // bins))
-    shape = (count, parts, bins)
-    counts = launch(_HERE / "histogram.cl", [planes], INT32, shape, count * parts, parts, length, bins, coarse=True)
+    kernel = TemplateLaunch(_HERE / "histogram.cl", count * parts, (parts, length, bins), grain="coarse")
+    counts = launch(kernel, [planes], INT32, (count, parts, bins))
     return reduce(counts.cast(INT64), "add", [1], keep=False)
 
 

@@ -10,16 +10,19 @@ from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
 from clflow.ops.image.pixels import one_channel
 from clflow.ops.primitives import scope
+from clflow.ops.primitives.composite import composite
 from clflow.ops.primitives.indexing import bordered, require, stack
+from clflow.ops.primitives.kinds import TemplateLaunch
 from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT32, INT64, Lazy, arange
 from clflow.ops.primitives.raw import launch, launch_all
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.scan_sort import cumulative
+from clflow.ops.primitives.tracer import tracer
 
 _HERE = Path(__file__).parent
 MOST_REGIONS = 1 << 24
 
-_STRIP, _TILE = 64, 16  # a work-item labels a strip of rows on a CPU, and a square on a GPU
+_TILE = (16, 16)  # what a work-item labels
 _SHARES = 4096  # of the regions' rows, for as many work-items
 
 
@@ -31,17 +34,30 @@ class Labelled(NamedTuple):
 @op("image.Label")
 def label(mask: Image, connectivity: Literal[4, 8] = 8) -> Labelled:
     """Number the connected regions of a mask from 1, in the order of their first pixels, as int32. The rest is 0."""
-    plane, cpu = one_channel(mask, "mask").cast(BOOL), scope.tracer().on_cpu()
-    (height, width), size = plane.shape, plane.size
-    tile = (_STRIP, width) if cpu else (_TILE, _TILE)
-    tiles = -(-height // tile[0]) * -(-width // tile[1])
-    passes, form = {_HERE / "label_tiles.cl": tiles, _HERE / "label_seams.cl": tiles}, [(INT32, plane.shape)]
-    (parents,) = launch_all(passes, [plane], form, height, width, *tile, connectivity == 8, coarse=True)
-    roots = parents.equal(arange(size).reshape(plane.shape)).cast(INT32)
-    ends, span = cumulative(reduce(roots, "add", [1], keep=False), 0), 1 << 14 if cpu else 1
-    passes = {_HERE / "label_roots.cl": height, _HERE / "label_pixels.cl": -(-size // span)}
-    (labels,) = launch_all(passes, [parents, ends], form, width, span, size, coarse=True)
+    plane = one_channel(mask, "mask").cast(BOOL)
+    height, width = plane.shape
+    parents = parents_by_tiles(plane, connectivity, _TILE)
+    parents = composite("region_parents", parents, [plane], connectivity=connectivity)
+    roots = parents.equal(arange(plane.size).reshape(plane.shape)).cast(INT32)
+    ends = cumulative(reduce(roots, "add", [1], keep=False), 0)
+    launches = [
+        TemplateLaunch(_HERE / "label_roots.cl", height, (width,), grain="coarse"),
+        TemplateLaunch(_HERE / "label_pixels.cl", plane.size, grain="elements"),
+    ]
+    (labels,) = launch_all(launches, [parents, ends], [(INT32, plane.shape)])
     return Labelled(labels.along(0, 3), ends.at(0, -1).cast(INT64))
+
+
+def parents_by_tiles(plane: Lazy, connectivity: int, tile: tuple[int, int]) -> Lazy:
+    """For each pixel of a mask, an earlier one of its region; for the region's first, itself; else -1."""
+    height, width = plane.shape
+    tiles = -(-height // tile[0]) * -(-width // tile[1])
+    scalars = (height, width, *tile, connectivity == 8)
+    launches = [
+        TemplateLaunch(_HERE / "label_tiles.cl", tiles, scalars, grain="coarse"),
+        TemplateLaunch(_HERE / "label_seams.cl", tiles, scalars, grain="coarse"),
+    ]
+    return launch_all(launches, [plane], [(INT32, plane.shape)])[0]
 
 
 @op("image.FillHoles", output="mask")
@@ -65,13 +81,17 @@ class Regions:
     def of(cls, labels: Lazy, image: Lazy) -> Self:
         highest = reduce(labels, "maximum", keep=False)
         require(highest <= MOST_REGIONS, f"a label is over the limit of {MOST_REGIONS:,}")
-        count, (height, width, channels) = scope.tracer().capacity(highest.minimum(MOST_REGIONS)), image.shape
-        passes = {_HERE / "region_start.cl": count * 4, _HERE / "region_bounds.cl": height}
-        (bounds,) = launch_all(passes, [labels], [(INT32, (count, 4))], width, count)
+        count, (height, width, channels) = tracer().capacity(highest.minimum(MOST_REGIONS)), image.shape
+        launches = [
+            TemplateLaunch(_HERE / "region_start.cl", count * 4, (width, count)),
+            TemplateLaunch(_HERE / "region_bounds.cl", height, (width, count)),
+        ]
+        (bounds,) = launch_all(launches, [labels], [(INT32, (count, 4))])
         parts = max(1, _SHARES // count)
         forms = [(INT64, (count, parts, 9)), (FLOAT32, (count, parts, channels)), (INT32, (count, parts, channels))]
         sources = [image.widened(), labels, bounds]
-        shares = launch_all({_HERE / "region_sums.cl": count * parts}, sources, forms, parts, height, width, channels)
+        sums = TemplateLaunch(_HERE / "region_sums.cl", count * parts, (parts, height, width, channels))
+        shares = launch_all([sums], sources, forms)
         return cls(labels, bounds, *(reduce(each, "add", [1], keep=False) for each in shares))
 
     @property
@@ -85,7 +105,8 @@ class Regions:
         """See region_extents.cl."""
         count, parts = cosine.size, max(1, _SHARES // cosine.size)
         sources, width = [stack([cosine, sine], 1), self.labels, self.bounds], self.labels.shape[1]
-        shares = launch(_HERE / "region_extents.cl", sources, FLOAT32, (count, parts, 4), count * parts, parts, width)
+        kernel = TemplateLaunch(_HERE / "region_extents.cl", count * parts, (parts, width))
+        shares = launch(kernel, sources, FLOAT32, (count, parts, 4))
         return reduce(shares, "maximum", [1], keep=False)
 
 

@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.dataflow.compiler.rewrites import cpu_separable
 from clflow.ops.declare.ports import Image, Range
 from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
 from clflow.ops.image.alpha import has_alpha, premultiplied, straightened
 from clflow.ops.image.pixels import floats, saturate
+from clflow.ops.primitives.composite import composite
 from clflow.ops.primitives.evaluate import require_small
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.interpolation import cubic_weights
@@ -81,18 +81,19 @@ def _resampled(image: Lazy, new: Sequence[int], method: Method, antialias: bool)
     if method == "area":
         rule = _overlaps if new[0] <= old[0] and new[1] <= old[1] else _enlarging_overlaps
     taps = [_table(rule, old[axis], new[axis], values.dtype) for axis in (0, 1)]
-    if cpu_separable.suits(image, max(weights.shape[1] for _, weights in taps)):
-        return cpu_separable.resized(image, *taps)
     result = image  # the first pass reads it as it is stored, which spares a float copy of it
     for axis in _order(old, new):
         first, weights = taps[axis]
         taken = take(result, axis, first + arange(weights.shape[1])).cast(values.dtype)
         result = reduce(taken * weights.along(axis, 4), "add", [axis + 1], keep=False)
-    return saturate(result, image.dtype)
+    return composite("resize", saturate(result, image.dtype), [image, *taps[0], *taps[1]])
 
 
-def _table(rule: Rule, old: int, new: int, dtype: DType) -> cpu_separable.Taps:
-    """With what lies outside the picture moved onto its edge. Made in parts, since a rule has many temporaries."""
+def _table(rule: Rule, old: int, new: int, dtype: DType) -> tuple[Lazy, Lazy]:
+    """For each output along an axis, the first of some neighbouring places, and their weights.
+
+    What lies outside the picture is moved onto its edge. It is made in parts, since a rule has many temporaries.
+    """
     reach = rule(np.zeros((1, 1)), old, new)[0].shape[1]
     taps, rows = min(old, reach), max(1, _PART // reach)
     firsts, table = np.empty((new, 1), INT32), np.empty((new, taps), dtype)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from clflow.dataflow.compiler.rewrites import winograd
 from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.primitives.composite import composite
 from clflow.ops.primitives.indexing import bordered, take
 from clflow.ops.primitives.lazy import INT32, INT64, Lazy, arange
 from clflow.ops.primitives.reduction import contract
@@ -113,13 +113,17 @@ def conv(
     if not fits or x.shape[1] != weights.shape[1] * group or weights.shape[0] % group:
         shapes = f"{describe_shape(x.shape)} and weights of {describe_shape(weights.shape)}"
         raise OpError(f"an input of {shapes} do not fit, with group = {group}")
-    windows, pixels = Window.along_each_axis(x, kernel, strides, dilations, pads, auto_pad), x.move_axis(1, -1)
-    size = [each.count(length) for each, length in zip(windows, x.shape[2:], strict=True)]
-    plain = kernel == (3, 3) and group == 1 and all(each.stride == each.dilation == 1 for each in windows)
-    if side := plain and winograd.best_tile(pixels, weights, *size):
-        y = winograd.convolved(pixels, weights, side, *(each.before for each in windows), *size)
-    else:
-        y = _convolved(pixels, weights, windows, group)
+    windows = Window.along_each_axis(x, kernel, strides, dilations, pads, auto_pad)
+    pixels = x.move_axis(1, -1)
+    y = composite(
+        "conv",  # with channels last
+        _convolved(pixels, weights, windows, group),
+        [pixels, weights],
+        group=group,
+        strides=[each.stride for each in windows],
+        dilations=[each.dilation for each in windows],
+        pads=[each.before for each in windows] + [each.after for each in windows],
+    )
     return (y if bias is None else y + bias.expand(y.shape[-1:])).move_axis(-1, 1)
 
 

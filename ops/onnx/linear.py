@@ -4,6 +4,7 @@ from pathlib import Path
 
 from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.primitives.kinds import TemplateLaunch
 from clflow.ops.primitives.lazy import Lazy, broadcast_shapes, full
 from clflow.ops.primitives.raw import launch
 from clflow.ops.primitives.reduction import contract
@@ -45,5 +46,6 @@ def determinant(x: Lazy) -> Lazy:
     size, values = x.shape[-1], x.widened()
     if size == 0:
         return full(x.shape[:-2], 1, x.dtype)
-    eliminated = launch(_HERE / "determinant.cl", [values], values.dtype, x.shape, x.size // size**2, size)
+    kernel = TemplateLaunch(_HERE / "determinant.cl", x.size // size**2, (size,))
+    eliminated = launch(kernel, [values], values.dtype, x.shape)
     return eliminated.at(-1, 0).at(-1, 0).cast(x.dtype)

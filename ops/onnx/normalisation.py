@@ -7,6 +7,7 @@ from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.elementwise import log_of_sum
 from clflow.ops.onnx.reductions import arg_max, wide
 from clflow.ops.onnx.shapes import flatten
+from clflow.ops.primitives.composite import composite
 from clflow.ops.primitives.indexing import pad
 from clflow.ops.primitives.lazy import INT64, DType, Lazy, arange
 from clflow.ops.primitives.norms import plain_norm, rescaled
@@ -22,7 +23,8 @@ def _rows(x: Lazy, axis: int, opset: int) -> tuple[Lazy, int]:
 def softmax(x: Lazy, *, axis: int, opset: int) -> Lazy:
     rows, axis = _rows(wide(x), axis, opset)
     powers = (rows - reduce(rows, "maximum", [axis])).apply("exp")
-    return (powers * (1 / reduce(powers, "add", [axis]))).cast(x.dtype).reshape(x.shape)
+    shares = composite("softmax", powers * (1 / reduce(powers, "add", [axis])), [rows], axis=axis)
+    return shares.cast(x.dtype).reshape(x.shape)
 
 
 @onnx_op("LogSoftmax")

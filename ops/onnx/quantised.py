@@ -12,6 +12,7 @@ from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.conv import AutoPad, Sizes, conv
 from clflow.ops.onnx.conversion import cast
 from clflow.ops.onnx.linear import matmul
+from clflow.ops.primitives.composite import composite
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.lazy import FLOAT32, INT32, DType, Lazy, arange
 from clflow.ops.primitives.scope import full_precision
@@ -94,7 +95,9 @@ def matmul_integer(a: Lazy, b: Lazy, a_zero: Lazy | None, b_zero: Lazy | None) -
             matmul(left.slice(-1, start, start + _EXACT_TERMS), right.slice(inner, start, start + _EXACT_TERMS))
             for start in range(0, max(1, a.shape[-1]), _EXACT_TERMS)
         ]
-        return functools.reduce(operator.add, (part.cast(INT32) for part in parts))
+        total = functools.reduce(operator.add, (part.cast(INT32) for part in parts))
+        zeros = [x.like(0) if zero is None else zero for x, zero in ((a, a_zero), (b, b_zero))]
+        return composite("matmul_integer", total, [a, b, *zeros])
 
 
 @onnx_op("QLinearMatMul")

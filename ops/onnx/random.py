@@ -14,6 +14,7 @@ from clflow.ops.primitives.evaluate import number
 from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT32, DType, Lazy, arange, constant, full
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.scan_sort import cumulative
+from clflow.ops.primitives.tracer import tracer
 
 RANDOM_OPS = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
 
@@ -27,7 +28,7 @@ def _mixed(x: Lazy) -> Lazy:
 
 def _uniform(shape: Sequence[int], seed: float | None, stream: int = 0) -> Lazy:
     """float32 in [0, 1). With a seed every run draws the same; without, each node and each run draws its own."""
-    run, *turns = scope.tracer().clocks()
+    run, *turns = tracer().clocks()
     source = scope.current.get().origin.name if seed is None else float(seed)
     digest = hashlib.blake2b(repr((source, stream)).encode(), digest_size=8).digest()
     first, second = map(constant, np.frombuffer(digest, "<u4"))

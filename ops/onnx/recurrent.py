@@ -9,10 +9,9 @@ from clflow.ops.errors import OpError, describe_shape, suggest
 from clflow.ops.onnx import activations as functions
 from clflow.ops.onnx.linear import matmul
 from clflow.ops.onnx.selection import reverse_sequence
-from clflow.ops.primitives import scope
 from clflow.ops.primitives.indexing import require, stack, take
 from clflow.ops.primitives.lazy import INT64, Lazy, full
-from clflow.ops.primitives.scope import Loop, Turn
+from clflow.ops.primitives.tracer import Loop, Turn, tracer
 
 Activation = Callable[[Lazy], Lazy]
 Floats = list[float] | None
@@ -118,7 +117,7 @@ class _Layer:
 
         first = [each.at(0, way) for way in ways for each in starts]
         captured = [shares, self._recurrence, self.bias, lengths, uses]
-        last = scope.tracer().repeat(Loop(step, first, captured, steps, len(ways)))
+        last = tracer().repeat(Loop(step, first, captured, steps, len(ways)))
         y = stack([self._in_order(last.rows[way], way) for way in ways], 1)
         finals = [self._laid_out(stack(last.state[kind::kinds], 0)) for kind in range(kinds)]
         return [each.cast(self._dtype) for each in (y.move_axis(2, 0) if self._layout else y, *finals)]

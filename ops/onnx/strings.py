@@ -8,9 +8,9 @@ import numpy as np
 
 from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
-from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import value
 from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT64, Lazy, broadcast, constant
+from clflow.ops.primitives.tracer import tracer
 from clflow.ops.primitives.types import TEXT
 
 
@@ -100,6 +100,6 @@ def decode_image(encoded: Lazy, *, pixel_format: Literal["RGB", "BGR", "Grayscal
     except Image.DecompressionBombError as error:
         raise OpError(str(error), "encoded_stream") from None
     except (OSError, ValueError, SyntaxError):
-        scope.tracer().gives_nothing("these bytes are no whole picture in a format that ImageDecoder reads")
+        tracer().gives_nothing("these bytes are no whole picture in a format that ImageDecoder reads")
         pixels = np.empty((0, 0, 1 if gray else 3), np.uint8)
     return constant(pixels).slice(2, None, None, -1 if pixel_format == "BGR" else 1)

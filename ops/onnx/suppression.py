@@ -7,6 +7,7 @@ from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives.evaluate import number
 from clflow.ops.primitives.indexing import concatenate, stack, take
+from clflow.ops.primitives.kinds import TemplateLaunch
 from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, Lazy, constant, full
 from clflow.ops.primitives.raw import launch
 from clflow.ops.primitives.scan_sort import argsort, true_places
@@ -42,6 +43,5 @@ def surviving(corners: Lazy, scores: Lazy, limits: Lazy, most: int, groups: Lazy
     """See suppress.cl."""
     (pictures, classes, count), order = scores.shape, argsort(scores, 2, descending=True)
     sources = [corners, scores, order, full([count], 0, FLOAT32) if groups is None else groups, limits]
-    return launch(
-        _HERE / "suppress.cl", sources, INT32, [pictures * classes * most], pictures * classes, classes, count, most
-    )
+    kernel = TemplateLaunch(_HERE / "suppress.cl", pictures * classes, (classes, count, most))
+    return launch(kernel, sources, INT32, [pictures * classes * most])

@@ -18,9 +18,9 @@ from clflow.ops.errors import OpError, describe_shape, suggest
 from clflow.ops.io.records import text_of
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import number, value
-from clflow.ops.primitives.kinds import Launch
+from clflow.ops.primitives.kinds import TemplateLaunch, UserLaunch
 from clflow.ops.primitives.lazy import MOST_ELEMENTS, DType, Lazy, full
-from clflow.ops.primitives.raw import Form, own_kernel, raw
+from clflow.ops.primitives.raw import Form, raw
 from clflow.ops.primitives.types import DTYPES, NARROW, c_type, dtype_name, dtype_named
 
 _HERE = Path(__file__).parent
@@ -76,15 +76,14 @@ def kernel(
             places[parameter.name] = list(forms).index(written[parameter.name])
             _fitting(parameter, full((), 0, forms[written[parameter.name]][0]))
     arguments = tuple(scalars[x.name] if x.name in scalars else places[x.name] for x in parameters)
-    launches.append(Launch(text, arguments, sizes, tuple(local_size) if local_size else None, entry))
-    return dict(zip(forms, raw(launches, list(tensors.values()), made), strict=False))
+    own = UserLaunch(text, entry, arguments, sizes, tuple(local_size) if local_size else None)
+    return dict(zip(forms, raw([*launches, own], list(tensors.values()), made), strict=False))
 
 
-def _start(target: int, source: int, form: Form, *, copy: bool) -> Launch:
-    size = math.prod(form[1])
-    text = {"T": c_type(np.dtype(f"u{form[0].itemsize}")), "value": "source[i]" if copy else "0"}
-    span = 1 << 14 if scope.tracer().on_cpu() else 1
-    return own_kernel(_HERE / "fill.cl", [target, source], -(-size // span), span, size, coarse=True, **text)
+def _start(target: int, source: int, form: Form, *, copy: bool) -> TemplateLaunch:
+    dtype, shape = form
+    text = (("T", c_type(np.dtype(f"u{dtype.itemsize}"))), ("value", "source[i]" if copy else "0"))
+    return TemplateLaunch(_HERE / "fill.cl", math.prod(shape), grain="elements", text=text, buffers=(target, source))
 
 
 def _built(text: str, path: Path | None) -> dict[str, list[Parameter]]:

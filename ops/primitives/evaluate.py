@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from clflow.ops.errors import OpError
-from clflow.ops.primitives import scope
 from clflow.ops.primitives.affine import Affine, Shape
 from clflow.ops.primitives.arithmetic import Array, applied, loaded, stored
 from clflow.ops.primitives.graph import ancestry
 from clflow.ops.primitives.kinds import Contract, Gather, Index, Map, Reduce, Reshape, Scatter, View, Write
 from clflow.ops.primitives.lazy import Lazy
+from clflow.ops.primitives.tracer import tracer
 from clflow.ops.primitives.types import computing
 
 _MOST_VALUES = 1 << 25
@@ -26,7 +26,7 @@ def require_small(size: int) -> None:
 def value(tensor: Lazy) -> Array:
     """A tensor's values now. If they depend on the run's data, the run so far is made to happen."""
     require_small(tensor.size)
-    return evaluate(tensor) if tensor.is_constant else scope.tracer().read(tensor)
+    return evaluate(tensor) if tensor.is_constant else tracer().read(tensor)
 
 
 def integers(values: Lazy | Sequence[int]) -> list[int]:

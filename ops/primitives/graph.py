@@ -1,9 +1,11 @@
-"""Walk and rewrite graphs of lazy tensors."""
+"""Walk graphs of lazy tensors."""
 
-import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
 
 from clflow.ops.primitives.lazy import Lazy
+
+_serial = attrgetter("serial")
 
 
 def ancestry(roots: Iterable[Lazy], stop: Callable[[Lazy], bool] = lambda _: False) -> list[Lazy]:
@@ -20,32 +22,16 @@ def ancestry(roots: Iterable[Lazy], stop: Callable[[Lazy], bool] = lambda _: Fal
             pending.append((tensor, True))
             if not stop(tensor):
                 # Oldest first keeps the user's order, and with it their tensors' short lifetimes.
-                sources = sorted(tensor.sources, key=lambda source: -source.serial)
-                pending += [(source, False) for source in sources]
+                for source in sorted(tensor.sources, key=_serial, reverse=True):
+                    if source not in seen:
+                        pending.append((source, False))
     return order
 
 
-def rewrite(roots: Sequence[Lazy], replacement: Callable[[Lazy], Lazy | None]) -> dict[Lazy, Lazy]:
-    """Rebuild a graph with some tensors replaced; returns each old tensor's new one.
-
-    `replacement` is asked from the roots down, and what it returns is rewritten in turn.
-    """
-    new: dict[Lazy, Lazy] = {}
-    chosen: dict[Lazy, Lazy] = {}
-    pending = list(roots)
-    while pending:
-        old = pending[-1]
-        if old not in chosen:
-            replaced = replacement(old)
-            chosen[old] = old if replaced is None else replaced
-            pending += [source for source in chosen[old].sources if source not in new]
-            continue
-        pending.pop()
-        if old not in new:
-            tensor = chosen[old]
-            sources = tuple(new[source] for source in tensor.sources)
-            if sources != tensor.sources:
-                tensor = copy.copy(tensor)
-                tensor.sources = sources
-            new[old] = tensor
-    return new
+def substituted(roots: Sequence[Lazy], replacements: Mapping[Lazy, Lazy]) -> list[Lazy]:
+    """The same graph with some tensors replaced."""
+    new = dict(replacements)
+    for tensor in ancestry(roots, stop=replacements.__contains__):
+        if tensor not in replacements:
+            new[tensor] = tensor.with_sources(new)
+    return [new[root] for root in roots]

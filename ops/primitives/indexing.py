@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from clflow.ops.errors import OpError, describe_shape
-from clflow.ops.primitives import affine, scope
+from clflow.ops.primitives import affine
 from clflow.ops.primitives.affine import Affine, Shape
 from clflow.ops.primitives.evaluate import evaluate
 from clflow.ops.primitives.kinds import Gather, Scatter, View, Write
 from clflow.ops.primitives.lazy import Lazy, arange, full
 from clflow.ops.primitives.reduction import reduce
+from clflow.ops.primitives.tracer import tracer
 
 Border = Literal["constant", "edge", "reflect", "wrap"]
 # For each axis of a tensor: an axis of the other shape to follow, or a tensor of indices.
@@ -41,7 +42,7 @@ def take(source: Lazy, axis: int, indices: Lazy) -> Lazy:
 def require(condition: Lazy, message: str) -> None:
     """Raise unless all of it is true: now if it is constant, else when results are read."""
     if not condition.is_constant and condition.size:
-        scope.tracer().guard(reduce(~condition, "maximum", keep=False), message)
+        tracer().guard(reduce(~condition, "maximum", keep=False), message)
     elif condition.size and not evaluate(condition).all():
         raise OpError(message)
 

@@ -1,7 +1,9 @@
 """The primitives: what a lazy tensor can be."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,11 +70,12 @@ class Contract:
     """[batch..., rows..., depth...] × [batch..., depth..., column], summed over depth.
 
     Matmul has one depth axis; convolution reads a window view, and has several. The fields count axes.
-    Once packed, the second source is [batch..., panel, depth..., column in panel].
+    Once `packed`, the second source is [batch..., panel, depth..., column in panel].
     """
 
     batch: int
     depth: int
+    packed: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,24 +92,41 @@ class Scatter:
 
 
 @dataclass(frozen=True)
-class Launch:
-    """A hand-written kernel. An argument that is an int is a place among a Raw's outputs, and then its sources.
+class TemplateLaunch:
+    """One of our .cl files. Its arguments are buffers, the count of work-items, and `scalars`.
 
-    It is named KERNEL, or is a user's program whose kernel is `entry`.
+    `buffers` are places among a Raw's outputs and then its sources; by default, all of them. In the file, $T is the
+    first source's type, $combined is `combine` applied to `total` and `value`, and `text` fills in the rest.
+
+    Work-items are short and many if the grain is "fine", and long and few if it is "coarse". With "elements", `items`
+    counts elements instead: the device's span of them for a work-item, and that count, come before the scalars.
     """
 
+    file: Path
+    items: int
+    scalars: tuple[int, ...] = ()
+    grain: Literal["fine", "coarse", "elements"] = "fine"
+    combine: str = "add"
+    text: tuple[tuple[str, str], ...] = ()
+    buffers: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class UserLaunch:
+    """The kernel `entry` of a user's program. An argument that is an int is a place, as in TemplateLaunch."""
+
     text: str
+    entry: str
     arguments: tuple[int | np.generic, ...]
     global_size: tuple[int, ...]
     local_size: tuple[int, ...] | None
-    entry: str | None = None
 
 
 @dataclass(frozen=True)
 class Raw:
     """The first output of `launches`, run in order on row-major sources. `others` are the rest's dtypes and shapes."""
 
-    launches: tuple[Launch, ...]
+    launches: tuple[TemplateLaunch | UserLaunch, ...]
     others: tuple[tuple[np.dtype[Any], Shape], ...] = ()
     flops: int = 0
 
@@ -118,6 +138,31 @@ class Other:
     place: int
 
 
+@dataclass(frozen=True, eq=False)
+class Composite:
+    """An operation that a rule may have a better method for. Its sources are its decomposition, and then its inputs.
+
+    One that is `exact` must not get a method that rounds more.
+    """
+
+    name: str
+    attributes: Mapping[str, Any]
+    exact: bool
+
+
 Primitive = (
-    Placeholder | Constant | Index | View | Reshape | Map | Gather | Reduce | Contract | Write | Scatter | Raw | Other
+    Placeholder
+    | Constant
+    | Index
+    | View
+    | Reshape
+    | Map
+    | Gather
+    | Reduce
+    | Contract
+    | Write
+    | Scatter
+    | Raw
+    | Other
+    | Composite
 )

@@ -5,13 +5,13 @@ from __future__ import annotations
 import builtins
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.errors import Code, OpError, describe_shape
 from clflow.ops.primitives import affine, scope
 from clflow.ops.primitives.affine import Affine, Shape
 from clflow.ops.primitives.kinds import Constant, Index, Map, Placeholder, Primitive, Raw, Reshape, View
@@ -54,18 +54,33 @@ class Lazy:
             )
         self.origin = scope.current.get().origin
         self.serial = next(_serials)
-        # Whether it follows from constants alone; whether from those and weights that are read from a file.
-        self.is_constant: bool = type(primitive) not in (Placeholder, Raw)
-        self.is_invariant: bool = (
-            primitive.identity is not None if isinstance(primitive, Placeholder) else self.is_constant
-        )
+        self._classify()
+
+    def _classify(self) -> None:
+        primitive = self.primitive
+        # A constant tensor follows from constants alone; an invariant one, from those and weights read from a file.
+        is_constant = is_invariant = type(primitive) is not Raw
+        if type(primitive) is Placeholder:
+            is_constant, is_invariant = False, primitive.identity is not None
         for source in self.sources:
-            self.is_constant, self.is_invariant = (
-                self.is_constant and source.is_constant,
-                self.is_invariant and source.is_invariant,
-            )
-        # Its values, once somebody has worked them out; unless it is a constant, perhaps in a wider type.
-        self.array: NDArray[Any] | None = primitive.array if isinstance(primitive, Constant) else None
+            is_constant = is_constant and source.is_constant
+            is_invariant = is_invariant and source.is_invariant
+        self.is_constant: bool = is_constant
+        self.is_invariant: bool = is_invariant
+        # Its values, once somebody has worked them out; unless it is a Constant, perhaps in a wider type.
+        self.array: NDArray[Any] | None = primitive.array if type(primitive) is Constant else None
+
+    def with_sources(self, replacements: Mapping[Lazy, Lazy]) -> Lazy:
+        """Itself if none of its sources is replaced, or else a copy with the same origin and serial."""
+        sources = tuple([replacements.get(source, source) for source in self.sources])
+        if sources == self.sources:
+            return self
+        copy = Lazy.__new__(Lazy)
+        copy.primitive, copy.sources = self.primitive, sources
+        copy.dtype, copy.shape, copy.size = self.dtype, self.shape, self.size
+        copy.origin, copy.serial = self.origin, self.serial
+        copy._classify()
+        return copy
 
     def __repr__(self) -> str:
         return f"{dtype_name(self.dtype)} {describe_shape(self.shape)}"
@@ -322,7 +337,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
         distinct = set(sizes) - {1}
         if len(distinct) > 1:
-            raise OpError(f"shapes {' and '.join(map(describe_shape, shapes))} do not broadcast")
+            listed = " and ".join(map(describe_shape, shapes))
+            raise OpError(f"shapes {listed} do not broadcast", code=Code.NO_BROADCAST)
         result.append(distinct.pop() if distinct else 1)
     return tuple(reversed(result))
 

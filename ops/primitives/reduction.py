@@ -92,5 +92,11 @@ def contract(left: Lazy, right: Lazy, batch: int, depth: int) -> Lazy:
         return contract(left.widened(), right.widened(), batch, depth).cast(left.dtype)
     if left.dtype in (np.float32, np.float16) and columns >= _FEWEST_TILED_COLUMNS:
         return Lazy(Contract(batch, depth), [left, right], left.dtype, shape)
+    return summed_products(left, right, batch, depth)
+
+
+def summed_products(left: Lazy, right: Lazy, batch: int, depth: int) -> Lazy:
+    """`contract`, as a reduction."""
+    outer = left.rank - depth
     spread = right.reshape((*right.shape[:batch], *(1,) * (outer - batch), *right.shape[batch:]))
     return reduce(left.reshape((*left.shape, 1)) * spread, "add", range(outer, left.rank), keep=False)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from clflow.ops.primitives.evaluate import number
 from clflow.ops.primitives.indexing import pad, scatter, take
+from clflow.ops.primitives.kinds import TemplateLaunch
 from clflow.ops.primitives.lazy import INT32, Lazy, arange, full
 from clflow.ops.primitives.raw import launch
 from clflow.ops.primitives.reduction import neutral, reduce
@@ -19,9 +20,8 @@ def cumulative(source: Lazy, axis: int, function: str = "add") -> Lazy:
     rows = source.move_axis(axis, -1).widened()
     last, length = rows.rank - 1, rows.shape[-1]
     runs = -(-length // _RUN)
-    totals = launch(
-        _HERE / "scan.cl", [rows], rows.dtype, rows.shape, rows.size // length * runs, length, _RUN, combine=function
-    )
+    scan = TemplateLaunch(_HERE / "scan.cl", rows.size // length * runs, (length, _RUN), combine=function)
+    totals = launch(scan, [rows], rows.dtype, rows.shape)
     if runs > 1:
         ends = cumulative(totals.slice(last, _RUN - 1, -1, _RUN), last, function)
         before = pad(ends, {last: (1, 0)}, fill=neutral(function, rows.dtype))
@@ -40,9 +40,8 @@ def argsort_keys(keys: Lazy, *, descending: bool = False) -> Lazy:
     keys, shape = keys.widened(), keys.shape[:-1]
     order = arange(shape[-1]).expand(shape)
     for level in range((shape[-1] - 1).bit_length() if keys.size else 0):
-        order = launch(
-            _HERE / "merge.cl", [keys, order], INT32, shape, order.size, *keys.shape[-2:], 1 << level, descending
-        )
+        merge = TemplateLaunch(_HERE / "merge.cl", order.size, (*keys.shape[-2:], 1 << level, descending))
+        order = launch(merge, [keys, order], INT32, shape)
     return order
 
 
@@ -61,7 +60,5 @@ def accumulate(data: Lazy, targets: Lazy, updates: Lazy, function: str) -> Lazy:
         return data
     order, wide = argsort(targets, 0), data.widened()
     sources = [wide, updates.widened(), take(targets.cast(INT32), 0, order), order]
-    result = launch(
-        _HERE / "accumulate.cl", sources, wide.dtype, data.shape, data.size, *updates.shape, combine=function
-    )
-    return result.cast(data.dtype)
+    kernel = TemplateLaunch(_HERE / "accumulate.cl", data.size, updates.shape, combine=function)
+    return launch(kernel, sources, wide.dtype, data.shape).cast(data.dtype)

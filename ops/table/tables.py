@@ -15,8 +15,8 @@ from clflow.ops.declare.registry import op
 from clflow.ops.declare.rows import column_named, compacted, kept, require_columns, row_count
 from clflow.ops.errors import OpError
 from clflow.ops.io import paths, records
-from clflow.ops.primitives import scope
 from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, constant
+from clflow.ops.primitives.tracer import tracer
 from clflow.ops.primitives.types import TEXT
 
 
@@ -50,7 +50,7 @@ def _repeated(scalar: Lazy, count: int) -> Lazy:
     column = scalar.expand([count])
     if scalar.dtype != TEXT or scalar.is_constant:
         return column
-    texts: Lazy = scope.tracer().on_host(lambda text: np.repeat(text, count), [scalar], column)
+    texts: Lazy = tracer().on_host(lambda text: np.repeat(text, count), [scalar], column)
     return texts
 
 
@@ -86,7 +86,7 @@ def lookup(indices: Lazy, path: Path, column: str | None = None) -> Lazy:
         except KeyError as error:
             raise OpError(f"{path.name} has {len(names):,} names, and none for {error}") from None
 
-    found: Lazy = scope.tracer().on_host(look_up, [indices], constant("", TEXT).expand(indices.shape))
+    found: Lazy = tracer().on_host(look_up, [indices], constant("", TEXT).expand(indices.shape))
     return found
 
 

@@ -15,9 +15,9 @@ from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
 from clflow.ops.io import paths, records
 from clflow.ops.onnx.reductions import arg_max
-from clflow.ops.primitives import scope
 from clflow.ops.primitives.lazy import FLOAT32, Lazy, constant, full
 from clflow.ops.primitives.reduction import reduce
+from clflow.ops.primitives.tracer import tracer
 from clflow.ops.primitives.types import TEXT
 from clflow.ops.table.tables import names_in
 
@@ -54,7 +54,7 @@ def tokenize(
         parts = ("ids", "attention_mask", "type_ids")
         return [np.array([getattr(row, part) for row in rows], np.int64).reshape(shape) for part in parts]
 
-    return Tokens(*scope.tracer().on_host(encode, [text]))
+    return Tokens(*tracer().on_host(encode, [text]))
 
 
 @lru_cache(4)
@@ -109,7 +109,7 @@ def ctc_decode(scores: Lazy, path: Path, blank: int = 0) -> Reading:
     scores = scores.along(3 - scores.rank, 3)
     best = [arg_max(scores, axis=2, keepdims=0), reduce(scores.cast(FLOAT32), "maximum", [2], keep=False)]
     foreseen = [constant("", TEXT).expand(scores.shape[:1]), full(scores.shape[:1], 0, FLOAT32)]
-    return Reading(*scope.tracer().on_host(decode, best, foreseen))
+    return Reading(*tracer().on_host(decode, best, foreseen))
 
 
 @lru_cache(4)

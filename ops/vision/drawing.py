@@ -14,8 +14,8 @@ from clflow.ops.declare.rows import column_named, kept_rows
 from clflow.ops.errors import OpError
 from clflow.ops.image.colours import composite
 from clflow.ops.image.palettes import palette
-from clflow.ops.primitives import scope
 from clflow.ops.primitives.lazy import full
+from clflow.ops.primitives.tracer import tracer
 from clflow.ops.vision.boxes import Boxes
 
 _MOST_LETTERS = 80
@@ -42,7 +42,7 @@ def draw(
         image = image.cast(np.uint8) * 255
     size, thickness = image.shape[:2], thickness or max(1, round(max(image.shape[:2]) / 500))
     function = partial(_sheet, size, names, color, thickness, font)
-    return composite(image, scope.tracer().on_host(function, [boxes], full((*size, 4), 0, np.uint8)))
+    return composite(image, tracer().on_host(function, [boxes], full((*size, 4), 0, np.uint8)))
 
 
 @lru_cache(8)

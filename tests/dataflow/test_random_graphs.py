@@ -101,10 +101,10 @@ def checked_run(workflow, inputs, expected, **options):
 def unordered_conflicts(plan):
     """Pairs of steps that share a buffer, one of them writing, with no chain of waits and stream order between."""
     timetable, before, tails = plan.schedule, [], {}
-    for place, lane in enumerate(timetable.lanes):
-        direct = {*timetable.waits[place], *([tails[lane]] if lane in tails else [])}
+    for place, stream in enumerate(timetable.streams):
+        direct = {*timetable.waits[place], *([tails[stream]] if stream in tails else [])}
         before.append(direct.union(*(before[each] for each in direct)))
-        tails[lane] = place
+        tails[stream] = place
     written = [timetable.scratch.get(step.target, step.target) for step in plan.steps]
     used = [{timetable.scratch.get(each, each) for each in (*step.reads, step.target)} for step in plan.steps]
     pairs = itertools.combinations(range(len(plan.steps)), 2)
@@ -161,7 +161,7 @@ def test_a_run_goes_wrong_exactly_when_its_wait_is_removed(cpu, removed, monkeyp
 
     executable.run({"x": Tensor(np.float32([1]), cpu)})["y"].numpy()
     plan = first_plan(executable)
-    (other,) = set(plan.schedule.lanes) - {plan.schedule.lanes[-1]}
+    (other,) = set(plan.schedule.streams) - {plan.schedule.streams[-1]}
     with stalled(executable._engine.resources.streams[other]):
         y = executable.run({"x": Tensor(np.float32([5]), cpu)})["y"]
         deadline = time.monotonic() + (30 if removed else 0.3)

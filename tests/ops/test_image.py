@@ -60,7 +60,7 @@ def test_a_blur_wider_than_the_picture_reflects_again_and_again(shape, family):
 @pytest.mark.parametrize("shape", [(1, 1, 1), (3, 9001, 4), (35, 5000, 1), (70, 3, 2)])
 def test_the_line_kernels_agree_with_the_primitives(op, ports, shape, cpu):
     image = np.random.default_rng(0).random(shape, np.float32)
-    ways = ({"device": cpu, "_without": each} for each in ([], ["special_kernels"]))
+    ways = ({"device": cpu, "_without": each} for each in ([], ["cpu_separable"]))
     assert_image(*(run_op(f"image.{op}", way, image=image, **ports) for way in ways))
 
 

@@ -94,7 +94,7 @@ def test_kernels_fit_a_device_with_low_limits(group, local_bytes, oclgrind, capf
 )
 def test_winograd_needs_fewer_products_for_the_same_result(shape, filters, pads, cpu):
     case = Case("Conv", (shape, Weights(filters, shape[1], 3, 3), Weights(filters)), {"pads": pads})
-    quick, direct = (_check(case, {"device": cpu, "_without": each}).report()[0] for each in ([], ["special_kernels"]))
+    quick, direct = (_check(case, {"device": cpu, "_without": each}).report()[0] for each in ([], ["winograd"]))
     assert quick.flops < 0.55 * direct.flops
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from clflow.app.editor.engine.messages import Checked, Devices, Form, Import, Imported, Subject
 from clflow.app.editor.engine.workbench import Workbench
-from clflow.dataflow.compiler.tracing.traced import Slot
-from clflow.dataflow.compiler.tracing.tracer import Given, attempt
+from clflow.dataflow.compiler.tracing.trace import attempt
+from clflow.dataflow.compiler.tracing.traced import Given, Slot
 from clflow.dataflow.errors import Problem
 from clflow.dataflow.jobs.preview import stand_in
 from clflow.dataflow.loading import load_graph
@@ -23,6 +23,7 @@ from clflow.devices import list_devices
 from clflow.devices.memory import describe_size
 from clflow.ops.declare.ports import Table
 from clflow.ops.declare.registry import find_op, plugin_ops
+from clflow.ops.errors import Code
 from clflow.ops.io.tensors import save_bundle
 from clflow.ops.primitives.types import TEXT
 
@@ -50,7 +51,7 @@ def check(bench: Workbench, subject: Subject) -> Checked:
     slots = numbered(loaded.values, [])
     assumed = {name: Slot(-1, *x) for name, each in graph.inputs.items() if name not in slots and (x := stand_in(each))}
     traced, found = attempt(graph, Given(slots | assumed), loaded.settings, bench.library, None)
-    refused = [each for each in found if "--allow-code" in each.message]
+    refused = [each for each in found if each.code == Code.CODE_NOT_ALLOWED]
     problems += [each for each in found if each not in refused]
     forms = {name: {"value": form_of(value)} for name, value in (slots | assumed).items() if name in graph.inputs}
     devices = {}
@@ -88,7 +89,7 @@ def check(bench: Workbench, subject: Subject) -> Checked:
 
 def _in_order(problems: list[Problem]) -> list[Problem]:
     """An empty workflow is only unfinished."""
-    return sorted({x: None for x in problems if x.message != 'there are no "nodes"'}, key=lambda each: each.line or 0)
+    return sorted({x: None for x in problems if x.code != Code.NO_NODES}, key=lambda each: each.line or 0)
 
 
 def _as_section(graph: Graph) -> dict[str, Any]:

@@ -33,5 +33,5 @@ def measured(engine: Engine) -> Measured:
                 kernels[origin.name][
                     sys.intern(source.text if source.entry else source.text.replace("KERNEL", source.name))
                 ] = None
-    reports = {each.name: each for each in report(engine.last_trace, plans, mean_seconds(spans))}
+    reports = {each.name: each for each in report(engine.last_trace, plans, engine.settings, mean_seconds(spans))}
     return Measured(reports, bars, {name: list(texts) for name, texts in kernels.items()})

@@ -45,6 +45,7 @@ from clflow.dataflow.workflow.graph import PREVIOUS, Graph, Node, Reference
 from clflow.devices import Tensor, list_devices
 from clflow.ops.declare.ports import Empty, Table, TensorSequence
 from clflow.ops.declare.registry import plugin_ops
+from clflow.ops.errors import Code
 
 _ENGINES_KEPT = 4  # and with them the weights that they packed
 
@@ -127,7 +128,7 @@ class Runner:
             except (WorkflowError, RunError) as error:
                 found = error.problems if isinstance(error, WorkflowError) else error.args
                 failed = {str(each.node).partition("/")[0] for each in found} & stale
-                problems += [each for each in found if "--allow-code" not in each.message]
+                problems += [each for each in found if each.code != Code.CODE_NOT_ALLOWED]
                 graph = without(graph, failed or stale)
                 continue
             self._keep_all(engine, computed, marks, loaded)

@@ -39,8 +39,8 @@ class Findings:
         """A node with a body has the problems of the nodes inside too. The reader names those of a subflow alone."""
         found = defaultdict(list)
         for problem in self.problems:
-            node, _, key = (problem.node or "").partition(": ")
-            name, message = node.removeprefix(self.prefix), f"{key}: {problem.message}" if key else problem.message
+            name = problem._owner.removeprefix(self.prefix)
+            message = f"{problem._key}: {problem.message}" if problem._key else problem.message
             found[name].append(message)
             if (outer := name.partition("/"))[2]:
                 found[outer[0]].append(f"{outer[2].lstrip('/')}: {message}")

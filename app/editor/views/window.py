@@ -212,7 +212,7 @@ class Window(QMainWindow):
         self.status.style().polish(self.status)
 
     def _show_problem(self, problem: Problem) -> None:
-        if not (problem.node and self.reveal(problem.node.partition(": ")[0])) and problem.line:
+        if not (problem.node and self.reveal(problem._owner)) and problem.line:
             self.tabs.setCurrentWidget(self.yaml)
             self.yaml.go_to(problem.line)
 

@@ -1,1 +1,1 @@
-"""Small transformations, one a file. Switching one off changes results by rounding only."""
+"""Rules that rewrite the traced graph, one a file. Switching one off changes results by rounding only."""

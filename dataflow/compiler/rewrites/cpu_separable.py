@@ -6,49 +6,62 @@ from pathlib import Path
 import numpy as np
 
 from clflow.dataflow.compiler.codegen.templates import filled
-from clflow.ops.primitives import scope
+from clflow.dataflow.compiler.rewrites.rule import Context
+from clflow.ops.primitives.kinds import Composite, TemplateLaunch
 from clflow.ops.primitives.lazy import Lazy
-from clflow.ops.primitives.raw import own_kernel, raw
+from clflow.ops.primitives.raw import raw
 from clflow.ops.primitives.types import c_type
 
 _HERE = Path(__file__).parent
-Taps = tuple[Lazy, Lazy]  # for each output along an axis, the first of some neighbouring places, and their weights
-
 _LINE, _MOST_TAPS = 1 << 15, 6001  # both are on a thread's stack
 _SPAN = 1 << 11  # values of a line, if the filter is short
 _STRIP = 32  # rows
 
 
-def suits(image: Lazy, taps: int) -> bool:
-    usual = image.dtype in (np.uint8, np.uint16, np.float32) and image.size and not image.is_constant
-    return bool(usual) and taps <= _MOST_TAPS and scope.tracer().specialises()
+def cpu_separable(tensor: Lazy, context: Context) -> Lazy | None:
+    composite = tensor.primitive
+    if not isinstance(composite, Composite) or composite.name not in ("blur", "resize"):
+        return None
+    usual = tensor.dtype in (np.uint8, np.uint16, np.float32) and tensor.origin.precision == "float32"
+    if not usual or composite.exact or not context.on_cpu(tensor):
+        return None
+    return _blurred(tensor) if composite.name == "blur" else _resized(tensor)
 
 
-def blurred(image: Lazy, weights: Lazy) -> Lazy:
-    channels = image.shape[2]
-    span = min(max(_SPAN // channels, 4 * weights.size), (_LINE - 64) // channels - weights.size)
-    flops = 4 * weights.size * image.size
-    return _launched(_HERE / "blur_cpu.cl", [image, weights], image.shape[:2], span, flops, channels, weights.size)
+def _blurred(blur: Lazy) -> Lazy | None:
+    _, image, weights = blur.sources
+    taps, channels = weights.size, image.shape[2]
+    if taps > _MOST_TAPS:
+        return None
+    span = min(max(_SPAN // channels, 4 * taps), (_LINE - 64) // channels - taps)
+    return _by_lines(blur, "blur_cpu.cl", span, scalars=(channels, taps), flops=4 * taps * image.size)
 
 
-def resized(image: Lazy, down: Taps, across: Taps) -> Lazy:
-    (_, width, channels), size = image.shape, (down[0].size, across[0].size)
-    tables = [*down, *across]
-    tall, wide = tables[1].shape[1], tables[3].shape[1]
-    span = max(1, int(_SPAN // channels / max(1, width / size[1])))
-    flops, fixed = 2 * size[0] * channels * (tall * width + wide * size[1]), str(wide) if wide <= 4 else "wide"
-    return _launched(
-        _HERE / "resize_cpu.cl", [image, *tables], size, span, flops, width, channels, tall, wide, wide=fixed
+def _resized(resize: Lazy) -> Lazy | None:
+    _, image, _, weights_down, _, weights_across = resize.sources
+    tall, wide = weights_down.shape[1], weights_across.shape[1]
+    if max(tall, wide) > _MOST_TAPS:
+        return None
+    height, width, channels = resize.shape
+    old_width = image.shape[1]
+    span = max(1, int(_SPAN // channels / max(1, old_width / width)))
+    return _by_lines(
+        resize,
+        "resize_cpu.cl",
+        span,
+        scalars=(old_width, channels, tall, wide),
+        flops=2 * height * channels * (tall * old_width + wide * width),
+        wide=str(wide) if wide <= 4 else "wide",
     )
 
 
-def _launched(
-    file: Path, sources: Sequence[Lazy], size: Sequence[int], span: int, flops: int, *scalars: int, **text: str
-) -> Lazy:
-    image, items = sources[0], -(-size[0] // _STRIP) * -(-size[1] // span)
-    text |= {"T": c_type(image.dtype), "LINE": str(_LINE), "TAPS": str(_MOST_TAPS), "saturated": "sums[i]"}
-    if not image.is_float:
-        text["saturated"] = f"CLAMP((int)rint_float(sums[i]), {np.iinfo(image.dtype).max})"
-    text["line"], buffers = filled(_HERE / "line_cpu.cl", text), range(1 + len(sources))
-    kernel = own_kernel(file, buffers, items, _STRIP, span, *size, *scalars, coarse=True, **text)
-    return raw([kernel], sources, [(image.dtype, (*size, image.shape[2]))], flops)[0]
+def _by_lines(result: Lazy, file: str, span: int, *, scalars: Sequence[int], flops: int, **text: str) -> Lazy:
+    height, width, _ = result.shape
+    text |= {"T": c_type(result.dtype), "LINE": str(_LINE), "TAPS": str(_MOST_TAPS), "saturated": "sums[i]"}
+    if not result.is_float:
+        text["saturated"] = f"CLAMP((int)rint_float(sums[i]), {np.iinfo(result.dtype).max})"
+    text["line"] = filled(_HERE / "line_cpu.cl", text)
+    items = -(-height // _STRIP) * -(-width // span)
+    arguments = (_STRIP, span, height, width, *scalars)
+    kernel = TemplateLaunch(_HERE / file, items, arguments, grain="coarse", text=tuple(text.items()))
+    return raw([kernel], result.sources[1:], [(result.dtype, result.shape)], flops)[0]

@@ -1,32 +1,24 @@
-"""Store each contraction's right side as the panels that its kernel reads.
+"""Store each contraction's right side as the panels that the tiled kernels read.
 
-Always on. Needs nothing. Leaves a map before each contraction, which for weights runs once.
+Leaves a map before each contraction, which for weights runs once. Without it, a contraction is a sum of products.
 """
 
-import copy
-from collections.abc import Sequence
-
-from clflow.dataflow.compiler.codegen.families import family_for
-from clflow.ops.primitives.graph import rewrite
+from clflow.dataflow.compiler.rewrites.rule import Context
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.kinds import Contract
 from clflow.ops.primitives.lazy import Lazy, arange
-from clflow.ops.primitives.scope import tracing
 
 
-def pack_panels(roots: Sequence[Lazy], family: str | None) -> list[Lazy]:
-    def packed(tensor: Lazy) -> Lazy | None:
-        if not isinstance(tensor.primitive, Contract):
-            return None
-        left, right = tensor.sources
-        width = family_for(tensor.origin.device, family).panel(right.shape[-1] if right.is_invariant else None)
-        count, batch = -(-right.shape[-1] // width), tensor.primitive.batch
-        with tracing(tensor.origin):
-            # take clamps, so the last panel is filled out with copies of the last column.
-            panels = take(right, right.rank - 1, arange(count * width).reshape((count, width)))
-            result = copy.copy(tensor)
-            result.sources = (left, panels.move_axis(-2, batch).contiguous())
-        return result
-
-    new = rewrite(roots, packed)
-    return [new[root] for root in roots]
+def pack_panels(tensor: Lazy, context: Context) -> Lazy | None:
+    contraction = tensor.primitive
+    if not isinstance(contraction, Contract) or contraction.packed:
+        return None
+    left, right = tensor.sources
+    columns = right.shape[-1]
+    width = context.family(tensor).panel(columns if right.is_invariant else None)
+    count = -(-columns // width)
+    # take clamps, so the last panel is filled out with copies of the last column.
+    panels = take(right, right.rank - 1, arange(count * width).reshape((count, width)))
+    panels = panels.move_axis(-2, contraction.batch).contiguous()
+    packed = Contract(contraction.batch, contraction.depth, packed=True)
+    return Lazy(packed, [left, panels], tensor.dtype, tensor.shape)

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.ops.primitives import scope
+from clflow.dataflow.compiler.rewrites.rule import Context
+from clflow.ops.primitives.affine import Shape
+from clflow.ops.primitives.kinds import Composite, TemplateLaunch
 from clflow.ops.primitives.lazy import FLOAT32, Lazy, constant
-from clflow.ops.primitives.raw import own_kernel, raw
+from clflow.ops.primitives.raw import raw
 from clflow.ops.primitives.reduction import contract
 
 _HERE = Path(__file__).parent
@@ -25,43 +27,55 @@ _FEWEST_CHANNELS = 16  # one vector
 _WEIGHT_COST, _TRANSFORM_COST = 40, 28
 
 
-def best_tile(pixels: Lazy, weights: Lazy, height: int, width: int) -> int | None:
-    """The side that is quickest for outputs of this size, or None if direct convolution is."""
-    filters, channels = weights.shape[:2]
-    suits = pixels.dtype == weights.dtype == FLOAT32 and weights.is_invariant and pixels.size and not pixels.is_constant
-    if not suits or min(filters, channels) < _FEWEST_CHANNELS or not scope.tracer().specialises():
+def winograd(tensor: Lazy, context: Context) -> Lazy | None:
+    conv = tensor.primitive
+    if not isinstance(conv, Composite) or conv.name != "conv" or not context.on_cpu(tensor):
         return None
+    _, pixels, weights = tensor.sources
+    attributes = conv.attributes
+    plain = attributes["group"] == 1 and attributes["strides"] == attributes["dilations"] == [1, 1]
+    in_float32 = tensor.dtype == FLOAT32 and tensor.origin.precision == "float32" and not conv.exact
+    if not plain or not in_float32 or weights.shape[2:] != (3, 3) or min(weights.shape[:2]) < _FEWEST_CHANNELS:
+        return None
+    if not weights.is_invariant:  # transforming them would be a part of every run
+        return None
+    side = _best_side(tensor.shape, pixels.shape[-1])
+    return _convolved(pixels, weights, side, attributes["pads"][:2], tensor.shape) if side else None
+
+
+def _best_side(shape: Shape, channels: int) -> int | None:
+    """The tile that is quickest for an output of this shape, or None if direct convolution is."""
+    batch, height, width, filters = shape
 
     def cost(side: int | None) -> float:
         points, step = ((side + 2) ** 2, side) if side else (9, 1)
-        tiles = pixels.shape[0] * -(-height // step) * -(-width // step)
+        tiles = batch * -(-height // step) * -(-width // step)
         transforms = _TRANSFORM_COST * tiles * (channels + filters) if side else 0
         return points * (channels * filters * (tiles + _WEIGHT_COST) + transforms)
 
     return min((None, *_POINTS), key=cost)
 
 
-def convolved(pixels: Lazy, weights: Lazy, side: int, top: int, left: int, height: int, width: int) -> Lazy:
-    """Channels are last, in `pixels` and in the result. `top` and `left` are the padding, and the rest its size."""
-    (batch, *size, channels), filters = pixels.shape, weights.shape[0]
+def _convolved(pixels: Lazy, weights: Lazy, side: int, before: list[int], shape: Shape) -> Lazy:
+    """Channels are last, in `pixels` and in the result. `before` is the padding at the top and the left."""
+    batch, height, width, filters = shape
+    channels = pixels.shape[-1]
     for_patches, for_filters, for_outputs = _matrices(side)
-    grid, points = (-(-height // side), -(-width // side)), (side + 2) ** 2
+    grid = (-(-height // side), -(-width // side))
+    points = (side + 2) ** 2
     tiles = batch * grid[0] * grid[1]
 
-    def transformed(file: Path, source: Lazy, matrix: Matrix, shape: tuple[int, ...], *scalars: int) -> Lazy:
-        text = {"SIDE": str(side), "combine": _combinations(matrix)}
-        kernel = own_kernel(file, [0, 1], tiles, *grid, *scalars, coarse=True, **text)
-        return raw([kernel], [source], [(FLOAT32, shape)])[0]
+    def transform(file: str, matrix: Matrix, scalars: tuple[int, ...]) -> TemplateLaunch:
+        text = (("SIDE", str(side)), ("combine", _combinations(matrix)))
+        return TemplateLaunch(_HERE / file, tiles, (*grid, *scalars), grain="coarse", text=text)
 
-    patches = transformed(
-        _HERE / "winograd_in.cl", pixels, for_patches, (tiles, points, channels), channels, *size, top, left
-    )
+    inward = transform("winograd_in.cl", for_patches, (channels, *pixels.shape[1:3], *before))
+    (patches,) = raw([inward], [pixels], [(FLOAT32, (tiles, points, channels))])
     taps = weights.reshape((filters, channels, 9)).permute([1, 2, 0])
     taps = contract(constant(np.kron(for_filters, for_filters), FLOAT32).expand((channels, points, 9)), taps, 1, 1)
     products = contract(patches.move_axis(1, 0), taps.move_axis(1, 0), batch=1, depth=1).move_axis(0, 1)
-    return transformed(
-        _HERE / "winograd_out.cl", products, for_outputs, (batch, height, width, filters), filters, height, width
-    )
+    outward = transform("winograd_out.cl", for_outputs, (filters, height, width))
+    return raw([outward], [products], [(FLOAT32, shape)])[0]
 
 
 @cache

@@ -10,7 +10,7 @@ from clflow.ops.declare.ports import Op, Table
 from clflow.ops.declare.rows import column_named, compacted
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.primitives.lazy import Lazy
-from clflow.ops.primitives.scope import TracersError
+from clflow.ops.primitives.tracer import TracersError
 
 
 class UnknownError(TracersError):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from clflow.ops.declare.ports import Op
-from clflow.ops.errors import describe_shape
+from clflow.ops.errors import Code, OpError, describe_shape
 from clflow.ops.primitives.lazy import Lazy, broadcast_shapes
 
 _GIVE_A_CHANNEL = "to go pixel by pixel, give the one with two axes a third, by Unsqueeze with axes: [2]"
@@ -36,10 +36,10 @@ def broadcast_note(given: Iterable[Lazy], results: Iterable[Lazy]) -> str | None
     return f"{plane} and {image} broadcast to {describe_shape(cube)}; {_GIVE_A_CHANNEL}"
 
 
-def with_cure(op: Op, given: Sequence[Lazy], message: str) -> str:
+def with_cure(op: Op, given: Sequence[Lazy], error: OpError) -> str:
     """An op's error, with the likely cure where its inputs show one."""
-    if "do not broadcast" in message and _plane_beside_image(given):
-        return f"{message}; {_GIVE_A_CHANNEL}"
+    if error.code == Code.NO_BROADCAST and _plane_beside_image(given):
+        return f"{error}; {_GIVE_A_CHANNEL}"
     if op.name == "Conv" and given and given[0].rank == 3 and given[0].shape[2] <= 4 and given[0].dtype.kind == "u":
         return f"X is a picture of {given[0]}; image.ToTensor makes a network's input of one"
-    return message
+    return str(error)

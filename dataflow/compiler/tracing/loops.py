@@ -8,11 +8,10 @@ import numpy as np
 from clflow.dataflow.compiler.tracing.environment import UnknownError
 from clflow.dataflow.compiler.tracing.traced import Slot, lazy, stand_ins_for
 from clflow.ops.errors import OpError
-from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import evaluate, number
 from clflow.ops.primitives.indexing import stack
 from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, full
-from clflow.ops.primitives.scope import Loop, Turn
+from clflow.ops.primitives.tracer import Loop, Turn, tracer
 from clflow.ops.primitives.types import TEXT
 
 _MOST_UNROLLED = 4  # turns, which then fuse with their neighbours and need no plan of their own
@@ -41,7 +40,7 @@ def unrolled(loop: Loop, step: Callable[[int, Sequence[Any]], Turn]) -> Turn:
 def _stacked(rows: Sequence[Lazy]) -> Lazy:
     if rows[0].dtype != TEXT:
         return stack(rows, 0)
-    stacked: Lazy = scope.tracer().on_host(np.stack, [list(rows)], stack(rows, 0))
+    stacked: Lazy = tracer().on_host(np.stack, [list(rows)], stack(rows, 0))
     return stacked
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.dataflow.compiler.codegen.families import family_name
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.compiler.tracing.environment import Environment, UnknownError
 from clflow.dataflow.compiler.tracing.traced import Boundary, HostCall, Traced, lazy, stand_ins_for, tensors_in
@@ -27,7 +26,7 @@ def _here(message: str) -> Problem:
 
 
 class Requests:
-    """The part of `scope.Tracer` that walks no graph. With no `boundary`, nothing is run.
+    """The part of `Tracer` that walks no graph. With no `boundary`, nothing is run.
 
     If it `guesses`, as for the shapes of a body that has no turn, whatever would be read is ones.
     """
@@ -76,13 +75,6 @@ class Requests:
         if foreseen is None:
             raise UnknownError
         return lazy(stand_ins_for(foreseen))
-
-    def on_cpu(self) -> bool:
-        return family_name(current.get().origin.device, self._settings.family) == "cpu"
-
-    def specialises(self) -> bool:
-        usual = current.get().origin.precision == "float32" and not current.get().exact
-        return usual and "special_kernels" in self._settings.passes and self.on_cpu()
 
     def clocks(self) -> list[Lazy]:
         return list(self.times)

@@ -13,8 +13,9 @@ from clflow.dataflow.errors import Problem
 from clflow.dataflow.workflow.graph import Graph
 from clflow.ops.declare.ports import Sink, Table
 from clflow.ops.primitives.kinds import Placeholder
-from clflow.ops.primitives.lazy import DType, Lazy
-from clflow.ops.primitives.scope import Origin, Turn
+from clflow.ops.primitives.lazy import INT64, DType, Lazy
+from clflow.ops.primitives.scope import Origin
+from clflow.ops.primitives.tracer import Turn
 from clflow.ops.primitives.types import TEXT
 
 
@@ -34,6 +35,20 @@ class Slot:
     def __repr__(self) -> str:
         """Plans are looked up by it for each item, and a bundle of weights has hundreds."""
         return self._text
+
+
+@dataclass(frozen=True)
+class Given:
+    """What a trace starts from, with Slots for tensors.
+
+    `values` are the inputs and the source nodes' results. `substitutes`, by node and port, take the place of a
+    node's results for the nodes that follow. `earlier` is what each flow.Previous kept of the item before.
+    """
+
+    values: Mapping[str, Any]
+    run_number: Slot = field(default=Slot(-1, INT64, ()))
+    substitutes: Mapping[tuple[str, str], Any] = field(default_factory=dict)
+    earlier: Mapping[str, Slot] = field(default_factory=dict)
 
 
 class Outputs(dict[str, Any]):

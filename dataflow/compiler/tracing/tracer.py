@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import re
-import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 
 from clflow.dataflow.compiler.settings import Settings
@@ -18,79 +15,29 @@ from clflow.dataflow.compiler.tracing import hints, loops
 from clflow.dataflow.compiler.tracing.arguments import body_inputs, require_declared
 from clflow.dataflow.compiler.tracing.environment import Environment, UnknownError
 from clflow.dataflow.compiler.tracing.requests import Requests
+from clflow.dataflow.compiler.tracing.results import bypassed, exposed, named
 from clflow.dataflow.compiler.tracing.traced import (
     Boundary,
+    Given,
     Outputs,
     Repetition,
     Slot,
     Traced,
     lazy,
-    replaced,
     tensors_in,
 )
 from clflow.dataflow.compiler.tracing.unknowns import check_without_data, known_settings
-from clflow.dataflow.errors import Problem, Problems, WorkflowError, problem_of
+from clflow.dataflow.errors import Problem, WorkflowError, problem_of
 from clflow.dataflow.loading import Library
 from clflow.dataflow.onnx.importer import import_function
 from clflow.dataflow.workflow.graph import MOST_EXPANDED, MOST_NESTING, PREVIOUS, Graph, Node
 from clflow.dataflow.workflow.inputs import locate
 from clflow.ops.declare.binding import as_tensor, bind
 from clflow.ops.declare.ports import Arguments, Body, Empty, Model, Sink, Table, TensorSequence
-from clflow.ops.declare.rows import compacted, row_count
-from clflow.ops.errors import OpError, suggest
-from clflow.ops.primitives import scope
-from clflow.ops.primitives.lazy import FLOAT16, FLOAT32, INT64, Lazy, constant
-from clflow.ops.primitives.scope import Loop, Origin, Turn, current, tracing
-
-
-@dataclass(frozen=True)
-class Given:
-    """What a trace starts from, with Slots for tensors.
-
-    `values` are the inputs and the source nodes' results. `substitutes`, by node and port, take the place of a
-    node's results for the nodes that follow. `earlier` is what each flow.Previous kept of the item before.
-    """
-
-    values: Mapping[str, Any]
-    run_number: Slot = field(default=Slot(-1, INT64, ()))
-    substitutes: Mapping[tuple[str, str], Any] = field(default_factory=dict)
-    earlier: Mapping[str, Slot] = field(default_factory=dict)
-
-
-def trace(graph: Graph, given: Given, settings: Settings, library: Library, boundary: Boundary | None) -> Traced:
-    """With no `boundary`, nothing is run."""
-    traced, problems = attempt(graph, given, settings, library, boundary)
-    problems.refuse()
-    return traced
-
-
-def attempt(
-    graph: Graph, given: Given, settings: Settings, library: Library, boundary: Boundary | None
-) -> tuple[Traced, Problems]:
-    """As much of a trace as works."""
-    tracer = _Tracer(settings, library, boundary, given)
-    traced, problems = tracer.traced, tracer.problems
-    with tracing(Origin("", "", settings.device, settings.precision, str(graph.file)), tracer):
-        tracer.times = [lazy(given.run_number)]
-        traced.outputs = tracer.graph(graph, "", lazy(dict(given.values))) | traced.outputs
-        for results in (traced.outputs, traced.exposed):
-            for key, result in list(results.items()):
-                with suppress(UnknownError):
-                    results[key] = compacted(result) if isinstance(result, Table) else result  # type: ignore[index]
-    complete = None not in traced.nodes.values()
-    for name in () if problems else [name for name in settings.keep if name not in traced.outputs]:
-        if complete and name in tracer.in_bodies:
-            warnings.warn(f'"{name}" has no value, since its body did not run', stacklevel=1)
-            traced.outputs[name] = Empty.EMPTY
-        elif complete or _head(name) not in map(_head, [*tracer.keepable, *graph.inputs]):
-            message = f'there is no value "{name}" to keep{suggest(name, tracer.keepable)}'
-            problems.append(Problem(message, str(graph.file)))
-    return traced, problems
-
-
-def _head(name: str) -> str:
-    """The outermost node in the name of a value."""
-    return re.split("[./]", name.lstrip("/"))[0]
+from clflow.ops.errors import OpError
+from clflow.ops.primitives.lazy import INT64, Lazy, constant
+from clflow.ops.primitives.scope import Origin, current, tracing
+from clflow.ops.primitives.tracer import Loop, Turn, tracer
 
 
 @dataclass(frozen=True)
@@ -109,17 +56,17 @@ class _Body:
         return self.graph.outputs
 
     def __call__(self, args: Arguments, *own: Any) -> dict[str, Any]:
-        tracer = scope.tracer()
-        assert isinstance(tracer, _Tracer)
-        if tracer.depth > MOST_NESTING:
+        walker = tracer()
+        assert isinstance(walker, GraphTracer)
+        if walker.depth > MOST_NESTING:
             raise OpError(f"bodies are nested deeper than the limit of {MOST_NESTING}; does one use itself?")
-        outputs = tracer.graph(self.graph, self.prefix, body_inputs(self.graph, args, own))
+        outputs = walker.graph(self.graph, self.prefix, body_inputs(self.graph, args, own))
         if len(outputs) < len(self.outputs):
             raise UnknownError
         return outputs
 
 
-class _Tracer(Requests):
+class GraphTracer(Requests):
     """Walks graphs. `keepable` is all that `keep` could ask for, and `in_bodies` what it asks of bodies."""
 
     def __init__(self, settings: Settings, library: Library, boundary: Boundary | None, given: Given):
@@ -143,7 +90,7 @@ class _Tracer(Requests):
         guesses, entered = self.guesses or loop.most_turns == 0, self.entered
 
         def one_turn(number: Slot, state: Sequence[Any], boundary: Boundary | None) -> Traced:
-            inner = _Tracer(settings, library, boundary, Given({}))
+            inner = GraphTracer(settings, library, boundary, Given({}))
             inner.depth, inner.keepable, inner.in_bodies = depth, keepable, in_bodies
             inner.guesses, inner.entered = guesses, entered
             with tracing(origin, inner), inner._reporting(lambda _: origin.line, origin.file, origin.name):
@@ -193,7 +140,10 @@ class _Tracer(Requests):
         self.depth += 1
         try:
             for node in graph.nodes:
-                self._unnamed_node(node, environment) if prefix is None else self._node(node, environment)
+                if prefix is None:
+                    self._unnamed_node(node, environment)
+                else:
+                    self._node(node, environment)
                 environment.finish(node.name, node.needs)
             for node in graph.nodes:
                 if node.carried:
@@ -263,7 +213,12 @@ class _Tracer(Requests):
                 raise
             shown = settings.scopes is None or environment.prefix in settings.scopes
             exposes = settings.expose and shown and node.op.role == "device"
-            environment.values[node.name] = self._exposed(origin, results, node.outputs) if exposes else results
+            if exposes:
+                # A loop's nodes have the values of its last turn only, so nothing can stand in for them.
+                substitutes = self._given.substitutes if len(self.times) == 1 else {}
+                kept, results = exposed(origin, results, node.outputs, settings.halved, substitutes)
+                self.traced.exposed |= kept
+            environment.values[node.name] = results
 
     def _check_without_data(self, node: Node, environment: Environment) -> None:
         if node.bypass or node.op.role == "source":
@@ -275,35 +230,11 @@ class _Tracer(Requests):
         check_without_data(node, environment, bodies)
         # A model's nodes have no settings left to check, and of two branches only one has to work.
         if len(bodies) == 1 and not bodies[0].is_model and bodies[0] not in self.entered:
-            inner = _Tracer(replace(self._settings, keep=()), self._library, None, Given({}))
+            inner = GraphTracer(replace(self._settings, keep=()), self._library, None, Given({}))
             inner.entered, inner.depth, inner.times = self.entered, self.depth, self.times
             with tracing(current.get().origin, inner):
                 inner.graph(bodies[0], f"{name}/", known_settings(node, environment, bodies[0]))
             self.problems += inner.problems
-
-    def _exposed(self, origin: Origin, results: Outputs, count: int | None) -> Outputs:
-        """Keep all of a node's results, and return what the nodes that follow are to read."""
-
-        def as_stored(tensor: Lazy) -> Lazy:  # a result that is kept would otherwise escape `precision`
-            halved = origin.precision == "float16" and tensor.dtype == FLOAT32 and not tensor.is_constant
-            return tensor.rounded(np.float16).cast(FLOAT32) if halved else tensor
-
-        def apart(tensor: Lazy) -> Lazy:  # and one of float16 would be rounded for its readers too
-            return tensor.widened().cast(FLOAT16) if tensor.dtype == FLOAT16 and not tensor.is_constant else tensor
-
-        passed_on, halved = Outputs(results), self._settings.halved
-        for port, result in list(results.items())[:count]:
-            if not isinstance(result, Lazy | Table | TensorSequence | Empty):
-                continue  # a literal
-            if halved is None or (origin.name, port) in halved:
-                result = passed_on[port] = self.traced.exposed[origin.name, port] = replaced(result, Lazy, as_stored)
-            else:
-                self.traced.exposed[origin.name, port] = replaced(result, Lazy, apart)
-            once = len(self.times) == 1  # a loop's nodes have the values of its last turn only
-            fixed = isinstance(result, Table) or all(x.is_constant for x in tensors_in(result))
-            if once and (origin.name, port) in self._given.substitutes and not fixed:
-                passed_on[port] = lazy(self._given.substitutes[origin.name, port])
-        return passed_on
 
     def _results(self, node: Node, environment: Environment, prefix: str | None) -> Outputs:
         op = node.op
@@ -313,7 +244,7 @@ class _Tracer(Requests):
             read = environment.values[node.name]
             return read if isinstance(read, Outputs) else Outputs({op.outputs[0]: read})
         if node.bypass:
-            return _bypassed(node, environment)
+            return bypassed(node, environment)
         bodies = {
             port.name: self._body(environment.resolve(node.ports[port.name]), environment)
             for port in op.ports
@@ -340,7 +271,7 @@ class _Tracer(Requests):
                 raise OpError(f"when: expected one value, not {result.when}", "when")
             self.traced.sinks.append((current.get().origin, result))
             return Outputs()
-        results = Outputs(result if isinstance(result, dict) else _named(result, op.outputs))
+        results = Outputs(result if isinstance(result, dict) else named(result, op.outputs))
         if len(results) < (node.outputs or 0):
             raise OpError(f"{op.name} gives {len(results)} of the {node.outputs} outputs that are asked for")
         if not op.takes_args and not environment.graph.is_model:
@@ -358,7 +289,7 @@ class _Tracer(Requests):
                 message = f"{self._emptied.message}, and {current.get().origin.name} cannot take the empty result"
                 self.problems.append(replace(self._emptied, message=message))
                 raise UnknownError from error
-            error.args = (hints.with_cure(node.op, given, str(error)),)
+            error.args = (hints.with_cure(node.op, given, error),)
             raise
 
     def _previous(self, node: Node, ports: Mapping[str, Any]) -> Any:
@@ -376,20 +307,3 @@ class _Tracer(Requests):
         with self.problems.at(environment.graph.file, current.get().origin.line, current.get().origin.name):
             return given if isinstance(given, Graph) else self._library.graph(locate(given, environment.graph.file))
         raise UnknownError
-
-
-def _named(result: Any, names: Sequence[str]) -> dict[str, Any]:
-    values = [result] if isinstance(result, Lazy | Table | TensorSequence | Empty) else result
-    return {names[place] if place < len(names) else str(place): each for place, each in enumerate(values)}
-
-
-def _bypassed(node: Node, environment: Environment) -> Outputs:
-    """Every output is the first tensor or table that is wired in. A writing node has none, and so does nothing."""
-    wired = environment.resolve([*(node.ports.get(port.name) for port in node.op.ports), node.args])
-    first = next((x for each in wired for x in ([each] if isinstance(each, Table) else tensors_in(each))), None)
-    if first is None:
-        raise OpError("only a node with a tensor wired in can be bypassed")
-    outputs = Outputs(dict.fromkeys(() if node.op.role == "sink" else node.op.outputs or ["0"], first))
-    if isinstance(first, Table) and "count" in outputs:
-        outputs["count"] = row_count(first)
-    return outputs
