@@ -12,8 +12,10 @@ _MOST_SHOWN = 4  # values of a constant
 
 def listing(roots: Sequence[Lazy]) -> str:
     """What only a composite's decomposition uses is indented. A node's name stands before its lines."""
-    order = ancestry(roots)
-    names = {tensor: f"%{number}" for number, tensor in enumerate(order)}
+    everything = ancestry(roots)
+    names = {tensor: number for tensor in everything if (number := _number(tensor))}
+    order = [tensor for tensor in everything if tensor not in names]
+    names |= {tensor: f"%{place}" for place, tensor in enumerate(order)}
     outside = set(roots)
     for tensor in reversed(order):
         if tensor in outside:
@@ -28,6 +30,12 @@ def listing(roots: Sequence[Lazy]) -> str:
         lines.append(f"{indent}{names[tensor]}: {tensor} = {_definition(tensor, names)}")
     lines.append(f"results: {', '.join(names[root] for root in roots)}")
     return "\n".join(lines)
+
+
+def _number(tensor: Lazy) -> str | None:
+    """A constant of one value is written where it is used."""
+    primitive = tensor.base.primitive
+    return str(primitive.array.flat[0]) if isinstance(primitive, kinds.Constant) and primitive.array.size == 1 else None
 
 
 def _definition(tensor: Lazy, names: Mapping[Lazy, str]) -> str:

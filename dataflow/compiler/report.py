@@ -67,7 +67,7 @@ def _work(traced: Traced, settings: Settings) -> Counter[str]:
     """The FLOPs of the nodes outside loops, by the method that their devices get."""
     outside = [outputs for origin, outputs in traced.nodes.items() if origin not in traced.looped]
     graph = Rewriter(list(tensors_in(outside)), settings.family)
-    graph.run([rule for rule in TARGET if rule.__name__ in settings.passes and rule is not pack_panels])
+    graph.run([rule for rule in TARGET if rule.name in settings.passes and rule is not pack_panels])
     varying = {tensor.origin for tensor in graph.order if not tensor.is_invariant}
     work = Counter[str]()
     for tensor in graph.order:

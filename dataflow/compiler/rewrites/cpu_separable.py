@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from clflow.dataflow.compiler.codegen.templates import filled
-from clflow.dataflow.compiler.rewrites.rule import Context
+from clflow.dataflow.compiler.rewrites.rule import Context, rule
 from clflow.ops.primitives.kinds import Composite, TemplateLaunch
 from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.raw import raw
@@ -18,6 +18,7 @@ _SPAN = 1 << 11  # values of a line, if the filter is short
 _STRIP = 32  # rows
 
 
+@rule(Composite)
 def cpu_separable(tensor: Lazy, context: Context) -> Lazy | None:
     composite = tensor.primitive
     if not isinstance(composite, Composite) or composite.name not in ("blur", "resize"):

@@ -1,6 +1,6 @@
 """On a CPU, label regions and count levels in a few long strips. Their general forms have a GPU's many small parts."""
 
-from clflow.dataflow.compiler.rewrites.rule import Context
+from clflow.dataflow.compiler.rewrites.rule import Context, rule
 from clflow.ops.image.levels import counted_in_parts
 from clflow.ops.image.regions import parents_by_tiles
 from clflow.ops.primitives.kinds import Composite
@@ -10,6 +10,7 @@ _ROWS = 64
 _VALUES = 1 << 16
 
 
+@rule(Composite)
 def cpu_strips(tensor: Lazy, context: Context) -> Lazy | None:
     match tensor.primitive:
         case Composite("region_parents", attributes) if context.on_cpu(tensor):

@@ -3,7 +3,7 @@
 Leaves no kernel for shape arithmetic. Work on large constants stays, and runs once on the device.
 """
 
-from clflow.dataflow.compiler.rewrites.rule import Context
+from clflow.dataflow.compiler.rewrites.rule import Context, rule
 from clflow.ops.primitives.evaluate import evaluate, fits_its_dtype
 from clflow.ops.primitives.kinds import Constant, Index, View, Write
 from clflow.ops.primitives.lazy import Lazy, constant
@@ -11,6 +11,7 @@ from clflow.ops.primitives.lazy import Lazy, constant
 _SMALL = 64
 
 
+@rule(object)
 def fold_constants(tensor: Lazy, context: Context) -> Lazy | None:
     small = context.memo  # the tensors that follow from small constants alone
     # Not what comes of an Index: then a small picture would need other kernels than a large one.

@@ -3,12 +3,13 @@
 Leaves a map before each contraction, which for weights runs once. Without it, a contraction is a sum of products.
 """
 
-from clflow.dataflow.compiler.rewrites.rule import Context
+from clflow.dataflow.compiler.rewrites.rule import Context, rule
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.kinds import Contract
 from clflow.ops.primitives.lazy import Lazy, arange
 
 
+@rule(Contract)
 def pack_panels(tensor: Lazy, context: Context) -> Lazy | None:
     contraction = tensor.primitive
     if not isinstance(contraction, Contract) or contraction.packed:

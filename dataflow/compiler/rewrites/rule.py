@@ -25,9 +25,21 @@ class Context:
 
 
 # Given a tensor whose sources have been rewritten, returns one with the same values to use instead, or None.
-Rule = Callable[[Lazy, Context], Lazy | None]
+Replace = Callable[[Lazy, Context], Lazy | None]
 # Is told the name of a stage, and the graph that it left.
 Watcher = Callable[[str, Sequence[Lazy]], None]
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    kinds: tuple[type, ...]
+    replace: Replace
+
+
+def rule(*kinds: type) -> Callable[[Replace], Rule]:
+    """Declare a rule, named after its function, for tensors with these kinds of primitive."""
+    return lambda replace: Rule(replace.__name__, kinds, replace)
 
 
 class Rewriter:
@@ -55,11 +67,12 @@ class Rewriter:
         with scope.rewriting() as enter:
             for old in self.order:
                 tensor = old.with_sources(new) if new else old
-                enter(tensor.origin)
-                replacement = rule(tensor, context)
-                if replacement is not None:
-                    self._replaced[tensor.serial] = replacement
-                    tensor = replacement
+                if isinstance(tensor.primitive, rule.kinds):
+                    enter(tensor.origin)
+                    replacement = rule.replace(tensor, context)
+                    if replacement is not None:
+                        self._replaced[tensor.serial] = replacement
+                        tensor = replacement
                 if tensor is not old:
                     new[old] = tensor
         if not new:
@@ -67,7 +80,7 @@ class Rewriter:
         self.roots = [new.get(root, root) for root in self.roots]
         self.order = ancestry(self.roots)
         if self._watcher:
-            self._watcher(rule.__name__, self.roots)
+            self._watcher(rule.name, self.roots)
         return True
 
     def successors(self) -> dict[int, Lazy]:

@@ -17,11 +17,11 @@ NEUTRAL: tuple[Rule, ...] = (fold_constants, share_weights, share_subexpressions
 # These choose a method for the device of each tensor.
 TARGET: tuple[Rule, ...] = (winograd, cpu_separable, cpu_strips, pack_panels)
 
-RULES = tuple(rule.__name__ for rule in (*NEUTRAL, *TARGET))
+RULES = tuple(rule.name for rule in (*NEUTRAL, *TARGET))
 
 
 def rewrite(graph: Rewriter, enabled: Collection[str]) -> None:
     """Leaves only primitives that can be lowered, whichever rules are enabled."""
     for group in (NEUTRAL, TARGET):
-        graph.run([rule for rule in group if rule.__name__ in enabled])
+        graph.run([rule for rule in group if rule.name in enabled])
     graph.apply(decompose)

@@ -3,11 +3,12 @@
 from collections.abc import Hashable
 
 from clflow.dataflow.compiler.content import array_key
-from clflow.dataflow.compiler.rewrites.rule import Context
+from clflow.dataflow.compiler.rewrites.rule import Context, rule
 from clflow.ops.primitives.kinds import Composite, Constant, Placeholder, View, Write
 from clflow.ops.primitives.lazy import Lazy
 
 
+@rule(object)
 def share_subexpressions(tensor: Lazy, context: Context) -> Lazy | None:
     firsts = context.memo  # by a tensor, or by what defines it, the first tensor with its values
     first: Lazy = firsts.setdefault(_definition(tensor, firsts), tensor)

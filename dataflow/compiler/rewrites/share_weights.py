@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clflow.dataflow.compiler.content import HASHED_BYTES, array_key
-from clflow.dataflow.compiler.rewrites.rule import Context
+from clflow.dataflow.compiler.rewrites.rule import Context, rule
 from clflow.dataflow.onnx.mapped_files import file_behind
 from clflow.ops.primitives.kinds import Constant
 from clflow.ops.primitives.lazy import Lazy, constant
@@ -29,6 +29,7 @@ _chosen: weakref.WeakValueDictionary[str, Array] = weakref.WeakValueDictionary()
 _lock = threading.Lock()
 
 
+@rule(Constant)
 def share_weights(tensor: Lazy, context: Context) -> Lazy | None:
     if not isinstance(tensor.primitive, Constant) or tensor.primitive.array.nbytes <= HASHED_BYTES:
         return None  # a small one is known by its hash already

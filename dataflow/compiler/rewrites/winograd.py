@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.dataflow.compiler.rewrites.rule import Context
+from clflow.dataflow.compiler.rewrites.rule import Context, rule
 from clflow.ops.primitives.affine import Shape
 from clflow.ops.primitives.kinds import Composite, TemplateLaunch
 from clflow.ops.primitives.lazy import FLOAT32, Lazy, constant
@@ -27,6 +27,7 @@ _FEWEST_CHANNELS = 16  # one vector
 _WEIGHT_COST, _TRANSFORM_COST = 40, 28
 
 
+@rule(Composite)
 def winograd(tensor: Lazy, context: Context) -> Lazy | None:
     conv = tensor.primitive
     if not isinstance(conv, Composite) or conv.name != "conv" or not context.on_cpu(tensor):
