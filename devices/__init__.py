@@ -3,7 +3,8 @@
 from clflow.devices.device import Device
 from clflow.devices.discovery import list_devices
 from clflow.devices.errors import DeviceError
-from clflow.devices.stream import Event, Stream
+from clflow.devices.event import Event
+from clflow.devices.stream import Stream
 from clflow.devices.tensor import Tensor
 
 __all__ = ["Device", "DeviceError", "Event", "Stream", "Tensor", "list_devices"]

@@ -9,19 +9,17 @@ from collections import deque
 from collections.abc import Hashable
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.devices.description import Description, aligned_bytes
 from clflow.devices.driver import cl
 from clflow.devices.errors import DeviceError, OutOfMemoryError
-from clflow.devices.memory import Buffer, Pool, Staging, aligned_bytes
+from clflow.devices.event import Event
+from clflow.devices.memory import Buffer, Pool, Staging
 from clflow.devices.program import KernelCache
-from clflow.devices.stream import Event, Stream
-
-if TYPE_CHECKING:
-    from clflow.devices.device import Device
 
 _InFlight = deque[tuple[Event, object]]
 
@@ -29,8 +27,7 @@ _InFlight = deque[tuple[Event, object]]
 class Context:
     """The resources of a device between its opening and its closing."""
 
-    def __init__(self, device: Device, origin: cl.Context | cl.CommandQueue):
-        queue = origin if isinstance(origin, cl.CommandQueue) else None
+    def __init__(self, device: Description, origin: cl.Context | cl.CommandQueue):
         self.device = device
         self.native = origin if isinstance(origin, cl.Context) else origin.context
         self.closed = False
@@ -38,11 +35,16 @@ class Context:
         self.kernels = KernelCache(device, self.native)
         # Weights and what is packed from them, by content key, for as long as some plan uses them.
         self.invariants: weakref.WeakValueDictionary[Hashable, Buffer] = weakref.WeakValueDictionary()
-        self.stream = Stream._on(self, queue)
-        self._staging = Staging(self.stream.native)
+        self.queue = origin if isinstance(origin, cl.CommandQueue) else self.new_queue(timed=True)
+        self.default_stream: object = None  # on that queue; Stream makes it when it is first wanted
+        self._staging = Staging(self.queue)
         self._in_flight: _InFlight = deque()
         self._releasing = threading.RLock()
         weakref.finalize(self, _outlast, self._in_flight)
+
+    def new_queue(self, *, timed: bool) -> cl.CommandQueue:
+        properties: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
+        return cl.CommandQueue(self.native, self.device._native, properties)
 
     def require_open(self) -> None:
         if self.closed:
@@ -86,7 +88,7 @@ class Context:
     @cached_property
     def clock_offset(self) -> float:
         """What to add to the device's clock, which has its own origin, to get `time.perf_counter`."""
-        queue = Stream._on(self).native
+        queue = self.new_queue(timed=True)
 
         def sample() -> float:
             marker = cl.enqueue_marker(queue)

@@ -1,4 +1,4 @@
-"""One OpenCL device: what it is, and the context that holds its resources while it is open."""
+"""One OpenCL device: whether it works, and the context that holds its resources while it is open."""
 
 from __future__ import annotations
 
@@ -10,32 +10,20 @@ from numpy.typing import NDArray
 
 from clflow.devices import selftest
 from clflow.devices.context import Context
-from clflow.devices.driver import cl, kind_of, lacks_the_cpu, native_devices, translated_errors
+from clflow.devices.description import Description
+from clflow.devices.driver import cl, native_devices, translated_errors
 from clflow.devices.errors import DeviceError
-from clflow.devices.memory import HostAllocator, aligned_bytes, pinned_bytes
+from clflow.devices.memory import pinned_bytes
 
 
-class Device:
+class Device(Description):
     """A device as one engine (OpenCL platform) offers it. Get one from `list_devices`."""
 
     def __init__(self, _identity: tuple[str, str], _callers: cl.Context | cl.CommandQueue | None = None):
-        self._native = native_devices()[_identity]
+        super().__init__(_identity)
         self._callers = _callers
         self._opened: Context | None = None
         self._lock = threading.Lock()
-        self.name, self.engine = _identity
-        self.full_name = f"{self.name} ({self.engine})"
-        self.type = kind_of(self._native)
-        self.index = _ranked(self.type).index(_identity)
-        self.memory: int = self._native.global_mem_size
-        self._cores: int = self._native.max_compute_units
-        largest = min(self._native.max_work_group_size, self._native.max_work_item_sizes[0])
-        self._largest_group: int = 1 << largest.bit_length() - 1  # a power of two
-        self._local_bytes: int = self._native.local_mem_size
-        self.default_precision = "float32"
-        self.disabled = False
-        self.memory_budget = self.memory * 9 // 10  # the driver needs some too
-        self.host_allocator: HostAllocator = aligned_bytes
 
     @classmethod
     def from_context(cls, context: cl.Context, index: int = 0) -> Self:
@@ -48,19 +36,6 @@ class Device:
         if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
             raise DeviceError("a stream runs in order, and this queue is out-of-order")
         return cls(_identity_of(queue.device), queue)
-
-    def __str__(self) -> str:
-        return f"{self.type}:{self.index}"
-
-    def __repr__(self) -> str:
-        return f"<Device {self} {self.full_name}>"
-
-    @property
-    def precisions(self) -> dict[str, str]:
-        """The float types it has: "native" where it computes in them, "storage" where it only holds them."""
-        extensions = self._native.extensions.split()
-        found = {"float32": "native", "float16": "native" if "cl_khr_fp16" in extensions else "storage"}
-        return found | ({"float64": "native"} if "cl_khr_fp64" in extensions else {})
 
     @property
     def valid(self) -> bool:
@@ -94,7 +69,7 @@ class Device:
 
     def pinned(self, size: int) -> NDArray[Any]:
         """`size` bytes of page-locked host memory, which a GPU copies to and from without staging."""
-        return pinned_bytes(self._context().stream.native, size)
+        return pinned_bytes(self._context().queue, size)
 
     @cached_property
     def _verdict(self) -> selftest.Verdict:
@@ -115,22 +90,6 @@ class Device:
                 with translated_errors(f"opening {self}"):
                     self._opened = Context(self, self._callers or cl.Context([self._native]))
             return self._opened
-
-
-def _ranked(kind: str) -> list[tuple[str, str]]:
-    """The devices of one type, best first, in an order that does not depend on the loader's."""
-
-    def rank(identity: tuple[str, str]) -> tuple[bool, bool, int, str, str]:
-        native = native_devices()[identity]
-        return (
-            lacks_the_cpu(native),
-            bool(native.host_unified_memory),
-            -native.max_compute_units,
-            identity[1],
-            identity[0],
-        )
-
-    return sorted((key for key, native in native_devices().items() if kind_of(native) == kind), key=rank)
 
 
 def _identity_of(native: cl.Device) -> tuple[str, str]:

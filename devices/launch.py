@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from clflow.devices.driver import cl, translated_errors
+from clflow.devices.event import Event
 from clflow.devices.memory import Buffer
 from clflow.devices.program import KernelSource
-from clflow.devices.stream import Event, Stream
+from clflow.devices.stream import Stream
 
 # PoCL before 5 miscounts a kernel's users while it runs on two queues with grids of different widths, and a build
 # with assertions, such as Debian's, then aborts. The one that pip installs has none.

@@ -5,32 +5,20 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.devices.description import PAGE, Description, aligned_bytes
 from clflow.devices.driver import cl, translated_errors
 from clflow.devices.errors import SMALLER_PARTS, OutOfMemoryError
+from clflow.devices.event import Event
 
-if TYPE_CHECKING:
-    from clflow.devices.device import Device
-    from clflow.devices.stream import Event
-
-HostAllocator = Callable[[int], NDArray[np.uint8]]
 _Memory = tuple[cl.Buffer, NDArray[np.uint8] | None]
 
-_PAGE = 4096
 _MOST_IDLE, _MOST_PINNED = 1 << 30, 1 << 28
-
-
-def aligned_bytes(size: int) -> NDArray[np.uint8]:
-    """The default host allocator. Drivers use page-aligned memory in place."""
-    spare = np.empty(size + _PAGE, np.uint8)
-    start = -spare.ctypes.data % _PAGE
-    return spare[start : start + size]
 
 
 def pinned_bytes(queue: cl.CommandQueue, size: int) -> NDArray[np.uint8]:
@@ -66,7 +54,7 @@ class Buffer:
 class Pool:
     """Recycles a device's buffers: fresh pages cost more than many kernels do."""
 
-    def __init__(self, device: Device, context: cl.Context):
+    def __init__(self, device: Description, context: cl.Context):
         self.held = 0
         self.shares_host_memory = bool(device._native.host_unified_memory)
         self._device, self._context = device, context
@@ -159,7 +147,7 @@ class Staging:
 
     def lend(self, size: int) -> NDArray[np.uint8]:
         """Ordinary memory, once too much is locked."""
-        rounded = 1 << max(size - 1, _PAGE - 1).bit_length()
+        rounded = 1 << max(size - 1, PAGE - 1).bit_length()
         with self._lock:
             if not (idle := self._idle[rounded]):
                 if self._held + rounded > _MOST_PINNED:

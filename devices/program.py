@@ -10,14 +10,12 @@ import time
 from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from clflow.devices import pocl_cache
+from clflow.devices.description import Description
 from clflow.devices.driver import cl, is_pocl, translated_errors
-from clflow.devices.stream import interruptibly
-
-if TYPE_CHECKING:
-    from clflow.devices.device import Device
+from clflow.devices.event import interruptibly
 
 _CACHED_SECONDS = 0.25  # a build that is quicker came from the driver's cache
 
@@ -55,7 +53,7 @@ class Parameter:
 class KernelCache:
     """The kernels built for one context."""
 
-    def __init__(self, device: Device, context: cl.Context):
+    def __init__(self, device: Description, context: cl.Context):
         self._device, self._context = device, context
         self._built: dict[KernelSource, tuple[cl.Program, str]] = {}
         self._users: dict[str, cl.Program] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -15,8 +15,9 @@ from clflow.devices.context import Context
 from clflow.devices.device import Device
 from clflow.devices.discovery import select_device
 from clflow.devices.errors import DeviceError
+from clflow.devices.event import Event
 from clflow.devices.memory import Buffer
-from clflow.devices.stream import Event, Stream
+from clflow.devices.stream import Stream
 
 
 def native_form(values: ArrayLike) -> NDArray[Any]:
@@ -64,7 +65,7 @@ class Tensor:
             staged = self._context.host_bytes(self.nbytes)
             staged[:] = _bytes(values)
             self.upload(staged.view(self.dtype).reshape(self.shape))
-            self._context.stream.native.flush()
+            self._context.queue.flush()
 
     @classmethod
     def empty(cls, dtype: DTypeLike, shape: Sequence[int], device: Device | str = "auto") -> Self:
@@ -87,7 +88,7 @@ class Tensor:
 
     @property
     def device(self) -> Device:
-        return self._context.device
+        return cast(Device, self._context.device)
 
     @property
     def nbytes(self) -> int:
@@ -161,7 +162,7 @@ class Tensor:
     def _stream(self, stream: Stream | None) -> Stream:
         if stream is not None and stream._context is not self._context:
             raise DeviceError(f"the tensor is on {self.device!r}, and the stream on {stream.device!r}")
-        return stream or self._context.stream
+        return stream or Stream._default(self._context)
 
     def _require_like(self, other: Tensor | NDArray[Any]) -> None:
         if (other.dtype, other.shape) != (self.dtype, self.shape):

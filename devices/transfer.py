@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from clflow.devices.context import Context
 from clflow.devices.driver import cl, is_pocl, translated_errors
+from clflow.devices.event import Event
 from clflow.devices.memory import Buffer, Lease, map_bytes
-from clflow.devices.stream import Event, Stream
+from clflow.devices.stream import Stream
 
 
 def _move(stream: Stream, target: Any, source: Any, after: Sequence[Event], **options: Any) -> Event:
@@ -39,7 +40,7 @@ def copy(
     if size and home.native == stream._context.native:
         return _move(stream, target, source, after, byte_count=size)
     staging = home.host_bytes(size)
-    return upload(stream, staging, target, [download(home.stream, source, staging, after)])
+    return upload(stream, staging, target, [download(Stream._default(home), source, staging, after)])
 
 
 def place(stream: Stream, source: Buffer, target: Buffer, size: int, offset: int) -> Event:
@@ -52,16 +53,16 @@ def read(context: Context, source: Buffer, size: int) -> NDArray[np.uint8]:
     """A finished buffer's bytes: mapped where the device shares host memory, else copied."""
     if not context.pool.shares_host_memory or size == 0:
         array = context.host_bytes(size)
-        download(context.stream, source, array).wait()
+        download(Stream._default(context), source, array).wait()
         return array
     context.release_finished()
     if source.host is not None and context.device.type == "cpu" and is_pocl(context.device._native):
         return np.asarray(Lease(source, source.host[:size]))  # PoCL works in that memory itself
     with translated_errors(f"reading a tensor from {context.device}"):
-        array = map_bytes(context.stream.native, source.native, size, cl.map_flags.READ)
+        array = map_bytes(context.queue, source.native, size, cl.map_flags.READ)
     weakref.finalize(array, _unmap, context, array.base, source).atexit = False
     return array
 
 
 def _unmap(context: Context, mapping: Any, source: Buffer) -> None:
-    context.hold(Event(context.stream, mapping.release(context.stream.native)), source)
+    context.hold(Event(context, context.queue, mapping.release(context.queue)), source)

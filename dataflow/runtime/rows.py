@@ -6,7 +6,7 @@ import numpy as np
 
 from clflow.dataflow.errors import Problem, RunError
 from clflow.dataflow.runtime.feeds import Feed
-from clflow.devices import Event, Tensor, transfer
+from clflow.devices import Event, Stream, Tensor, transfer
 from clflow.devices.memory import Buffer
 from clflow.ops.errors import describe_shape
 from clflow.ops.primitives.scope import Origin
@@ -42,7 +42,7 @@ class RowStack:
         return reading if row.borrowed else []
 
     def _place(self, row: Tensor) -> Event:
-        used, stream = self._count * row.nbytes, self._context.stream
+        used, stream = self._count * row.nbytes, Stream._default(self._context)
         if self._buffer is None or used + row.nbytes > self._room:
             self._room = max(_FIRST_BYTES, row.nbytes, 2 * used)
             full, self._buffer = self._buffer, self._context.allocate(self._room)

@@ -195,7 +195,7 @@ def _tensor(declared: Input, value: Any) -> Tensor | NDArray[Any]:
     if type(value) in (list, tuple, bool, int, float) or isinstance(value, str):
         return literals.to_array(value, literals.natural_dtype([value]) if declared.dtype is None else declared.dtype)
     try:
-        array = tensors.usable(value)
+        array = literals.usable(value)
     except TypeError as error:
         raise OpError(str(error)) from None
     return (

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.devices.tensor import native_form
 from clflow.ops.declare import schemas
 from clflow.ops.declare.ports import Range
 from clflow.ops.errors import OpError, describe_shape, suggest
@@ -134,3 +135,19 @@ def exact_array(form: dict[str, Any]) -> NDArray[Any]:
     if array.size != 1:
         raise OpError(f"{array.size} values do not fill the shape {describe_shape(shape)}")
     return np.broadcast_to(array.reshape(()), shape)
+
+
+def usable(values: Any) -> NDArray[Any]:
+    """An array as the engine takes it: numbers in a device's form, or text as Python strings."""
+    array = np.asarray(values)
+    if array.dtype.names and len(array.dtype.names) == 1:  # how NumPy's files hold a dtype that they lack
+        return native_form(array.view(dtype_named(array.dtype.names[0])))
+    if array.dtype.kind not in "OSTU":
+        return native_form(array)
+    try:
+        items = [each.decode() if isinstance(each, bytes) else each for each in array.ravel().tolist()]
+    except UnicodeDecodeError:
+        raise TypeError("these bytes are not UTF-8 text; give a file's bytes as an array of uint8") from None
+    if not all(isinstance(each, str) for each in items):
+        raise TypeError("a tensor holds booleans, integers, floats or text, not other Python objects")
+    return np.array(items, TEXT).reshape(array.shape)

@@ -15,16 +15,16 @@ import numpy as np
 
 from clflow.ops.declare import registry
 from clflow.ops.declare.binding import bind
+from clflow.ops.declare.literals import usable
 from clflow.ops.declare.ports import Body, Model, Table
 from clflow.ops.declare.registry import Function
 from clflow.ops.declare.rows import kept_rows, require_columns
 from clflow.ops.errors import OpError, suggest
-from clflow.ops.io import paths, tensors
 from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.tracer import TracersError, tracer
 
 _HOST_VALUES = (int, float, bool, str, Path, list, typing.Literal)
-_loaded: dict[Path, str] = {}
+_loaded: dict[Path, bytes] = {}
 
 
 class Value:
@@ -103,15 +103,16 @@ def call(op: str, /, **ports: Any) -> Any:
 
 def load_plugin(path: Path) -> None:
     """Run a Python file, unless it has been run as it is now."""
-    if _loaded.get(path) != paths.stamp(path):
+    code = path.read_bytes()
+    if _loaded.get(path) != code:
         spec = importlib.util.spec_from_file_location(f"clflow_plugin_{path.stem}", path)
         if spec is None:
             raise OpError(f"{path.name} is not a Python file, which ends in .py")
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         sys.path += {str(path.parent)} - set(sys.path)  # last, so that its neighbours hide no installed module
         with _users_code(str(path)):
-            exec(compile(path.read_bytes(), path, "exec"), vars(module))
-        _loaded[path] = paths.stamp(path)
+            exec(compile(code, path, "exec"), vars(module))
+        _loaded[path] = code
 
 
 def _kind(name: str, hint: Any, parameter: inspect.Parameter) -> Any:
@@ -159,7 +160,7 @@ def _on_host(function: Callable[..., Any], ports: Mapping[str, Any], count: int)
         if isinstance(given, Table):
             return {name: np.array(column) for name, column in kept_rows(given).items()}
         if not isinstance(given, dict):
-            return np.array(tensors.usable(given))
+            return np.array(usable(given))
         table = Table({str(name): own(column) for name, column in given.items()})
         require_columns(table.columns)
         return table

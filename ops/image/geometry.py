@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from clflow.ops.declare.boxes import Boxes
 from clflow.ops.declare.ports import Image, Table
 from clflow.ops.declare.registry import op
 from clflow.ops.declare.rows import compacted
@@ -14,7 +15,6 @@ from clflow.ops.primitives.evaluate import integers, number
 from clflow.ops.primitives.indexing import concatenate, gather, pad, stack
 from clflow.ops.primitives.interpolation import cubic_taps, linear_taps, reflected, total, weighted, whole, zero_outside
 from clflow.ops.primitives.lazy import FLOAT32, Lazy, arange, constant
-from clflow.ops.vision.boxes import Boxes
 
 _MOST_SIDE = 1 << 20
 

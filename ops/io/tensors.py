@@ -14,13 +14,13 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from clflow.devices.tensor import native_form
+from clflow.ops.declare.literals import usable
 from clflow.ops.declare.ports import Destination, Item, ItemSource, Loaded, Occasion, Sink
 from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError, describe_shape, suggest
 from clflow.ops.io.paths import extra, require_file
 from clflow.ops.primitives.lazy import Lazy
-from clflow.ops.primitives.types import NARROW, TEXT, dtype_named
+from clflow.ops.primitives.types import NARROW, TEXT
 
 SUFFIXES = (".npy", ".npz", ".safetensors", ".pb")
 
@@ -97,22 +97,6 @@ def write_tensor(tensor: Lazy, path: Destination, when: Lazy | None = None) -> S
     """Write a tensor. Items that share a path are joined along the first axis."""
     _suffix(path)
     return Sink(tensor, path, encode, when)
-
-
-def usable(values: Any) -> NDArray[Any]:
-    """An array as the engine takes it: numbers in a device's form, or text as Python strings."""
-    array = np.asarray(values)
-    if array.dtype.names and len(array.dtype.names) == 1:  # see `_tagged`
-        return native_form(array.view(dtype_named(array.dtype.names[0])))
-    if array.dtype.kind not in "OSTU":
-        return native_form(array)
-    try:
-        items = [each.decode() if isinstance(each, bytes) else each for each in array.ravel().tolist()]
-    except UnicodeDecodeError:
-        raise TypeError("these bytes are not UTF-8 text; give a file's bytes as an array of uint8") from None
-    if not all(isinstance(each, str) for each in items):
-        raise TypeError("a tensor holds booleans, integers, floats or text, not other Python objects")
-    return np.array(items, TEXT).reshape(array.shape)
 
 
 def _tagged(array: NDArray[Any]) -> NDArray[Any]:

@@ -1,18 +1,18 @@
 """Decode a detector's boxes, thin them out, and map them back to the source picture."""
 
 import math
-from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
+from clflow.ops.declare.boxes import Boxes, numbers
 from clflow.ops.declare.ports import Image, Range, Table
 from clflow.ops.declare.registry import op
-from clflow.ops.declare.rows import column_named, kept, picked
+from clflow.ops.declare.rows import kept, picked
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.reductions import arg_max
 from clflow.ops.onnx.suppression import surviving
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.indexing import require, stack
-from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, constant, full
+from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, constant
 from clflow.ops.primitives.reduction import reduce
 
 Share = Annotated[float, Range(0, 1)]
@@ -28,42 +28,6 @@ _ONLY_DETECTION = "vision.DecodeBoxes takes a detection model's output"
 _MOST_EXPORTED = 300  # boxes, of an export with NMS
 _COEFFICIENTS, _LARGEST_COEFFICIENT = 32, 16  # of a box's mask; the coordinates of a pose's points are larger
 _SLACK = 0.02  # for a quantised model's rounding
-
-
-def numbers(table: Table, name: str, port: str) -> Lazy:
-    column: Lazy = table.columns[column_named(table, name, port)]
-    if column.dtype.hasobject or column.size != column.shape[0]:
-        raise OpError(f'"{name}" is {column}, not one number for each box', port)
-    return column.reshape(column.shape[:1]).cast(FLOAT32)
-
-
-@dataclass(frozen=True)
-class Boxes:
-    """By their centres. A box is turned about its centre, by `angle` degrees clockwise."""
-
-    x: Lazy
-    y: Lazy
-    width: Lazy
-    height: Lazy
-    angle: Lazy
-
-    @classmethod
-    def of(cls, table: Table, port: str = "boxes") -> Self:
-        left, top, width, height = (numbers(table, name, port) for name in ("left", "top", "width", "height"))
-        angle = numbers(table, "angle", port) if "angle" in table.columns else full(left.shape, 0, FLOAT32)
-        return cls(left + width / 2, top + height / 2, width, height, angle)
-
-    def columns(self) -> dict[str, Lazy]:
-        return {
-            "left": self.x - self.width / 2,
-            "top": self.y - self.height / 2,
-            "width": self.width,
-            "height": self.height,
-        }
-
-    def direction(self) -> tuple[Lazy, Lazy]:
-        turn = self.angle * (math.pi / 180)
-        return turn.apply("cos"), turn.apply("sin")
 
 
 @op("vision.DecodeBoxes", output="boxes")

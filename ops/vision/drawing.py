@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.ops.declare.boxes import Boxes
 from clflow.ops.declare.ports import Image, Range, Table
 from clflow.ops.declare.registry import op
 from clflow.ops.declare.rows import column_named, kept_rows
@@ -16,7 +17,6 @@ from clflow.ops.image.colours import composite
 from clflow.ops.image.palettes import palette
 from clflow.ops.primitives.lazy import full
 from clflow.ops.primitives.tracer import tracer
-from clflow.ops.vision.boxes import Boxes
 
 _MOST_LETTERS = 80
 

@@ -8,24 +8,30 @@ from typing import Any
 
 import numpy as np
 
+from clflow.app.editor.core import (
+    MOST_NODES,
+    TEXT,
+    Code,
+    Given,
+    Graph,
+    Problem,
+    Reference,
+    Slot,
+    Table,
+    attempt,
+    body_outputs,
+    describe_size,
+    find_op,
+    list_devices,
+    load_graph,
+    numbered,
+    plugin_ops,
+    save_bundle,
+    stand_in,
+    write_workflow,
+)
 from clflow.app.editor.engine.messages import Checked, Devices, Form, Import, Imported, Subject
 from clflow.app.editor.engine.workbench import Workbench
-from clflow.dataflow.compiler.tracing.trace import attempt
-from clflow.dataflow.compiler.tracing.traced import Given, Slot
-from clflow.dataflow.errors import Problem
-from clflow.dataflow.jobs.preview import stand_in
-from clflow.dataflow.loading import load_graph
-from clflow.dataflow.runtime.feeds import numbered
-from clflow.dataflow.workflow.graph import MOST_NODES, Graph, Reference
-from clflow.dataflow.workflow.wiring import body_outputs
-from clflow.dataflow.workflow.writer import write_workflow
-from clflow.devices import list_devices
-from clflow.devices.memory import describe_size
-from clflow.ops.declare.ports import Table
-from clflow.ops.declare.registry import find_op, plugin_ops
-from clflow.ops.errors import Code
-from clflow.ops.io.tensors import save_bundle
-from clflow.ops.primitives.types import TEXT
 
 # How many of a body's first inputs its op supplies, where that is not none; the rest are for `args`.
 _SUPPLIED = {"flow.ForEach": 1, "flow.Tiled": 1, "Loop": MOST_NODES, "Scan": MOST_NODES, "SequenceMap": MOST_NODES}

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from clflow.app.editor.core import DeviceError, OpError, RunError, WorkflowError, describe
 from clflow.app.editor.engine import messages
 from clflow.app.editor.engine.channel import Channel
 from clflow.app.editor.engine.checking import check, import_model, list_all_devices
@@ -16,9 +17,6 @@ from clflow.app.editor.engine.inspection import Inspection
 from clflow.app.editor.engine.running import Runner
 from clflow.app.editor.engine.workbench import Workbench
 from clflow.app.garbage_collector import collect_seldom
-from clflow.dataflow.errors import RunError, WorkflowError
-from clflow.devices import DeviceError
-from clflow.ops.errors import OpError, describe
 
 Say = Callable[[object], None]
 

@@ -6,6 +6,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.app.editor.core import (
+    TEXT,
+    Occasion,
+    OpError,
+    Table,
+    Tensor,
+    computing,
+    dtype_name,
+    images,
+    on_host,
+    palette,
+    tensors,
+    write_whole,
+)
 from clflow.app.editor.engine.messages import (
     TABLE_WINDOW,
     Excerpt,
@@ -18,14 +32,6 @@ from clflow.app.editor.engine.messages import (
     Summary,
     Thumbnail,
 )
-from clflow.dataflow.drafts import write_whole
-from clflow.dataflow.runtime.feeds import on_host
-from clflow.devices import Tensor
-from clflow.ops.declare.ports import Occasion, Table
-from clflow.ops.errors import OpError
-from clflow.ops.image.palettes import palette
-from clflow.ops.io import images, tensors
-from clflow.ops.primitives.types import TEXT, computing, dtype_name
 
 Array = NDArray[Any]
 

@@ -3,11 +3,8 @@
 import sys
 from collections import defaultdict
 
+from clflow.app.editor.core import Engine, Step, mean_seconds, report
 from clflow.app.editor.engine.messages import Bar, Measured
-from clflow.dataflow.compiler.report import report
-from clflow.dataflow.compiler.steps import Step
-from clflow.dataflow.runtime.engine import Engine
-from clflow.dataflow.runtime.profile import mean_seconds
 
 _MOST_BARS = 20_000
 

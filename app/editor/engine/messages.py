@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.dataflow.compiler.report import NodeReport
-from clflow.dataflow.errors import Problem
-from clflow.ops.declare.ports import Op
-from clflow.ops.primitives.types import TEXT, DType, dtype_name
+from clflow.app.editor.core import TEXT, DType, NodeReport, Op, Problem, dtype_name
 
 Key = tuple[str, str]  # a node's whole name, and a port
 Thumbnail = NDArray[np.uint8]  # RGB

@@ -13,6 +13,38 @@ from typing import Any
 
 import numpy as np
 
+from clflow.app.editor.core import (
+    PREVIOUS,
+    Code,
+    Computed,
+    Empty,
+    Engine,
+    Feed,
+    Graph,
+    Job,
+    Node,
+    Outputs,
+    OwnBackend,
+    Problem,
+    Reference,
+    Resources,
+    RunError,
+    Settings,
+    Strings,
+    Table,
+    Tensor,
+    TensorSequence,
+    WorkflowError,
+    difference,
+    feeds_of,
+    list_devices,
+    on_host,
+    plugin_ops,
+    reference_backend,
+    replaced,
+    tensors_in,
+    with_random,
+)
 from clflow.app.editor.engine.checking import form_of
 from clflow.app.editor.engine.inspection import Inspection, thumbnail
 from clflow.app.editor.engine.measuring import measured
@@ -31,21 +63,6 @@ from clflow.app.editor.engine.messages import (
     Thumbnail,
 )
 from clflow.app.editor.engine.workbench import LoadedDocument, Workbench, without
-from clflow.dataflow.comparison.backends import OwnBackend
-from clflow.dataflow.comparison.compare import reference_backend, with_random
-from clflow.dataflow.comparison.differences import difference
-from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.compiler.tracing.traced import Outputs, replaced, tensors_in
-from clflow.dataflow.errors import Problem, RunError, WorkflowError
-from clflow.dataflow.jobs.job import Job
-from clflow.dataflow.runtime.engine import Computed, Engine
-from clflow.dataflow.runtime.feeds import Feed, Strings, feeds_of, on_host
-from clflow.dataflow.runtime.replay import Resources
-from clflow.dataflow.workflow.graph import PREVIOUS, Graph, Node, Reference
-from clflow.devices import Tensor, list_devices
-from clflow.ops.declare.ports import Empty, Table, TensorSequence
-from clflow.ops.declare.registry import plugin_ops
-from clflow.ops.errors import Code
 
 _ENGINES_KEPT = 4  # and with them the weights that they packed
 

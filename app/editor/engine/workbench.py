@@ -5,17 +5,25 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from clflow.app.editor.core import (
+    Graph,
+    InvariantCache,
+    Items,
+    Label,
+    Library,
+    Problem,
+    Problems,
+    RunError,
+    Settings,
+    UnknownError,
+    WorkflowError,
+    feeds_of,
+    host_ports,
+    read_partly,
+    resolve_inputs,
+    stamp,
+)
 from clflow.app.editor.engine.messages import Subject
-from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.compiler.tracing.environment import UnknownError
-from clflow.dataflow.errors import Problem, Problems, RunError, WorkflowError
-from clflow.dataflow.jobs.items import InvariantCache, Items, Label, host_ports
-from clflow.dataflow.loading import Library
-from clflow.dataflow.runtime.feeds import feeds_of
-from clflow.dataflow.workflow.graph import Graph
-from clflow.dataflow.workflow.inputs import resolve_inputs
-from clflow.dataflow.workflow.reader import read_partly
-from clflow.ops.io.paths import stamp
 
 
 @dataclass

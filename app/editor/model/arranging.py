@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+from clflow.app.editor.core import stable_order
 from clflow.app.editor.model.edits import Position
-from clflow.dataflow.workflow.wiring import stable_order
 
 COLUMN, _GAP = 260, 28
 

@@ -9,15 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clflow.app.editor.core import PREVIOUS, Image, Reference, Table, dtype_name
 from clflow.app.editor.model.arranging import COLUMN, arranged
 from clflow.app.editor.model.categories import category_of
 from clflow.app.editor.model.edits import Position
 from clflow.app.editor.model.findings import Findings, Form
 from clflow.app.editor.model.outline import Member, Outline, Socket, entry
 from clflow.app.editor.model.spelling import inline
-from clflow.dataflow.workflow.graph import PREVIOUS, Reference
-from clflow.ops.declare.ports import Image, Table
-from clflow.ops.primitives.types import dtype_name
 
 WIDTH, HEAD, ROW, THUMBNAIL, LINE, FOOT = 200, 48, 19, 96, 15, 24
 

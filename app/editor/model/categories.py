@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from clflow.ops.declare.ports import Op
+from clflow.app.editor.core import Op
 
 _OWN = {
     "io": "Read and write",

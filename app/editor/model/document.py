@@ -9,11 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from clflow.app.editor.core import MOST_BYTES, VERSION, OpError, require_file, stamp, write_whole
 from clflow.app.editor.model.splicing import EditError, Tree, copied
-from clflow.dataflow.drafts import write_whole
-from clflow.dataflow.workflow.reader import MOST_BYTES, VERSION
-from clflow.ops.errors import OpError
-from clflow.ops.io.paths import require_file, stamp
 
 EMPTY = f"version: {VERSION}\n"
 

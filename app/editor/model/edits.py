@@ -6,14 +6,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from clflow.app.editor.core import HUB, PICTURES, VIDEOS, Body, Model, Port, Reference, records, tensors
 from clflow.app.editor.model.outline import Outline, Place, entries, entry, key_in, reference_in, references_under
 from clflow.app.editor.model.splicing import EditError
-from clflow.dataflow.workflow.graph import Reference
-from clflow.ops.declare.ports import Body, Model, Port
-from clflow.ops.io import records, tensors
-from clflow.ops.io.hub import SCHEME as HUB
-from clflow.ops.io.images import SUFFIXES as PICTURES
-from clflow.ops.io.video_reading import SUFFIXES as VIDEOS
 
 Section = dict[str, Any]
 Position = tuple[float, float]

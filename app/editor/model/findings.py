@@ -7,10 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from clflow.app.editor.core import NodeReport, Problem, describe_size
 from clflow.app.editor.engine.messages import Checked, Compared, Form, Measured, Previewed, Thumbnail
-from clflow.dataflow.compiler.report import NodeReport
-from clflow.dataflow.errors import Problem
-from clflow.devices.memory import describe_size
 
 __all__ = ["Findings", "Form"]
 

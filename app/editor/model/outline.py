@@ -5,10 +5,19 @@ from contextlib import suppress
 from dataclasses import InitVar, dataclass, field
 from typing import Any
 
-from clflow.dataflow.workflow.graph import PREVIOUS, Reference
-from clflow.ops.declare.ports import Body, Entries, Model, Op, Port, Table
-from clflow.ops.declare.registry import DEFAULT_OPSET, find_op
-from clflow.ops.errors import OpError
+from clflow.app.editor.core import (
+    DEFAULT_OPSET,
+    PREVIOUS,
+    Body,
+    Entries,
+    Model,
+    Op,
+    OpError,
+    Port,
+    Reference,
+    Table,
+    find_op,
+)
 
 Place = tuple[str | int, ...]  # of a value in a node: ("with", "image"), ("args", 0)
 Signature = tuple[Sequence[str], Sequence[str]]  # a body's inputs and outputs

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QEvent, QPointF, Qt, Signal
 from PySide6.QtGui import (
     QContextMenuEvent,
     QCursor,
@@ -13,23 +13,22 @@ from PySide6.QtGui import (
     QKeyEvent,
     QMouseEvent,
     QPainter,
-    QPainterPathStroker,
 )
 from PySide6.QtWidgets import QMenu, QToolTip
 
-from clflow.app.editor.model.cards import HEAD, ROW, WIDTH, Card
+from clflow.app.editor.model.cards import WIDTH, Card
 from clflow.app.editor.views import gestures
 from clflow.app.editor.views.commands import Commands
-from clflow.app.editor.views.gestures import Gesture, Hit
-from clflow.app.editor.views.painting import SKETCH_ZOOM, chip_of, rect_of
+from clflow.app.editor.views.gestures import Gesture
+from clflow.app.editor.views.painting import chip_of, rect_of
 from clflow.app.editor.views.palette import OP_TYPE, Search
 from clflow.app.editor.views.session import Session
-from clflow.app.editor.views.viewport import Viewport
+from clflow.app.editor.views.viewport import Hit, Viewport
 from clflow.app.editor.views.widgets import Choices, fill_menu, tip
 
 Key = Qt.Key
 
-_REACH, _TREMOR = 12, 4
+_TREMOR = 4
 _STEPS = {Key.Key_Left: (-1, 0), Key.Key_Right: (1, 0), Key.Key_Up: (0, -1), Key.Key_Down: (0, 1)}
 
 
@@ -45,27 +44,7 @@ class Canvas(Viewport):
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAcceptDrops(True)
         self.setAccessibleName("Canvas")
-
-    def hit(self, point: QPointF, *, wires: bool = True) -> Hit | None:
-        x, y, board = point.x(), point.y(), self.session.board
-        for card in reversed(board.within(x - _REACH, y, x + _REACH, y)):
-            across, row, inputs = x - card.x, int((y - card.y - HEAD) // ROW), len(card.face.inputs)
-            close = self.zoom >= SKETCH_ZOOM
-            if close and 0 <= row < inputs and across < (_REACH if wires else WIDTH):
-                return Hit("input", card, row)
-            if close and 0 <= row - inputs < len(card.ports) and across > WIDTH - (4 * _REACH if wires else WIDTH):
-                return Hit("output", card, row - inputs)
-            if 0 <= across <= WIDTH:
-                on_chip = (
-                    close and card.face.device not in ("", "host") and chip_of(card.face).contains(across, y - card.y)
-                )
-                return Hit("chip" if on_chip else "body", card)
-        stroker = QPainterPathStroker()
-        stroker.setWidth(_REACH)
-        for wire, path in self.painter.wires_within(board, QRectF(x, y, 1, 1)) if wires else ():
-            if stroker.createStroke(path).contains(point):
-                return Hit("wire", wire.source, wire.output)
-        return None
+        self.wire_dropped.connect(self.search_at)
 
     # The mouse
 

@@ -6,14 +6,13 @@ from typing import Any
 
 from PySide6.QtGui import QGuiApplication
 
+from clflow.app.editor.core import Reference, images
 from clflow.app.editor.model import edits, selections
 from clflow.app.editor.model.cards import Card, misfit
 from clflow.app.editor.model.edits import Position, Section
 from clflow.app.editor.model.outline import Outline, entry
-from clflow.app.editor.views.gestures import Hit
 from clflow.app.editor.views.session import Session
-from clflow.dataflow.workflow.graph import Reference
-from clflow.ops.io import images
+from clflow.app.editor.views.viewport import Hit
 
 NEW_INPUT = "Tensor input"
 

@@ -11,13 +11,12 @@ from typing import Any, Literal
 from PySide6.QtCore import QEvent, QObject, Signal
 from PySide6.QtWidgets import QComboBox, QFileDialog, QLineEdit, QPlainTextEdit, QWidget
 
+from clflow.app.editor.core import DTYPES, Destination, DType, Model, Port, Range
 from clflow.app.editor.model.cards import shown
 from clflow.app.editor.model.edits import path_text
 from clflow.app.editor.model.splicing import EditError, Tree
 from clflow.app.editor.views.theme import font
 from clflow.app.editor.views.widgets import Choices, combo, fill_menu, menu_button, row, slider
-from clflow.ops.declare.ports import Destination, Model, Port, Range
-from clflow.ops.primitives.types import DTYPES, DType
 
 _NOTCHES = 1000
 _drags = itertools.count()

@@ -9,6 +9,7 @@ from typing import Any
 from PySide6.QtCore import QObject, QSettings, QTimer, Signal
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
+from clflow.app.editor.core import OpError, describe, examples, write_whole
 from clflow.app.editor.engine import messages
 from clflow.app.editor.model import edits
 from clflow.app.editor.model.document import Document
@@ -17,9 +18,6 @@ from clflow.app.editor.views.notices import Banners
 from clflow.app.editor.views.recovery import Rescue, state_folder
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.widgets import Choices, tip
-from clflow.dataflow.drafts import write_whole
-from clflow.dataflow.loading import examples
-from clflow.ops.errors import OpError, describe
 
 _MOST_RECENT = 8
 

@@ -1,10 +1,5 @@
 """What a drag on the canvas does, from its press to its release. Points are the board's."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen
 
@@ -12,26 +7,15 @@ from clflow.app.editor.model import edits
 from clflow.app.editor.model.cards import Card
 from clflow.app.editor.views.painting import curve
 from clflow.app.editor.views.theme import font
-
-if TYPE_CHECKING:
-    from clflow.app.editor.views.canvas import Canvas
+from clflow.app.editor.views.viewport import Hit, Viewport
 
 _GRID = 10
-
-
-@dataclass(frozen=True)
-class Hit:
-    """What lies under the mouse: a card's body, chip, input or output. A wire counts as its output."""
-
-    part: str
-    card: Card
-    row: int = 0
 
 
 class Gesture:
     """`dragged` once the mouse has gone further than a click's tremor."""
 
-    def __init__(self, canvas: Canvas, start: QPointF):
+    def __init__(self, canvas: Viewport, start: QPointF):
         self.canvas, self.session = canvas, canvas.session
         self.start = self.point = start
         self.dragged = False
@@ -66,7 +50,7 @@ class Steer(Gesture):
 
 
 class Band(Gesture):
-    def __init__(self, canvas: Canvas, start: QPointF, *, adds: bool):
+    def __init__(self, canvas: Viewport, start: QPointF, *, adds: bool):
         super().__init__(canvas, start)
         self._kept = list(self.session.selection) if adds else []
 
@@ -93,7 +77,7 @@ class Band(Gesture):
 class Carry(Gesture):
     """The document changes once, at the drop."""
 
-    def __init__(self, canvas: Canvas, start: QPointF, card: Card):
+    def __init__(self, canvas: Viewport, start: QPointF, card: Card):
         super().__init__(canvas, start)
         self._card, positions = card, self.session.board.positions
         self._places = self._before = {name: positions[name] for name in self.session.selection}
@@ -121,7 +105,7 @@ class Carry(Gesture):
 class Wiring(Gesture):
     """From an output, or back from an input. A wire that is picked up at its input comes off there."""
 
-    def __init__(self, canvas: Canvas, start: QPointF, hit: Hit):
+    def __init__(self, canvas: Viewport, start: QPointF, hit: Hit):
         super().__init__(canvas, start)
         self._held, self._unplugged = hit, None
         wires = (x for x in self.session.board.wires if x.target is hit.card and x.input == hit.row)
@@ -173,7 +157,7 @@ class Wiring(Gesture):
         elif self.refusal:
             self.session.said.emit(f"{self.refusal}.", True)
         elif self._over is None:
-            self.canvas.search_at(self.point, self._held)
+            self.canvas.wire_dropped.emit(self.point, self._held)
 
     def click(self) -> None:
         held = self._held

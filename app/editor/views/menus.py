@@ -1,20 +1,17 @@
 """Every action, with its menu and its keys."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QMessageBox
+from PySide6.QtWidgets import QMainWindow, QMessageBox, QTabWidget
 
 from clflow.app.editor.engine.messages import FindNan
 from clflow.app.editor.views import theme
-
-if TYPE_CHECKING:
-    from clflow.app.editor.views.window import Window
+from clflow.app.editor.views.canvas import Canvas
+from clflow.app.editor.views.files import Files
 
 Keys = QKeySequence.StandardKey
 Entry = tuple[str, str | Keys, Callable[[], object]] | None
@@ -33,9 +30,24 @@ F6: the next panel; Alt+1 to Alt+6: the dock's tabs
 Type $name into a port's field to wire it."""
 
 
-def build(window: Window) -> dict[str, QAction]:
+@dataclass(frozen=True)
+class WindowCommands:
+    """What the window does itself."""
+
+    step_history: Callable[..., None]
+    focus_next_panel: Callable[[], None]
+    show_tab: Callable[[int], None]
+    choose_theme: Callable[[theme.Theme | None], None]
+    run: Callable[[], None]
+    toggle_live: Callable[[], None]
+    copy_command: Callable[[], None]
+
+
+def build(
+    window: QMainWindow, canvas: Canvas, files: Files, tabs: QTabWidget, own: WindowCommands
+) -> dict[str, QAction]:
     """Those of the Graph menu have plain keys, so they work only on the canvas, whose own menu they are too."""
-    session, files, canvas, commands = window.session, window.files, window.canvas, window.canvas.commands
+    session, commands = canvas.session, canvas.commands
 
     def spot() -> tuple[float, float]:
         return canvas.spot().x(), canvas.spot().y()
@@ -50,8 +62,8 @@ def build(window: Window) -> dict[str, QAction]:
             ("&Quit", "Ctrl+Q", window.close),
         ],
         "&Edit": [
-            ("&Undo", Keys.Undo, partial(window.step_history, forwards=False)),
-            ("&Redo", "Ctrl+Shift+Z; Ctrl+Y", partial(window.step_history, forwards=True)),
+            ("&Undo", Keys.Undo, partial(own.step_history, forwards=False)),
+            ("&Redo", "Ctrl+Shift+Z; Ctrl+Y", partial(own.step_history, forwards=True)),
         ],
         "&Graph": [
             ("&Add an op…", "Ctrl+K", canvas.search_here),
@@ -73,26 +85,23 @@ def build(window: Window) -> dict[str, QAction]:
             ("&Fit", "Ctrl+0", canvas.fit),
             ("Zoom &in", "Ctrl++; Ctrl+=", partial(canvas.zoom_by, 1.25)),
             ("Zoom &out", Keys.ZoomOut, partial(canvas.zoom_by, 0.8)),
-            ("&Next panel", "F6", window.focus_next_panel),
+            ("&Next panel", "F6", own.focus_next_panel),
             None,
-            *(
-                (window.tabs.tabText(n), f"Alt+{n + 1}", partial(window.show_tab, n))
-                for n in range(window.tabs.count())
-            ),
+            *((tabs.tabText(n), f"Alt+{n + 1}", partial(own.show_tab, n)) for n in range(tabs.count())),
             None,
-            ("Follow the &system", "", partial(window.choose_theme, None)),
-            ("&Light", "", partial(window.choose_theme, theme.LIGHT)),
-            ("&Dark", "", partial(window.choose_theme, theme.DARK)),
+            ("Follow the &system", "", partial(own.choose_theme, None)),
+            ("&Light", "", partial(own.choose_theme, theme.LIGHT)),
+            ("&Dark", "", partial(own.choose_theme, theme.DARK)),
         ],
         "&Run": [
-            ("&Run", "F5; Ctrl+R", window.run),
+            ("&Run", "F5; Ctrl+R", own.run),
             ("&Stop", "Shift+F5; Ctrl+.", session.stop),
-            ("&Live", "Ctrl+L", window.toggle_live),
+            ("&Live", "Ctrl+L", own.toggle_live),
             None,
             ("&Previous item", "Alt+Left", lambda: session.go_to(session.item - 1)),
             ("&Next item", "Alt+Right", lambda: session.go_to(session.item + 1)),
             ("&Jump to the first NaN", "Ctrl+J", lambda: session.engines.send(FindNan())),
-            ("&Copy as command", "Ctrl+Shift+C", lambda: window.toolbar.copy_command()),
+            ("&Copy as command", "Ctrl+Shift+C", own.copy_command),
         ],
         "&Help": [("&Keys", "F1", lambda: QMessageBox.information(window, "Keys", _KEYS))],
     }

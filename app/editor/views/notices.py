@@ -7,9 +7,9 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QGridLayout, QPushButton, QWidget
 
+from clflow.app.editor.core import examples
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.widgets import Choices, button, clear, column, label, row
-from clflow.dataflow.loading import examples
 
 
 class Banners(QWidget):

@@ -7,15 +7,14 @@ from PySide6.QtCore import QEvent, QMimeData, QObject, QPoint, Qt, Signal
 from PySide6.QtGui import QColor, QIcon, QKeyEvent, QPainter, QPixmap
 from PySide6.QtWidgets import QApplication, QFrame, QLineEdit, QListWidget, QTreeWidget, QTreeWidgetItem, QWidget
 
+from clflow.app.editor.core import Op, Table, find_op, op_names
 from clflow.app.editor.model.cards import misfit
 from clflow.app.editor.model.categories import CATEGORIES, category_of
 from clflow.app.editor.model.outline import Socket
 from clflow.app.editor.views.commands import NEW_INPUT
-from clflow.app.editor.views.gestures import Hit
 from clflow.app.editor.views.session import Session
+from clflow.app.editor.views.viewport import Hit
 from clflow.app.editor.views.widgets import column, label
-from clflow.ops.declare.ports import Op, Table
-from clflow.ops.declare.registry import find_op, op_names
 
 OP_TYPE = "application/x-clflow-op"
 

@@ -7,10 +7,10 @@ from PySide6.QtCore import QEvent, Qt, QTimer, Signal
 from PySide6.QtGui import QColor, QKeyEvent, QKeySequence, QSyntaxHighlighter, QTextCursor
 from PySide6.QtWidgets import QListWidget, QPlainTextEdit, QTreeWidget, QTreeWidgetItem
 
+from clflow.app.editor.core import Problem
 from clflow.app.editor.engine.messages import Devices
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.theme import font
-from clflow.dataflow.errors import Problem
 
 _MOST_PROBLEMS = 500
 _YAML = {r"[\w.]+(?=:(\s|$))": 2, r"\$[\w.]+": 8, r"(^|\s)#.*": None}

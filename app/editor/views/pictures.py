@@ -9,9 +9,9 @@ from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelInd
 from PySide6.QtGui import QBrush, QColor, QImage, QPainter, QTransform
 from PySide6.QtWidgets import QGraphicsRectItem
 
+from clflow.app.editor.core import palette
 from clflow.app.editor.engine.messages import TABLE_WINDOW, Excerpt
 from clflow.app.editor.views.theme import Theme, font
-from clflow.ops.image.palettes import palette
 
 Index = QModelIndex | QPersistentModelIndex
 

@@ -9,6 +9,7 @@ from typing import Any
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QLabel, QLineEdit, QScrollArea, QToolButton, QWidget
 
+from clflow.app.editor.core import INPUT_TYPES, MODES, PRECISIONS, Body, Port, Range, Reference, Table, describe_size
 from clflow.app.editor.model import edits
 from clflow.app.editor.model.findings import milliseconds
 from clflow.app.editor.model.outline import Member, Place, entries, entry, reference_in
@@ -16,10 +17,6 @@ from clflow.app.editor.views import fields
 from clflow.app.editor.views.palette import summary
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.widgets import clear, column, holding, label, row
-from clflow.dataflow.workflow.graph import MODES, PRECISIONS, Reference
-from clflow.dataflow.workflow.inputs import INPUT_TYPES
-from clflow.devices.memory import describe_size
-from clflow.ops.declare.ports import Body, Port, Range, Table
 
 _MOST_OFFERS = 30
 

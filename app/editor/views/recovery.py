@@ -9,9 +9,8 @@ from pathlib import Path
 import platformdirs
 from PySide6.QtCore import QLockFile
 
+from clflow.app.editor.core import OpError, write_whole
 from clflow.app.editor.model.document import Document
-from clflow.dataflow.drafts import write_whole
-from clflow.ops.errors import OpError
 
 
 def state_folder() -> Path:

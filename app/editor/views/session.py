@@ -7,6 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from clflow.app.editor.core import DEFAULT_OPSET, Problem
 from clflow.app.editor.engine import messages
 from clflow.app.editor.engine.messages import Key, Subject
 from clflow.app.editor.model import edits
@@ -18,8 +19,6 @@ from clflow.app.editor.model.outline import Outline, entries, entry, key_in
 from clflow.app.editor.model.splicing import EditError
 from clflow.app.editor.views.engines import Engines
 from clflow.app.editor.views.theme import Theme, system_theme
-from clflow.dataflow.errors import Problem
-from clflow.ops.declare.registry import DEFAULT_OPSET
 
 _MANY_CARDS = 200  # with more, a preview waits for the check, which it would slow
 _FINDINGS = {

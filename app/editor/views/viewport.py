@@ -1,21 +1,34 @@
-"""A window onto the board: pan, zoom, fit and the minimap."""
+"""A window onto the board: pan, zoom, fit, the minimap, and what lies under the mouse."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
-from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen, QTransform, QWheelEvent
+from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QPainter, QPainterPathStroker, QPaintEvent, QPen, QTransform, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
-from clflow.app.editor.model.cards import Card
-from clflow.app.editor.views.painting import Painter, rect_of
+from clflow.app.editor.model.cards import HEAD, ROW, WIDTH, Card
+from clflow.app.editor.views.painting import SKETCH_ZOOM, Painter, chip_of, rect_of
 from clflow.app.editor.views.session import Session
 
 _LEAST_ZOOM, _MOST_ZOOM, _READABLE_ZOOM = 0.001, 3.0, 0.85
+_REACH = 12  # from a port or a wire, at which the mouse is on it
 _MAP = (150, 80)
+
+
+@dataclass(frozen=True)
+class Hit:
+    """What lies under the mouse: a card's body, chip, input or output. A wire counts as its output."""
+
+    part: str
+    card: Card
+    row: int = 0
 
 
 class Viewport(QWidget):
     """`corner` is the point of the board at its top left."""
+
+    wire_dropped = Signal(QPointF, object)  # on empty canvas, with the Hit that it was drawn from
 
     def __init__(self, session: Session):
         super().__init__()
@@ -39,6 +52,27 @@ class Viewport(QWidget):
     @property
     def area(self) -> QRectF:
         return QRectF(self.corner, self.to_board(QPointF(self.width(), self.height())))
+
+    def hit(self, point: QPointF, *, wires: bool = True) -> Hit | None:
+        x, y, board = point.x(), point.y(), self.session.board
+        for card in reversed(board.within(x - _REACH, y, x + _REACH, y)):
+            across, row, inputs = x - card.x, int((y - card.y - HEAD) // ROW), len(card.face.inputs)
+            close = self.zoom >= SKETCH_ZOOM
+            if close and 0 <= row < inputs and across < (_REACH if wires else WIDTH):
+                return Hit("input", card, row)
+            if close and 0 <= row - inputs < len(card.ports) and across > WIDTH - (4 * _REACH if wires else WIDTH):
+                return Hit("output", card, row - inputs)
+            if 0 <= across <= WIDTH:
+                on_chip = (
+                    close and card.face.device not in ("", "host") and chip_of(card.face).contains(across, y - card.y)
+                )
+                return Hit("chip" if on_chip else "body", card)
+        stroker = QPainterPathStroker()
+        stroker.setWidth(_REACH)
+        for wire, path in self.painter.wires_within(board, QRectF(x, y, 1, 1)) if wires else ():
+            if stroker.createStroke(path).contains(point):
+                return Hit("wire", wire.source, wire.output)
+        return None
 
     def moved(self) -> None:
         """The cards have changed."""

@@ -8,6 +8,7 @@ from PySide6.QtCore import QSettings, QSize, Qt
 from PySide6.QtGui import QCloseEvent, QGuiApplication
 from PySide6.QtWidgets import QApplication, QMainWindow, QProgressBar, QSizePolicy, QSplitter, QTabWidget, QWidget
 
+from clflow.app.editor.core import Problem
 from clflow.app.editor.engine import messages
 from clflow.app.editor.views import menus, panels, theme
 from clflow.app.editor.views.canvas import Canvas
@@ -21,7 +22,6 @@ from clflow.app.editor.views.timeline import Timeline
 from clflow.app.editor.views.toolbar import Toolbar
 from clflow.app.editor.views.widgets import column, holding, label, tip
 from clflow.app.garbage_collector import collect_seldom
-from clflow.dataflow.errors import Problem
 
 _THEMES = {"light": theme.LIGHT, "dark": theme.DARK}
 
@@ -41,7 +41,16 @@ class Window(QMainWindow):
         self.status, self.progress = label(), QProgressBar(format="%v of %m")
         self.progress.setMaximumWidth(220)
         self._arrange()
-        self.named = menus.build(self)
+        own = menus.WindowCommands(
+            step_history=self.step_history,
+            focus_next_panel=self.focus_next_panel,
+            show_tab=self.show_tab,
+            choose_theme=self.choose_theme,
+            run=self.run,
+            toggle_live=self.toggle_live,
+            copy_command=lambda: self.toolbar.copy_command(),  # which is made from these actions
+        )
+        self.named = menus.build(self, self.canvas, self.files, self.tabs, own)
         for name, text in {"Run": "▶  Run", "Stop": "■  Stop", "Live": "●  Live"}.items():
             self.named[name].setIconText(text)
         self.named["Live"].setCheckable(True)

@@ -1,0 +1,150 @@
+"""All that the editor uses of `dataflow`, `ops` and `devices`. No other module of it may import them."""
+
+from clflow.dataflow.comparison.backends import OwnBackend
+from clflow.dataflow.comparison.compare import reference_backend, with_random
+from clflow.dataflow.comparison.differences import difference
+from clflow.dataflow.compiler.report import NodeReport, report
+from clflow.dataflow.compiler.settings import Settings
+from clflow.dataflow.compiler.steps import Step
+from clflow.dataflow.compiler.tracing.environment import UnknownError
+from clflow.dataflow.compiler.tracing.trace import attempt
+from clflow.dataflow.compiler.tracing.traced import Given, Outputs, Slot, replaced, tensors_in
+from clflow.dataflow.drafts import write_whole
+from clflow.dataflow.errors import Problem, Problems, RunError, WorkflowError
+from clflow.dataflow.jobs.items import InvariantCache, Items, Label, host_ports
+from clflow.dataflow.jobs.job import Job
+from clflow.dataflow.jobs.preview import stand_in
+from clflow.dataflow.loading import Library, examples, load_graph
+from clflow.dataflow.runtime.engine import Computed, Engine
+from clflow.dataflow.runtime.feeds import Feed, Strings, feeds_of, numbered, on_host
+from clflow.dataflow.runtime.profile import mean_seconds
+from clflow.dataflow.runtime.replay import Resources
+from clflow.dataflow.workflow import yaml_text
+from clflow.dataflow.workflow.graph import MODES, MOST_NODES, PRECISIONS, PREVIOUS, Graph, Node, Reference
+from clflow.dataflow.workflow.inputs import INPUT_TYPES, resolve_inputs
+from clflow.dataflow.workflow.reader import MOST_BYTES, VERSION, read_partly
+from clflow.dataflow.workflow.wiring import body_outputs, stable_order
+from clflow.dataflow.workflow.writer import write_workflow
+from clflow.dataflow.workflow.yaml_text import scalar
+from clflow.devices import DeviceError, Tensor, list_devices
+from clflow.devices.memory import describe_size
+from clflow.ops.declare.ports import (
+    Body,
+    Destination,
+    Empty,
+    Entries,
+    Image,
+    Model,
+    Occasion,
+    Op,
+    Port,
+    Range,
+    Table,
+    TensorSequence,
+)
+from clflow.ops.declare.registry import DEFAULT_OPSET, find_op, op_names, plugin_ops
+from clflow.ops.errors import Code, OpError, describe
+from clflow.ops.image.palettes import palette
+from clflow.ops.io import images, records, tensors
+from clflow.ops.io.hub import SCHEME as HUB
+from clflow.ops.io.images import SUFFIXES as PICTURES
+from clflow.ops.io.paths import require_file, stamp
+from clflow.ops.io.tensors import save_bundle
+from clflow.ops.io.video_reading import SUFFIXES as VIDEOS
+from clflow.ops.primitives.types import DTYPES, TEXT, DType, computing, dtype_name
+
+__all__ = [
+    "DEFAULT_OPSET",
+    "DTYPES",
+    "HUB",
+    "INPUT_TYPES",
+    "MODES",
+    "MOST_BYTES",
+    "MOST_NODES",
+    "PICTURES",
+    "PRECISIONS",
+    "PREVIOUS",
+    "TEXT",
+    "VERSION",
+    "VIDEOS",
+    "Body",
+    "Code",
+    "Computed",
+    "DType",
+    "Destination",
+    "DeviceError",
+    "Empty",
+    "Engine",
+    "Entries",
+    "Feed",
+    "Given",
+    "Graph",
+    "Image",
+    "InvariantCache",
+    "Items",
+    "Job",
+    "Label",
+    "Library",
+    "Model",
+    "Node",
+    "NodeReport",
+    "Occasion",
+    "Op",
+    "OpError",
+    "Outputs",
+    "OwnBackend",
+    "Port",
+    "Problem",
+    "Problems",
+    "Range",
+    "Reference",
+    "Resources",
+    "RunError",
+    "Settings",
+    "Slot",
+    "Step",
+    "Strings",
+    "Table",
+    "Tensor",
+    "TensorSequence",
+    "UnknownError",
+    "WorkflowError",
+    "attempt",
+    "body_outputs",
+    "computing",
+    "describe",
+    "describe_size",
+    "difference",
+    "dtype_name",
+    "examples",
+    "feeds_of",
+    "find_op",
+    "host_ports",
+    "images",
+    "list_devices",
+    "load_graph",
+    "mean_seconds",
+    "numbered",
+    "on_host",
+    "op_names",
+    "palette",
+    "plugin_ops",
+    "read_partly",
+    "records",
+    "reference_backend",
+    "replaced",
+    "report",
+    "require_file",
+    "resolve_inputs",
+    "save_bundle",
+    "scalar",
+    "stable_order",
+    "stamp",
+    "stand_in",
+    "tensors",
+    "tensors_in",
+    "with_random",
+    "write_whole",
+    "write_workflow",
+    "yaml_text",
+]
