@@ -35,7 +35,8 @@ class Executable:
     def run(self, inputs: Mapping[str, Any] | None = None, *, out: str | PathLike[str] = "out") -> dict[str, Any]:
         """Run one item. The outputs stay on their devices, and stay valid. Write nodes write under `out`."""
         if self._only_computes:
-            engine, given = self._engine, resolve_inputs(self._engine.graph, inputs or {})
+            engine = self._engine
+            given = resolve_inputs(self._engine.graph, inputs or {})
             with failing_at():
                 values = {name: feeds_of(value, callers=True) for name, value in given.items()}
                 return engine.compute(values, number=engine.next_job()).outputs
@@ -69,7 +70,8 @@ class Executable:
 
     def close(self) -> None:
         """Free its plans, weights and buffers. Tensors that it returned stay valid."""
-        engine, self._open_engine = self._open_engine, None
+        engine = self._open_engine
+        self._open_engine = None
         self._invariant.clear()
         if engine:
             engine.close()

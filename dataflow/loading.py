@@ -38,7 +38,8 @@ def runnable(graph: Graph, allow_code: bool) -> Graph:
     """The graph with its plugins loaded, or an error if it names code that is not allowed."""
     if allow_code or graph.file in examples().values():
         return read_graph(graph.file, allow_code=True) if graph.unloaded else graph
-    problems, file = Problems(), str(graph.file)
+    problems = Problems()
+    file = str(graph.file)
     advice = "runs code; if you trust the file, pass --allow-code (in Python, allow_code=True)"
     if graph.unloaded:
         problems.append(Problem(f"loading them {advice}", file, graph.unloaded, "plugins", Code.CODE_NOT_ALLOWED))

@@ -20,7 +20,8 @@ __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device
 
 class _Prepared(BackendRep):
     def __init__(self, workflow: Workflow, device: DeviceChoice, options: Mapping[str, Any]):
-        self._workflow, self._executable = workflow, workflow.compile(device, **options)
+        self._workflow = workflow
+        self._executable = workflow.compile(device, **options)
 
     def run(self, inputs: Any, **_: Any) -> tuple[Any, ...]:
         """`inputs` go by name or in order. A sequence is a list, and an empty optional is None."""
@@ -75,5 +76,8 @@ class _Backend(Backend):
             return False
 
 
-is_compatible, prepare, supports_device = _Backend.is_compatible, _Backend.prepare, _Backend.supports_device
-run_model, run_node = _Backend.run_model, _Backend.run_node
+is_compatible = _Backend.is_compatible
+prepare = _Backend.prepare
+supports_device = _Backend.supports_device
+run_model = _Backend.run_model
+run_node = _Backend.run_node

@@ -63,7 +63,8 @@ class Device(Description):
     def close(self) -> None:
         """Finish its work and free its memory. Its tensors, streams and executables stop working."""
         with self._lock:
-            context, self._opened = self._opened, None
+            context = self._opened
+            self._opened = None
         if context:
             context.close()
 

@@ -37,11 +37,15 @@ POCL_CACHE = Path(os.environ.get("POCL_CACHE_DIR") or CACHE / "pocl")
 @contextmanager
 def _environment(name: str, value: str) -> Iterator[None]:
     """Not for good, since a child process may have another cache folder."""
-    before, os.environ[name] = os.environ.get(name), value
+    before = os.environ.get(name)
+    os.environ[name] = value
     try:
         yield
     finally:
-        os.environ.pop(name) if before is None else os.environ.update({name: before})
+        if before is None:
+            os.environ.pop(name)
+        else:
+            os.environ.update({name: before})
 
 
 # pyopencl's own caches fail, or crash, once they are damaged. Drivers keep theirs.

@@ -55,7 +55,10 @@ class Event:
     def wait(self) -> None:
         """Block until the command ends; raise DeviceError if it failed."""
         with translated_errors(f"a command on {self._context.device}"):
-            self.native.wait() if self.done else interruptibly(lambda: self.native.wait())
+            if self.done:
+                self.native.wait()
+            else:
+                interruptibly(lambda: self.native.wait())
 
     @property
     def times(self) -> tuple[float, float]:

@@ -49,8 +49,9 @@ class Series:
                         kernel.set_arg(place, value)
                     else:
                         self._open.append((kernel, place, argument))
-        for launch in launches if _MISCOUNTS.match(stream.device.engine) else ():
-            _note(self._widths, launch.source, max(launch.global_size))
+        if _MISCOUNTS.match(stream.device.engine):
+            for launch in launches:
+                _note(self._widths, launch.source, max(launch.global_size))
 
     def submit(self, buffers: Mapping[Any, Buffer], after: Sequence[Event]) -> Event:
         def enqueue(queue: cl.CommandQueue, wait_for: list[cl.Event] | None) -> cl.Event:
@@ -64,7 +65,7 @@ class Series:
         if not self._widths:
             return self._stream._submit(enqueue, after)
         with _widths_lock:
-            clashing = set[Stream]()
+            clashing: set[Stream] = set()
             for source, width in self._widths.items():
                 clashing.update(x for x, theirs in _widths[source].items() if width is None or theirs != width)
                 _note(_widths[source], self._stream, width)

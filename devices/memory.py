@@ -18,7 +18,8 @@ from clflow.devices.event import Event
 
 _Memory = tuple[cl.Buffer, NDArray[np.uint8] | None]
 
-_MOST_IDLE, _MOST_PINNED = 1 << 30, 1 << 28
+_MOST_IDLE = 1 << 30
+_MOST_PINNED = 1 << 28
 
 
 def pinned_bytes(queue: cl.CommandQueue, size: int) -> NDArray[np.uint8]:
@@ -100,7 +101,8 @@ class Pool:
             self._idle_bytes += size
 
     def _take(self, size: int) -> _Memory:
-        memory, self._idle_bytes = self._idle[size].pop(), self._idle_bytes - size
+        memory = self._idle[size].pop()
+        self._idle_bytes = self._idle_bytes - size
         if not self._idle[size]:
             del self._idle[size]
         return memory
@@ -124,7 +126,8 @@ class Pool:
                 memory = self._device.host_allocator(size)
                 native = cl.Buffer(self._context, cl.mem_flags.USE_HOST_PTR, size, hostbuf=memory)
             else:
-                memory, native = None, cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+                memory = None
+                native = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
         except (MemoryError, cl.Error) as error:
             raise OutOfMemoryError(f"{self._device} cannot allocate {describe_size(size)}; {SMALLER_PARTS}") from error
         self.held += size
@@ -142,7 +145,9 @@ class Staging:
     """Recycles page-locked memory for a device with its own. A GPU copies that while it computes, and twice as fast."""
 
     def __init__(self, queue: cl.CommandQueue):
-        self._queue, self._lock, self._held = queue, threading.Lock(), 0
+        self._queue = queue
+        self._lock = threading.Lock()
+        self._held = 0
         self._idle: dict[int, list[NDArray[np.uint8]]] = defaultdict(list)
 
     def lend(self, size: int) -> NDArray[np.uint8]:

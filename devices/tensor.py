@@ -58,7 +58,9 @@ class Tensor:
     def __init__(self, array: ArrayLike, device: Device | str = "auto"):
         """Where the device shares host memory this wraps `array`, which must then be left unchanged."""
         values = native_form(array)
-        self.dtype, self.shape, self._context = values.dtype, values.shape, select_device(device)._context()
+        self.dtype = values.dtype
+        self.shape = values.shape
+        self._context = select_device(device)._context()
         if self._context.pool.shares_host_memory and values.size:
             self._buffer = self._context.pool.borrow(_bytes(values))
         else:
@@ -80,7 +82,10 @@ class Tensor:
     @classmethod
     def _of(cls, context: Context, buffer: Buffer, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Self:
         tensor = cls.__new__(cls)
-        tensor._context, tensor._buffer, tensor.dtype, tensor.shape = context, buffer, dtype, shape
+        tensor._context = context
+        tensor._buffer = buffer
+        tensor.dtype = dtype
+        tensor.shape = shape
         return tensor
 
     def __repr__(self) -> str:
@@ -128,7 +133,10 @@ class Tensor:
     def copy_from(self, source: Tensor, stream: Stream | None = None) -> Event:
         """Start giving the tensor the values of `source`, which may be on any device."""
         self._require_like(source)
-        home, values, after, checks = source._context, source._buffer, source._pending, source._checks
+        home = source._context
+        values = source._buffer
+        after = source._pending
+        checks = source._checks
         home.require_open()
         event = self._rewrite(
             lambda buffer: transfer.copy(self._stream(stream), home, values, buffer, self.nbytes, after)
@@ -156,7 +164,8 @@ class Tensor:
     def _rewrite(self, write: Callable[[Buffer], Event]) -> Event:
         buffer = self._context.allocate(self.nbytes)
         buffer.written = write(buffer)
-        self._buffer, self._checks = buffer, ()
+        self._buffer = buffer
+        self._checks = ()
         return buffer.written
 
     def _stream(self, stream: Stream | None) -> Stream:

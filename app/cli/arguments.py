@@ -6,7 +6,8 @@ from clflow.dataflow.errors import Problem, Problems
 
 
 def assignments(words: Sequence[str]) -> dict[str, str]:
-    values, problems = {}, Problems()
+    values = {}
+    problems = Problems()
     for word in words:
         name, equals, value = word.partition("=")
         if not (name and equals):

@@ -54,7 +54,8 @@ def _row(node: NodeReport) -> tuple[str, ...]:
     device = node.device if node.precision == "float32" else f"{node.device} {node.precision}"
     if node.outputs is None:
         return (node.name, node.op, "?", "", "", "", device)
-    tensors, tables = dict(node.outputs), defaultdict[str, list[str]](list)
+    tensors = dict(node.outputs)
+    tables = defaultdict[str, list[str]](list)
     for port in node.outputs:
         if "." in port and not find_op(node.op).takes_args:
             tables[port.partition(".")[0]].append(port.partition(".")[2])

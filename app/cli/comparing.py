@@ -32,7 +32,8 @@ def compare(
 ) -> None:
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise OpError(f"--tolerance is a relative error of 0 or more, not {tolerance}")
-    inputs, graph = assignments(words), runnable(load_graph(file, allow_code), allow_code)
+    inputs = assignments(words)
+    graph = runnable(load_graph(file, allow_code), allow_code)
     backend = OwnBackend(graph, Settings.chosen(graph, device, precision, allow_code=allow_code))
     oracle = graph.file.suffix.lower() == ".onnx" and importlib.util.find_spec("onnxruntime")
     reference = comparing.reference_backend(
@@ -49,10 +50,8 @@ def compare(
 
 def _facts(found: Comparison) -> dict[str, Any]:
     def entry(row: Row) -> dict[str, Any]:
-        each, place = (
-            row.difference,
-            {"node": row.name, "op": row.op, "port": row.port} if row.op else {"name": row.name},
-        )
+        each = row.difference
+        place = {"node": row.name, "op": row.op, "port": row.port} if row.op else {"name": row.name}
         sizes = {
             key: size if math.isfinite(size) else None
             for key, size in (("error", each.error), ("largest", each.largest))
@@ -87,7 +86,8 @@ def _remarks(row: Row, tolerance: float) -> Iterator[str]:
 
 
 def _show(found: Comparison) -> None:
-    screen, ports = console(), Counter(row.name for row in found.nodes)
+    screen = console()
+    ports = Counter(row.name for row in found.nodes)
 
     def label(row: Row) -> str:
         return f"{row.name}.{row.port}" if row.port and ports[row.name] > 1 else row.name
@@ -121,7 +121,8 @@ def _show(found: Comparison) -> None:
         say(f"First overflow: {label(overflow)} reaches {size}; {advice}.", "yellow", screen)
     for rows, what in ((found.nodes, "node"), (found.outputs, "output")):
         if past := found.past(rows):
-            first, size = past[0], past[0].difference.remark or f"error {past[0].difference.error:.1e}"
+            first = past[0]
+            size = past[0].difference.remark or f"error {past[0].difference.error:.1e}"
             say(f"First {what} past the tolerance of {found.tolerance:g}: {label(first)} ({size}).", "bold red", screen)
     if not found.past([*found.nodes, *found.outputs]):
         say(f"All within the tolerance of {found.tolerance:g}.", "bold", screen)

@@ -15,19 +15,25 @@ from clflow.ops.declare.registry import find_op, installed_ops, op_names
 
 
 def show_devices(as_json: bool) -> None:
-    devices, screen = list_devices(), console()
+    devices = list_devices()
+    screen = console()
     for device in devices:
         device._retest()
     if as_json:
         print_json([_facts(device) for device in devices])
-    for device in () if as_json else devices:
-        precisions = ", ".join(name + " (storage only)" * (how == "storage") for name, how in device.precisions.items())
-        abilities = f"inference {'yes' if can_infer(device) else 'no'}, training {'yes' if can_train(device) else 'no'}"
-        say(f"{device}  {device.name}", "bold", screen)
-        say(f"  Engine      {device.engine}", on=screen)
-        say(f"  Memory      {describe_size(device.memory)}", on=screen)
-        say(f"  Precisions  {precisions}; default {device.default_precision}", on=screen)
-        say(f"  Works       {f'yes: {abilities}' if device.valid else f'no: {device.reason}'}\n", on=screen)
+    else:
+        for device in devices:
+            precisions = ", ".join(
+                f"{name} (storage only)" if how == "storage" else name for name, how in device.precisions.items()
+            )
+            abilities = (
+                f"inference {'yes' if can_infer(device) else 'no'}, training {'yes' if can_train(device) else 'no'}"
+            )
+            say(f"{device}  {device.name}", "bold", screen)
+            say(f"  Engine      {device.engine}", on=screen)
+            say(f"  Memory      {describe_size(device.memory)}", on=screen)
+            say(f"  Precisions  {precisions}; default {device.default_precision}", on=screen)
+            say(f"  Works       {f'yes: {abilities}' if device.valid else f'no: {device.reason}'}\n", on=screen)
     if not any(device.valid for device in devices):
         say(f"There is no working OpenCL device. {HOW_TO_GET_ONE}", "red")
         raise typer.Exit(FAILED)
@@ -51,7 +57,8 @@ def _facts(device: Device) -> dict[str, Any]:
 
 
 def show_ops() -> None:
-    own, screen = [*(find_op(name) for name in op_names() if "." in name), *installed_ops()], console()
+    own = [*(find_op(name) for name in op_names() if "." in name), *installed_ops()]
+    screen = console()
     screen.print(table(("Op", "What it does"), ((op.name, op.help.partition("\n")[0]) for op in own)), "")
     screen.print("ONNX operators", style="bold")
     screen.print(", ".join(name for name in op_names() if "." not in name), width=min(screen.width, 120))
@@ -59,7 +66,8 @@ def show_ops() -> None:
 
 
 def show_op(name: str) -> None:
-    op, screen = find_op(name), console()
+    op = find_op(name)
+    screen = console()
     screen.print(op.name, style="bold")
     screen.print(f"{op.help}\n")
     rows = [(port.name, reference.accepts(port), reference.default(port)) for port in op.ports]

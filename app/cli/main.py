@@ -268,7 +268,10 @@ def ops(name: Annotated[str | None, typer.Argument(help="An op, to see its ports
     with reporting(debug=False):
         from clflow.app.cli import listings
 
-        listings.show_op(name) if name else listings.show_ops()
+        if name:
+            listings.show_op(name)
+        else:
+            listings.show_ops()
 
 
 @clflow.command()

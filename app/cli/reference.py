@@ -63,7 +63,8 @@ def _lines() -> Iterator[str]:
     yield "| Operator | Inputs | Attributes | Outputs |\n|---|---|---|---|"
     for op in (find_op(name) for name in op_names() if "." not in name):
         inputs, attributes = ([_short(x) for x in op.ports if x.takes_tensor == wanted] for wanted in (True, False))
-        yield f"| {op.name}{' (host)' * op.host} | {', '.join(inputs)} | {', '.join(attributes)} | {outputs(op)} |"
+        name = f"{op.name} (host)" if op.host else op.name
+        yield f"| {name} | {', '.join(inputs)} | {', '.join(attributes)} | {outputs(op)} |"
 
 
 def _short(port: Port) -> str:

@@ -59,7 +59,8 @@ def run(
 ) -> None:
     started = time.perf_counter()
     more = [word for word in words if save and "=" not in word]  # as in --save first second
-    inputs, save = assignments([word for word in words if word not in more]), [*save, *more]
+    inputs = assignments([word for word in words if word not in more])
+    save = [*save, *more]
     if profile and profile.suffix.lower() != ".json":
         raise WorkflowError([Problem(f'--profile names the trace to write, which ends in .json, not "{profile}"')])
     if profile and cluster:
@@ -77,7 +78,8 @@ def run(
     with redirect_stdout(sys.stderr), closing(job.results(spread, fail_fast=fail_fast)) as results:
         summary = _follow(job, results, debug=debug)
     summary.files += map(str, job.collected)
-    summary.devices, summary.seconds = sorted(job.devices), round(time.perf_counter() - started, 3)
+    summary.devices = sorted(job.devices)
+    summary.seconds = round(time.perf_counter() - started, 3)
     if profile:
         executable.write_trace(profile)
         summary.files.append(str(profile))
@@ -96,7 +98,8 @@ class _Rate(ProgressColumn):
 
 
 def _follow(job: Job, results: Iterator[Result], *, debug: bool) -> Summary:
-    items, terminal = job.stages.items, console(stderr=True)
+    items = job.stages.items
+    terminal = console(stderr=True)
     summary = Summary(skipped=items.skipped)
     progress = Progress(
         BarColumn(), MofNCompleteColumn(), _Rate(), TimeRemainingColumn(), console=terminal, transient=True
@@ -142,7 +145,8 @@ def _count(result: Result, summary: Summary, terminal: Console, *, debug: bool) 
 
 
 def _show_profile(executable: Executable) -> None:
-    nodes, rows = executable.report(), []
+    nodes = executable.report()
+    rows = []
     for node in nodes:
         if node.seconds:
             flops = node.flops + sum(other.flops for other in nodes if other.fused_into == node.name)
@@ -157,7 +161,8 @@ def _show_profile(executable: Executable) -> None:
 def _show_summary(summary: Summary, out: Path) -> None:
     counts = [f"{counted(summary.done, 'item')} done"]
     counts += [f"{len(summary.failed):,} failed"] if summary.failed else []
-    rejected, others = len({each["item"] for each in summary.rejected}), summary.skipped - summary.resumed
+    rejected = len({each["item"] for each in summary.rejected})
+    others = summary.skipped - summary.resumed
     counts += [f"{summary.resumed:,} done before"] if summary.resumed else []
     counts += [f"{rejected:,} rejected"] if rejected else []
     counts += [f"{counted(others, 'other file')} skipped"] if others else []

@@ -41,7 +41,7 @@ class OwnBackend:
             (settings.device, not settings.device_forced and any(node.device for node in nodes)),
             (settings.precision, not settings.precision_forced and any(node.precision for node in nodes)),
         ]
-        words = [f"{choice}{' (or as the file says)' * varies}" for choice, varies in choices]
+        words = [f"{choice} (or as the file says)" if varies else str(choice) for choice, varies in choices]
         return ", ".join(words if settings.optimizes else [*words, "unoptimized"])
 
     def outputs(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -114,10 +114,12 @@ class OnnxRuntimeBackend:
         return self._run(values, [])
 
     def inner(self, values: Mapping[str, Any]) -> Results:
-        nodes, keys = {node.name: node for node in self._graph.nodes}, {}
+        nodes = {node.name: node for node in self._graph.nodes}
+        keys = {}
         for name, made in self._graph.tensors.items():
             if isinstance(made, Reference) and made.name in nodes:
-                ports, place = nodes[made.name].op.outputs, int(made.port or 0)
+                ports = nodes[made.name].op.outputs
+                place = int(made.port or 0)
                 keys[name] = (made.name, ports[place] if place < len(ports) else str(place))
         found = self._run(values, list(keys))
         ops = {name: node.op.name for name, node in nodes.items()}
@@ -125,7 +127,8 @@ class OnnxRuntimeBackend:
 
     def _run(self, values: Mapping[str, Any], exposed: list[str]) -> dict[str, Any]:
         file, runtime = self._graph.file, self._runtime
-        model, options = onnx.load(file, "protobuf", load_external_data=False), runtime.SessionOptions()
+        model = onnx.load(file, "protobuf", load_external_data=False)
+        options = runtime.SessionOptions()
         model.graph.output.extend(onnx.ValueInfoProto(name=x) for x in exposed if x not in self._graph.outputs)
         options.log_severity_level = 4
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.fspath(file.parent))

@@ -20,7 +20,8 @@ from clflow.ops.errors import describe_shape, suggest
 from clflow.ops.onnx.random import RANDOM_OPS
 from clflow.ops.primitives.types import computing
 
-TOLERANCE, MIXED_TOLERANCE = 1e-3, 1e-2
+TOLERANCE = 1e-3
+MIXED_TOLERANCE = 1e-2
 FLOAT16_MAX = float(np.finfo(np.float16).max)
 
 
@@ -64,7 +65,8 @@ def reference_backend(
     own: OwnBackend, changes: Sequence[str], device: str | None, precision: str | None
 ) -> OwnBackend | OnnxRuntimeBackend:
     """The backend that `changes` make of the first: each is onnxruntime, unoptimized, a precision or a device."""
-    words, optimize = [word.strip().lower() for word in changes], True
+    words = [word.strip().lower() for word in changes]
+    optimize = True
     if "onnxruntime" in words:
         if len(words) > 1:
             raise WorkflowError([Problem("onnxruntime cannot be combined with another change", node="--against")])
@@ -107,7 +109,8 @@ def compare(
     # Another runtime draws other numbers. Its draws are taken over, so that the nodes that follow can be compared.
     drawn = [name for name, op in theirs.ops.items() if op in RANDOM_OPS and not isinstance(reference, OwnBackend)]
     ours = backend.inner(values, {key: value for key, value in expected.items() if isolate or key[0] in drawn})
-    found, halved = ours.values, ours.halved | theirs.halved
+    found = ours.values
+    halved = ours.halved | theirs.halved
     nodes = [
         Row(name, ours.ops[name], port, difference(value, expected[name, port]), (name, port) in halved)
         for (name, port), value in found.items()
@@ -124,12 +127,21 @@ def compare(
     mixed = halves or bool(halved) or "float16" in precisions
     if tolerance is None:
         tolerance = MIXED_TOLERANCE if mixed else TOLERANCE
-    return Comparison(str(backend), str(reference), tolerance, nodes, outputs, unmatched, mixed)
+    return Comparison(
+        backend=str(backend),
+        reference=str(reference),
+        tolerance=tolerance,
+        nodes=nodes,
+        outputs=outputs,
+        unmatched=unmatched,
+        involves_float16=mixed,
+    )
 
 
 def with_random(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """Seeded values for the tensors that have none: normal floats, and otherwise ones, which suit masks and indices."""
-    filled, random = dict(inputs), np.random.default_rng(0)
+    filled = dict(inputs)
+    random = np.random.default_rng(0)
     for name, declared in graph.inputs.items():
         if name not in inputs and declared.default is None and (form := stand_in(declared)):
             dtype, shape = form

@@ -58,7 +58,8 @@ def _of_numbers(value: NDArray[Any], reference: NDArray[Any]) -> Difference:
     if not finite.all():
         if not np.array_equal(value[~finite], reference[~finite], equal_nan=True):
             return Difference(math.inf, math.inf, "NaN or infinity in other places", *nans, peak)
-        value, reference = value[finite], reference[finite]
+        value = value[finite]
+        reference = reference[finite]
     scale = peak or 1  # so no square overflows
     gaps = np.abs(value / scale - reference / scale)
     size = float(np.square(reference / scale).sum()) or float(np.square(value / scale).sum()) or 1

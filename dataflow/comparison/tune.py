@@ -20,7 +20,8 @@ from clflow.dataflow.runtime.feeds import on_host
 from clflow.dataflow.workflow.graph import Graph
 from clflow.devices import DeviceError
 
-_SECONDS, _FEWEST_TURNS = 1.0, 7  # of each trial
+_SECONDS = 1.0
+_FEWEST_TURNS = 7
 _LEAST_GAIN = 0.02
 
 
@@ -39,7 +40,9 @@ class Tuner:
     """Starts from the defaults, and changes one parameter at a time."""
 
     def __init__(self, graph: Graph, settings: Settings, inputs: Mapping[str, Any]):
-        self._graph, self._settings, self._family = graph, settings, family_name(settings.device, settings.family)
+        self._graph = graph
+        self._settings = settings
+        self._family = family_name(settings.device, settings.family)
         job = Stages(Engine(graph, settings), {}, with_random(graph, inputs), writes=False)
         self._values = job.values | job.items.read(job.items.labels[0]).values
         self.best = {name: values[0] for name, values in tuning.OPTIONS[self._family].items()}
@@ -63,7 +66,8 @@ class Tuner:
         limit = MIXED_TOLERANCE if self._settings.precision == "float16" else TOLERANCE
         if difference(results, self._expected).error > limit:
             return Trial(name, value, fault="its results differ")
-        ratios, end = list[float](), time.perf_counter() + _SECONDS
+        ratios: list[float] = []
+        end = time.perf_counter() + _SECONDS
         while len(ratios) < _FEWEST_TURNS or time.perf_counter() < end:
             order = [rival, self._leader][:: 1 if len(ratios) % 2 else -1]
             seconds = {engine: self._seconds(engine) for engine in order}

@@ -110,7 +110,8 @@ class _Fuser:
                         self._epilogue.add(tensor)
 
     def _place(self, tensor: Lazy) -> None:
-        fusion, reads = self.fusion, list(self._reads.pop(tensor, ()))
+        fusion = self.fusion
+        reads = list(self._reads.pop(tensor, ()))
         match tensor.primitive:
             case Placeholder() | Constant():
                 return
@@ -175,7 +176,8 @@ class _Fuser:
                 along = dict(zip(axes, affine.follow(tuple(group.sizes), group.reduced), strict=True))
                 inner = tuple(along.get(axis, place) for axis, place in enumerate(mapping))
             case Contract(_, depth):
-                group.contracts, computed = True, ()
+                group.contracts = True
+                computed = ()
                 group.add_reduced_axes(tensor.sources[0].shape[-depth:])
                 inner = mapping[:-1] + affine.follow(tuple(group.sizes), group.reduced)
                 self.fusion.stored.update(tensor.sources)

@@ -34,10 +34,8 @@ def hoist(steps: Sequence[Step], outputs: Sequence[Storage]) -> tuple[list[Step]
 
 
 def _content_key(step: Step) -> str:
-    kernel, parts = (
-        step.kernel,
-        [step.target.content_key, step.target.nbytes, *(read.content_key for read in step.reads)],
-    )
+    kernel = step.kernel
+    parts = [step.target.content_key, step.target.nbytes, *(read.content_key for read in step.reads)]
     if kernel:
         scalars = (argument.tobytes().hex() for argument in kernel.arguments if isinstance(argument, np.generic))
         parts += [kernel.source.text, str(kernel.global_size), *scalars]

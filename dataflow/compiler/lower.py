@@ -44,8 +44,9 @@ from clflow.ops.primitives.kinds import (
     View,
     Write,
 )
-from clflow.ops.primitives.lazy import FLOAT16, FLOAT32, INT32, MOST_ELEMENTS, Lazy
+from clflow.ops.primitives.lazy import FLOAT16, FLOAT32, INT32, Lazy
 from clflow.ops.primitives.scope import Origin
+from clflow.ops.primitives.shapes import MOST_ELEMENTS
 from clflow.ops.primitives.types import BFLOAT16, DType
 
 
@@ -91,7 +92,9 @@ def lower(order: Sequence[Lazy], outputs: Sequence[Lazy], fusion: Fusion, settin
 
 class _Lowering:
     def __init__(self, order: Sequence[Lazy], outputs: Sequence[Lazy], fusion: Fusion, settings: Settings):
-        self.result, self.fusion, self._settings = Lowered(), fusion, settings
+        self.result = Lowered()
+        self.fusion = fusion
+        self._settings = settings
         self._replicas: dict[tuple[Lazy, Device], Storage] = {}
         self._others: dict[Lazy, list[Storage]] = {}
         self._whole = {part: tensor for tensor in order if tensor.primitive == Scatter() for part in tensor.sources}
@@ -154,9 +157,11 @@ class _Lowering:
             self.result.steps.append(Step(target, reads, work, kernel, others=others))
 
     def _add_group(self, group: Group) -> None:
-        root, builder = group.root, _Expressions(self, group)
+        root = group.root
+        builder = _Expressions(self, group)
         _require_precision([member for member, _ in group.members], root.origin.device)
-        whole, places = self._whole.get(root, root), affine.identity(root.shape)
+        whole = self._whole.get(root, root)
+        places = affine.identity(root.shape)
         value = builder.compute(root, places)
         if whole not in self.result.homes:
             free = "choose_layouts" in self._settings.passes and whole not in self.fusion.dense
@@ -231,13 +236,13 @@ class _Expressions:
                 ]
                 column = mapping[-1][1][0][0]
                 return Product(
-                    self.access(left, inner),
-                    self.access(right, first_panel),
-                    axes[0],
-                    axes[1],
-                    column,
-                    right.shape[-1],
-                    tensor.dtype,
+                    left=self.access(left, inner),
+                    right=self.access(right, first_panel),
+                    batch=axes[0],
+                    rows=axes[1],
+                    column=column,
+                    panel=right.shape[-1],
+                    dtype=tensor.dtype,
                 )
         return self.read(tensor.sources[0], inner)  # a View or a Write
 

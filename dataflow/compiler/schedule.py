@@ -89,7 +89,8 @@ def _derive_waits(
     awaited: dict[tuple[StreamId, StreamId], int] = {}
     waits = []
     for place, step in enumerate(steps):
-        stream, targets = streams[place], [scratch.get(target, target) for target in step.targets]
+        stream = streams[place]
+        targets = [scratch.get(target, target) for target in step.targets]
         reads = [scratch.get(read, read) for read in step.reads]
         hazards = {writer[buffer] for buffer in (*reads, *targets) if buffer in writer}
         hazards.update(*(readers[target] for target in targets))
@@ -102,5 +103,6 @@ def _derive_waits(
         for buffer in reads:
             readers[buffer].append(place)
         for target in targets:
-            writer[target], readers[target] = place, []
+            writer[target] = place
+            readers[target] = []
     return waits

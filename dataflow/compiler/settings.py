@@ -62,11 +62,12 @@ class Settings:
         problems = Problems()
         with problems.at("" if device else graph.file, node="device"):
             default = select_device(device or graph.device or "auto", favourite)
-        for inner in () if device else graph.with_bodies():
-            for node in inner.nodes:
-                with problems.at(inner.file, node.line, node.name):
-                    if node.device:
-                        select_device(node.device)
+        if not device:
+            for inner in graph.with_bodies():
+                for node in inner.nodes:
+                    with problems.at(inner.file, node.line, node.name):
+                        if node.device:
+                            select_device(node.device)
         with problems.at("", node="precision"):
             exactness = choose(precision or graph.precision or "float32", PRECISIONS)
         with problems.at("", node="mode"):

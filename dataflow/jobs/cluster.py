@@ -25,7 +25,8 @@ from clflow.ops.io.paths import extra
 
 LOCAL = "local"
 
-_CONNECTING_SECONDS, _NO_WORKER_SECONDS = 10, 60
+_CONNECTING_SECONDS = 10
+_NO_WORKER_SECONDS = 60
 _JOBS_KEPT = 2  # compiled, by a worker whose clients were killed before they could say so
 _STATEFUL = f"{PREVIOUS} carries state from item to item, so the items cannot be spread over a cluster"
 
@@ -55,19 +56,26 @@ class Cluster:
         if nodes:
             raise WorkflowError(Problem(_STATEFUL, str(engine.graph.file), node.line, node.name) for node in nodes)
         self._dask = extra("distributed", "cluster")
-        self._address, self._local, self._choices = address, address.lower() == LOCAL, choices
+        self._address = address
+        self._local = address.lower() == LOCAL
+        self._choices = choices
         self._inputs = {name: Typed.here(value) for name, value in inputs.items()}
 
     def __call__(self, stages: Stages, labels: Sequence[Label]) -> Generator[Outcome, None, None]:
-        graph, token = stages.engine.graph, secrets.token_hex(8)
+        graph = stages.engine.graph
+        token = secrets.token_hex(8)
         facts = (graph.file, graph.digest, self._inputs, stages.save, stages.items.left_out, self._choices)
-        order, waiting, under_way = _Order(token, *facts, self._local), iter(labels), deque[tuple[Label, Any]]()
+        order = _Order(token, *facts, self._local)
+        waiting = iter(labels)
+        under_way = deque[tuple[Label, Any]]()
         with self._client(self._choices["device"] or graph.device or "auto") as client:
             try:
-                room, counted = 0, -1.0
+                room = 0
+                counted = -1.0
                 for _ in labels:
                     if time.monotonic() > counted + 1:  # workers come and go
-                        room, counted = 2 + 3 * sum(client.nthreads().values()), time.monotonic()
+                        room = 2 + 3 * sum(client.nthreads().values())
+                        counted = time.monotonic()
                     for label in itertools.islice(waiting, max(0, room - len(under_way))):
                         key = f"clflow-{token}-{label.index}"
                         under_way.append((label, client.submit(_work, order, label, key=key, priority=-label.index)))

@@ -139,7 +139,8 @@ class Destinations:
             write_whole(self._folder / piece.path, lambda draft: draft.write_bytes(piece.content), self._tag)
 
     def _collect(self, piece: Piece) -> None:
-        path, node = self._folder / piece.path, piece.node
+        path = self._folder / piece.path
+        node = piece.node
         if node in self._open and self._open[node].path != path:
             self._publish(node)
         is_first = node not in self._open

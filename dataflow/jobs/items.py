@@ -62,7 +62,9 @@ class Items:
         problems: Problems,
         results: Collection[Path] = (),
     ):
-        self._graph, self._invariant, self._repeated = graph, dict[str, Any](), dict[str, Loaded]()
+        self._graph = graph
+        self._invariant: dict[str, Any] = {}
+        self._repeated: dict[str, Loaded] = {}
         self.sources: dict[str, tuple[Node, ItemSource]] = {}
         self.left_out: set[Path] = set()
         for node in graph.with_role("source"):
@@ -115,7 +117,8 @@ class Items:
         return {name: x.items[min(label.index, len(x.items) - 1)] for name, (_, x) in self.sources.items()}
 
     def read(self, label: Label) -> Read:
-        values, metadata = dict(self._invariant), Metadata()
+        values = dict(self._invariant)
+        metadata = Metadata()
         for name, item in self.parts(label).items():
             node, source = self.sources[name]
             if not source.invariant:

@@ -52,7 +52,8 @@ class Job:
     ):
         if save or engine.graph.with_role("sink"):
             require_writable(out)
-        self._out, self._tag = out, job_tag(engine.graph, inputs) if journal else ""
+        self._out = out
+        self._tag = job_tag(engine.graph, inputs) if journal else ""
         self._journal = Journal(out, self._tag)
         if journal:
             self._journal.open()
@@ -97,7 +98,8 @@ class Job:
 
     def _deliver(self, remaining: deque[Label], outcomes: Iterator[Outcome], destinations: Destinations) -> Result:
         """Write the first of the `remaining` items, and record it."""
-        label, record = remaining[0], self._record
+        label = remaining[0]
+        record = self._record
         resumed = label.index in self.holding
         outcome = record.recalled(label) if record and resumed else next(outcomes)
         if record:
@@ -115,7 +117,8 @@ class Job:
 
     def _finish(self, remaining: Iterable[Label], destinations: Destinations) -> None:
         """A run that ends early replaces no file by a poorer one. If it was resumed, it has all the earlier rows."""
-        record, undone = self._record, [self._under_way] if self._under_way else []
+        record = self._record
+        undone = [self._under_way] if self._under_way else []
 
         def may_replace(node: str, path: Path) -> bool:
             collector = self.stages.sinks[node].op.collector

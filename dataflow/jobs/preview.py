@@ -49,7 +49,8 @@ def stand_in(declared: Input, free: int = _FREE_SIZES[0]) -> tuple[DType, tuple[
 def preview(engine: Engine, inputs: Mapping[str, Any], *, explain: bool = False) -> DryRun:
     graph = engine.graph
     job = Stages(engine, {}, inputs, partial_inputs=True)
-    values, stand_ins = dict(job.values), dict[str, tuple[DType, tuple[int, ...]]]()
+    values = dict(job.values)
+    stand_ins: dict[str, tuple[DType, tuple[int, ...]]] = {}
     for label in job.items.labels:
         with suppress(RunError):  # an unreadable picture says nothing about the workflow
             values |= job.items.read(label).values

@@ -48,14 +48,17 @@ class Record:
         self._read: dict[str, str] = {}  # the stamps of the files that tracing read
         self._paths: set[str] = set()  # of this run's results
         self._written = set(journal.facts("written"))
-        self._started, self._through, self._fingerprint = False, -1, _fingerprint(stages)
+        self._started = False
+        self._through = -1
+        self._fingerprint = _fingerprint(stages)
         self._identities = list(map(self._identity, stages.items.labels))
         # The items of a video can only be done again together.
         self._videos: dict[Path, list[int]] = defaultdict(list)
         for name, template in stages.templates.items():
             collector = stages.sinks[name].op.collector
-            for label in stages.items.labels if collector and not collector.resumable else ():
-                self._videos[folder / templates.filled(template, label, collects=True)].append(label.index)
+            if collector and not collector.resumable:
+                for label in stages.items.labels:
+                    self._videos[folder / templates.filled(template, label, collects=True)].append(label.index)
         self._continues = resume and self._same_work()
         self.holding: dict[int, Any] = self._holding() if self._continues else {}
         self.has_all_rows = self._continues and not journal.damaged
@@ -76,7 +79,9 @@ class Record:
         return True
 
     def _holding(self) -> dict[int, Any]:
-        labels, entries, videos = self._stages.items.labels, self._journal.facts("item"), self._journal.facts("video")
+        labels = self._stages.items.labels
+        entries = self._journal.facts("item")
+        videos = self._journal.facts("video")
         holding = {
             label.index: entry
             for label in labels
@@ -108,7 +113,8 @@ class Record:
         return [_written(path), _digest([self._identities[each] for each in self._videos[path]])]
 
     def recalled(self, label: Label) -> Outcome:
-        entry, contents = self.holding[label.index], self._journal.contents("item", label.name)
+        entry = self.holding[label.index]
+        contents = self._journal.contents("item", label.name)
         pieces = [
             Piece(node, Path(path), contents.get(place), collected, self._is_confined(node))
             for place, (node, path, collected, _) in enumerate(entry["pieces"])
@@ -159,7 +165,7 @@ class Record:
     def name_leftovers(self) -> None:
         earlier = self._journal.facts("written").keys() - self._paths
         if left := sorted(self._folder / path for path in earlier if (self._folder / path).exists()):
-            others = f" and {len(left) - 1:,} more" * (len(left) > 1)
+            others = f" and {len(left) - 1:,} more" if len(left) > 1 else ""
             warnings.warn(
                 f"an earlier run wrote {left[0]}{others}, and this one did not; delete what is outdated", stacklevel=1
             )

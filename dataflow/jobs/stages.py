@@ -63,9 +63,12 @@ class Outcome:
         except RunError as error:
             self.error = error
         except WorkflowError as error:
-            self.misfit, self.error = error, RunError(error.problems[0])
+            self.misfit = error
+            self.error = RunError(error.problems[0])
         if self.error:
-            self.outputs, self.pieces, self.rejections = {}, [], []
+            self.outputs = {}
+            self.pieces = []
+            self.rejections = []
 
 
 class Stages:
@@ -82,11 +85,14 @@ class Stages:
         partial_inputs: bool = False,
         writes: bool = True,
     ):
-        graph, problems = engine.graph, Problems()
+        graph = engine.graph
+        problems = Problems()
         self.inputs = resolve_inputs(graph, inputs, partial=partial_inputs)
         self.items = Items(graph, self.inputs, invariant, problems, results)
         self.values = {name: feeds_of(value, callers=True) for name, value in self.inputs.items()}
-        self.engine, self.save, self.several = engine, save, len(self.items.labels) > 1
+        self.engine = engine
+        self.save = save
+        self.several = len(self.items.labels) > 1
         self.sinks = {node.name: node for node in graph.with_role("sink") if writes and not node.bypass}
         self.templates: dict[str, str] = {}
         self._clock = engine.next_job()
@@ -128,7 +134,9 @@ class Stages:
                 if computed.carried:
                     computed.verify()
                     self._latest = (outcome, computed.carried)
-                outcome.computed, outcome.outputs, outcome.carries = computed, computed.outputs, list(computed.carried)
+                outcome.computed = computed
+                outcome.outputs = computed.outputs
+                outcome.carries = list(computed.carried)
         used = dict.fromkeys(device for device, _ in list(self.engine.resources.streams))
         outcome.devices = [f"{device} {device.full_name}" for device in used]
         outcome.stamps = dict(self.engine.library.stamps)
@@ -136,7 +144,10 @@ class Stages:
 
     def encode(self, outcome: Outcome) -> Outcome:
         """Wait for the item's results, and make its pieces."""
-        read, computed, outcome.read, outcome.computed = outcome.read, outcome.computed, None, None
+        read = outcome.read
+        computed = outcome.computed
+        outcome.read = None
+        outcome.computed = None
         with outcome.catching():
             if read and computed:
                 for problem, passed in computed.checks:
@@ -173,4 +184,4 @@ class Stages:
                 yield from self._saves(f"{name}.{key}", part)
         elif value is not None:
             safe = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name).replace("{", "{{").replace("}", "}}")
-            yield Sink(value, Destination(f"{'{stem}.' * self.several}{safe}.npy"), tensors.encode)
+            yield Sink(value, Destination(f"{{stem}}.{safe}.npy" if self.several else f"{safe}.npy"), tensors.encode)

@@ -88,7 +88,10 @@ class _Importer:
     def __init__(self, source: _Model, opset: int, outer: _Importer | None = None, depth: int = 0):
         if depth > MOST_NESTING:
             raise OpError(f"bodies are nested deeper than the limit of {MOST_NESTING}; does a function use itself?")
-        self._source, self._opset, self._outer, self._depth = source, opset, outer, depth
+        self._source = source
+        self._opset = opset
+        self._outer = outer
+        self._depth = depth
         self._attributes: dict[str, onnx.AttributeProto] = outer._attributes if outer else {}  # the function's
         self._tensors: dict[str, Any] = {}
         self._inputs: dict[str, Input] = {}
@@ -124,13 +127,15 @@ class _Importer:
         return replace(inner._finish(function.node, wanted, by_position=True), name=function.name)
 
     def _declare(self, declared: Input) -> None:
-        self._inputs[declared.name], self._tensors[declared.name] = declared, Reference(declared.name)
+        self._inputs[declared.name] = declared
+        self._tensors[declared.name] = Reference(declared.name)
         self._names.add(declared.name)
 
     def _finish(self, given: Sequence[onnx.NodeProto], outputs: Sequence[str], *, by_position: bool) -> Graph:
         if len(given) > MOST_NODES:
             raise OpError(f"there are more nodes than the limit of {MOST_NODES:,}")
-        file, nodes = self._source.file, []
+        file = self._source.file
+        nodes = []
         for number, node in _in_running_order(given):
             name = self._unique(node.name or f"{node.op_type}_{number}")
             results: dict[str, Any] = {
@@ -163,7 +168,9 @@ class _Importer:
             found = self._outer._find(name)
             if isinstance(found, Reference):
                 key = self._unique(f"^{name}")
-                self.captured[key], self._inputs[key], found = found, Input(key), Reference(key)
+                self.captured[key] = found
+                self._inputs[key] = Input(key)
+                found = Reference(key)
             self._tensors[name] = found
         return self._tensors[name]
 
@@ -195,7 +202,8 @@ class _Importer:
         """A model's own function is a subflow."""
         given = [self._find(each) if each else None for each in node.input]
         call = onnx.NodeProto(input=["" if each is None else "given" for each in given], attribute=attributes)
-        function, bodies = (node.domain, node.op_type, node.overload), self._source.bodies
+        function = (node.domain, node.op_type, node.overload)
+        bodies = self._source.bodies
         key = (function, call.SerializeToString())
         if key not in bodies:
             bodies[key] = self.function(self._source.functions[function], call)
@@ -219,7 +227,8 @@ class _Importer:
             value = schemas.attribute_value(attribute)
             if isinstance(value, onnx.GraphProto):
                 inner = _Importer(self._source, self._opset, self, self._depth + 1)
-                value, args = inner.graph(value), args | inner.captured
+                value = inner.graph(value)
+                args = args | inner.captured
             ports[attribute.name] = self._array(value) if isinstance(value, onnx.TensorProto) else value
         if missing := [port.name for port in op.ports if port.required and ports.get(port.name) is None]:
             raise OpError(f"{op.name} needs {' and '.join(missing)}")
@@ -227,7 +236,8 @@ class _Importer:
         return Node(name, op, ports, args, outputs=wanted if op.outputs else len(node.output))
 
     def _array(self, weights: onnx.TensorProto | onnx.SparseTensorProto) -> Any:
-        folder, places = self._source.file.parent, getattr(weights, "external_data", ())
+        folder = self._source.file.parent
+        places = getattr(weights, "external_data", ())
         self._source.weight_files.update(folder / each.value for each in places if each.key == "location")
         return read_weights(weights, folder)
 

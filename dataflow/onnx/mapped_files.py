@@ -37,7 +37,8 @@ def mapped(path: Path) -> MappedFile:
     if (file := _open.get((path, stamp(path)))) is None:
         with path.open("rb") as stream:
             file = MappedFile(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        file.path, file.stamp = path, stamp(path)
+        file.path = path
+        file.stamp = stamp(path)
         _open[path, file.stamp] = file
     return file
 

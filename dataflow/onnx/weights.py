@@ -13,7 +13,7 @@ from clflow.ops.declare import schemas
 from clflow.ops.errors import OpError
 from clflow.ops.io import hub
 from clflow.ops.io.paths import stays_inside
-from clflow.ops.primitives.lazy import MOST_ELEMENTS
+from clflow.ops.primitives.shapes import MOST_ELEMENTS
 
 _MAPPED_BYTES = 1 << 16  # smaller weights are copied
 

@@ -18,7 +18,8 @@ _UNDER_WAY = 4  # steps; each keeps what it reads in memory
 
 
 def needed_steps(steps: Sequence[Step], wanted: Collection[Storage], held: Collection[Storage]) -> list[Step]:
-    missing, needed = set(wanted) - set(held), []
+    missing = set(wanted) - set(held)
+    needed = []
     for step in reversed(steps):
         if step.target in missing:
             missing.update(read for read in step.reads if read not in held)
@@ -34,7 +35,8 @@ def made(
     start: Callable[[Step, Buffers, Sequence[Event]], Event],
 ) -> dict[Storage, Buffer]:
     """The `wanted` buffers, finished. What only leads to them is let go as soon as it has been read."""
-    buffers, under_way = dict(held), deque[tuple[Step, Event]]()
+    buffers = dict(held)
+    under_way = deque[tuple[Step, Event]]()
     last_use = {each: step for step in steps for each in (*step.reads, step.target)}
 
     def buffer(storage: Storage) -> Buffer:

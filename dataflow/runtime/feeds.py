@@ -42,7 +42,8 @@ class Feed:
     def __init__(self, value: NDArray[Any] | Tensor, identity: str | None = None, *, callers: bool = False):
         self.borrowed = callers and isinstance(value, np.ndarray)
         if self.borrowed and value.nbytes <= _COPIED_BYTES:
-            value, self.borrowed = np.array(value, order="C"), False
+            value = np.array(value, order="C")
+            self.borrowed = False
         self.value, self.identity = value, identity
         self._slot: Slot | None = None
         self._placed: dict[Device, Tensor] = {}

@@ -120,13 +120,16 @@ class BoundPlan:
     def _bind_all(self, fixed: Buffers) -> list[_Stretch]:
         """A step needs an event of its own only if something waits for it, or to be timed."""
         steps, stream_ids, waits = self.plan.steps, self.plan.schedule.streams, self.plan.schedule.waits
-        awaited, groups = {each for earlier in waits for each in earlier}, list[list[int]]()
+        awaited = {each for earlier in waits for each in earlier}
+        groups: list[list[int]] = []
         for place, step in enumerate(steps):
             follows = place and stream_ids[place - 1] == stream_ids[place] and step.kernel and steps[place - 1].kernel
             if not follows or waits[place] or place - 1 in awaited or self._resources.spans is not None:
                 groups.append([])
             groups[-1].append(place)
-        ending, fed, outputs = {group[-1]: n for n, group in enumerate(groups)}, set(self._fed), set(self._outputs)
+        ending = {group[-1]: n for n, group in enumerate(groups)}
+        fed = set(self._fed)
+        outputs = set(self._outputs)
         return [
             _Stretch(
                 stream_ids[group[0]],
@@ -139,9 +142,11 @@ class BoundPlan:
         ]
 
     def _bind(self, steps: Sequence[Step], stream_id: StreamId, fixed: Buffers) -> Submit:
-        stream, kernels = self._resources.stream(stream_id), [step.kernel for step in steps if step.kernel]
+        stream = self._resources.stream(stream_id)
+        kernels = [step.kernel for step in steps if step.kernel]
         if not kernels:
-            source, target = steps[0].reads[0], steps[0].target
+            source = steps[0].reads[0]
+            target = steps[0].target
             home = source.device._context()
             return lambda given, after: transfer.copy(
                 stream,
@@ -171,7 +176,8 @@ class BoundPlan:
         reading: dict[StreamId, Event] = {}
         try:
             for stretch in self._stretches:
-                stream_id, after = stretch.stream_id, [events[place] for place in stretch.waits]
+                stream_id = stretch.stream_id
+                after = [events[place] for place in stretch.waits]
                 if stream_id not in last:  # the replay before may still be using the scratch buffers
                     after += [event for other, event in resources.latest.items() if other != stream_id]
                 if arriving:

@@ -19,7 +19,8 @@ class RowStack:
     """Its buffer doubles when it is full, since the count of turns may not be known."""
 
     def __init__(self, origin: Origin):
-        self._origin, self._context = origin, origin.device._context()
+        self._origin = origin
+        self._context = origin.device._context()
         self._first: Any = None
         self._count = self._room = 0
         self._buffer: Buffer | None = None
@@ -31,7 +32,8 @@ class RowStack:
         first = self._first = given if self._first is None else self._first
         if (given.dtype, given.shape) != (first.dtype, first.shape):
             forms = " and then ".join(f"{dtype_name(x.dtype)} {describe_shape(x.shape)}" for x in (first, given))
-            origin, message = self._origin, f"an output that is stacked must keep its shape, but one was {forms}"
+            origin = self._origin
+            message = f"an output that is stacked must keep its shape, but one was {forms}"
             raise RunError(Problem(message, origin.file, origin.line, origin.name))
         if isinstance(given, np.ndarray):
             self._texts.append(given)
@@ -42,10 +44,12 @@ class RowStack:
         return reading if row.borrowed else []
 
     def _place(self, row: Tensor) -> Event:
-        used, stream = self._count * row.nbytes, Stream._default(self._context)
+        used = self._count * row.nbytes
+        stream = Stream._default(self._context)
         if self._buffer is None or used + row.nbytes > self._room:
             self._room = max(_FIRST_BYTES, row.nbytes, 2 * used)
-            full, self._buffer = self._buffer, self._context.allocate(self._room)
+            full = self._buffer
+            self._buffer = self._context.allocate(self._room)
             if full:
                 transfer.place(stream, full, self._buffer, used, 0)
         self._buffer.written = transfer.place(stream, row._buffer, self._buffer, row.nbytes, used)

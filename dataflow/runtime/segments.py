@@ -41,7 +41,8 @@ from clflow.ops.primitives.scope import tracing
 from clflow.ops.primitives.types import TEXT
 
 # Kept beyond those that the latest run went through: these few always, and more while they take little memory.
-_SPARE_SEGMENTS, _SPARE_BYTES = 32, 64 << 20
+_SPARE_SEGMENTS = 32
+_SPARE_BYTES = 64 << 20
 _STEP_BYTES = 1 << 14  # roughly what a step, or a node of a trace, takes on the host
 
 
@@ -62,7 +63,7 @@ class _Segment:
     @cached_property
     def nbytes(self) -> int:
         parts = 1 + len(self.bound.plan.steps) + (len(self.traced.nodes) if self.traced else 0)
-        return self.bound.nbytes + parts * _STEP_BYTES + bool(self.loop) * _SPARE_BYTES
+        return self.bound.nbytes + parts * _STEP_BYTES + (_SPARE_BYTES if self.loop else 0)
 
 
 @dataclass
@@ -119,7 +120,8 @@ class Run:
         return Called(numbered(feeds_of(results), self.feeds), len(self.feeds))
 
     def _repeat(self, loop: Repetition, segments: Segments) -> Repeated:
-        state, stacks = self.found(list(loop.state)), list[RowStack]()
+        state = self.found(list(loop.state))
+        stacks: list[RowStack] = []
         for number in itertools.count():
             feeds = list(self.feeds)
             given = numbered([Feed(np.array(number, np.int64)), state], feeds)
@@ -128,7 +130,8 @@ class Run:
             assert traced.turn is not None
             for problem, failed in run.found(traced.guards):
                 raise_if(failed, problem)
-            state, again = run.found(list(traced.turn.state)), traced.turn.again
+            state = run.found(list(traced.turn.state))
+            again = traced.turn.again
             stacks = stacks or [RowStack(loop.origin) for _ in traced.turn.rows]
             for rows, row in zip(stacks, run.found(traced.turn.rows), strict=True):
                 self.reading += rows.add(row)
@@ -148,7 +151,9 @@ class Segments:
     """The cached segments of a workflow, or of a loop's step, which also reads what is `materialised` outside it."""
 
     def __init__(self, settings: Settings, resources: Resources, materialised: Mapping[Lazy, Lazy] | None = None):
-        self.settings, self.resources, self.materialised = settings, resources, materialised or {}
+        self.settings = settings
+        self.resources = resources
+        self.materialised = materialised or {}
         self.cached: OrderedDict[Hashable, _Segment] = OrderedDict()
 
     def follow(self, run: Run, trace: Callable[[Boundary], Traced]) -> Traced:
@@ -223,7 +228,8 @@ class _Cutter:
 
     def _cut(self, live: Sequence[Lazy], whole: Sequence[Lazy]) -> _Cut:
         """Give slots to what is behind the `live` tensors, and to the `whole` ones as they are."""
-        earlier, fresh = dict(self._materialised), dict[Lazy, Lazy]()
+        earlier = dict(self._materialised)
+        fresh: dict[Lazy, Lazy] = {}
         for tensor in dict.fromkeys([*(each.base for each in live if not each.is_constant), *whole]):
             if tensor not in earlier and not isinstance(tensor.primitive, Placeholder):
                 with tracing(tensor.origin):

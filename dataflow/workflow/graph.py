@@ -15,7 +15,8 @@ from clflow.ops.primitives.lazy import DType
 MODES = ("sequential", "task", "pipeline")
 PRECISIONS = ("float32", "float16")
 PREVIOUS = "flow.Previous"
-MOST_NODES, MOST_EXPANDED = 100_000, 1_000_000
+MOST_NODES = 100_000
+MOST_EXPANDED = 1_000_000
 MOST_NESTING = 32  # of bodies within bodies
 
 

@@ -90,7 +90,8 @@ def resolve_inputs(graph: Graph, given: Mapping[str, Any], *, partial: bool = Fa
 
     With `partial`, an input with no value is left out instead of being an error.
     """
-    problems, values = Problems(), {}
+    problems = Problems()
+    values = {}
     inputs = {**graph.inputs, **{name: x for name, x in graph.initialized.items() if given.get(name) is not None}}
     for name in given.keys() - graph.inputs.keys() - graph.initialized.keys():
         with problems.at(graph.file):

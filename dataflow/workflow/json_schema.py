@@ -93,7 +93,8 @@ def _ports(op: Op) -> Schema:
 
 
 def _port(port: Port) -> Schema:
-    kind, literal = port.annotation, dict[str, Any]()
+    kind = port.annotation
+    literal: dict[str, Any] = {}
     if typing.get_origin(kind) is typing.Literal:
         literal = {"enum": typing.get_args(kind)}
     elif kind == DType:

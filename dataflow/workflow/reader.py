@@ -24,6 +24,7 @@ from clflow.dataflow.workflow.graph import (
     references,
 )
 from clflow.dataflow.workflow.inputs import INPUT_TYPES, host_input, locate
+from clflow.dataflow.workflow.values import declared_size, listed, parsed_entries, parsed_value, unbracketed
 from clflow.dataflow.workflow.yaml_text import YamlMapping
 from clflow.ops.declare import literals
 from clflow.ops.declare.binding import host_value
@@ -91,7 +92,9 @@ class _Subflow:
 
 class _Reader:
     def __init__(self, file: Path):
-        self._file, self._problems, self._opset = file, Problems(), DEFAULT_OPSET
+        self._file = file
+        self._problems = Problems()
+        self._opset = DEFAULT_OPSET
         self._reading: list[_Subflow] = []
         self._unloaded: int | None = None
 
@@ -132,7 +135,8 @@ class _Reader:
 
     def _keys(self, value: Any, allowed: Sequence[str], line: int | None, owner: str | None = None) -> YamlMapping:
         """A mapping with fixed keys, in lower case."""
-        given, found = self._table(value, line, owner), YamlMapping()
+        given = self._table(value, line, owner)
+        found = YamlMapping()
         for key in given:
             if key.lower() not in allowed:
                 self._note(f'unknown key "{key}"{suggest(key, allowed)}', given.lines[key], owner)
@@ -143,7 +147,8 @@ class _Reader:
                     owner,
                 )
             else:
-                found[key.lower()], found.lines[key.lower()] = given[key], given.lines[key]
+                found[key.lower()] = given[key]
+                found.lines[key.lower()] = given.lines[key]
         return found
 
     def _section(self, keys: YamlMapping, key: str) -> YamlMapping:
@@ -191,7 +196,7 @@ class _Reader:
         results = {}
         for name in outputs:
             with self._at(outputs.lines[name], name):
-                results[name] = _value(outputs[name])
+                results[name] = parsed_value(outputs[name])
                 if not isinstance(results[name], Reference):
                     raise OpError(f'an output is a reference, such as "${outputs[name]}"')
                 wiring.check_reference(results[name], declared, read)
@@ -201,13 +206,13 @@ class _Reader:
         ordered = wiring.connect(declared, read, self._file, self._problems)
         faulty = {problem._owner for problem in self._problems[earlier:]}
         return Graph(
-            self._file,
-            declared,
-            tuple(node for node in ordered if node.name not in faulty),
-            results,
-            self._setting(keys, "description", str) or "",
-            tuple(self._setting(keys, "device", list[str]) or ()) or None,
-            self._choice(keys, "precision", PRECISIONS),
+            file=self._file,
+            inputs=declared,
+            nodes=tuple(node for node in ordered if node.name not in faulty),
+            outputs=results,
+            description=self._setting(keys, "description", str) or "",
+            device=tuple(self._setting(keys, "device", list[str]) or ()) or None,
+            precision=self._choice(keys, "precision", PRECISIONS),
             opset=self._opset,
         )
 
@@ -218,9 +223,11 @@ class _Reader:
             raise OpError(f"subflows are nested deeper than the limit of {MOST_NESTING}")
         if subflow.graph is None:
             self._reading.append(subflow)
-            keys, opset = self._keys(subflow.content, _GRAPH_KEYS, subflow.line, name), self._opset
+            keys = self._keys(subflow.content, _GRAPH_KEYS, subflow.line, name)
+            opset = self._opset
             self._opset = subflow.opset
-            subflow.graph, self._opset = self._graph(keys, subflow.visible), opset
+            subflow.graph = self._graph(keys, subflow.visible)
+            self._opset = opset
             self._reading.pop()
         return subflow.graph
 
@@ -245,12 +252,12 @@ class _Reader:
             if keys.get("dtype") is not None:
                 found = replace(found, dtype=dtype_named(keys["dtype"]))
             if keys.get("shape") is not None:
-                found = replace(found, shape=tuple(map(_size, literals.convert(keys["shape"], list[str]))))
+                found = replace(found, shape=tuple(map(declared_size, literals.convert(keys["shape"], list[str]))))
             if keys.get("choices") is not None:
-                found = replace(found, choices=tuple(host_input(found, each) for each in _listed(keys["choices"])))
+                found = replace(found, choices=tuple(host_input(found, each) for each in listed(keys["choices"])))
         with self._at(keys.lines.get("default", line), name):
             if keys.get("default") is not None and kind:
-                found = replace(found, default=host_input(found, _value(keys["default"], wired=False)))
+                found = replace(found, default=host_input(found, parsed_value(keys["default"], wired=False)))
         return found
 
     def _node(self, name: str, content: Any, line: int, subflows: Mapping[str, _Subflow]) -> Node | None:
@@ -268,35 +275,40 @@ class _Reader:
             if args and not (op.takes_args and isinstance(args, YamlMapping | list)):
                 raise OpError('"args" is a mapping or a list' if op.takes_args else f'{op.name} takes no "args"')
             return Node(
-                name,
-                op,
-                dict(ports),
-                {key: _value(args[key]) for key in args} if isinstance(args, YamlMapping) else list(map(_value, args)),
-                tuple(self._setting(keys, "device", list[str], owner=name) or ()) or None,
-                self._choice(keys, "precision", PRECISIONS, name),
-                tuple(each.removeprefix("$") for each in self._setting(keys, "after", list[str], owner=name) or ()),
-                bool(self._setting(keys, "bypass", bool, owner=name)),
-                self._setting(keys, "outputs", int, Range(1, MOST_NODES), name),
+                name=name,
+                op=op,
+                ports=dict(ports),
+                args={key: parsed_value(args[key]) for key in args}
+                if isinstance(args, YamlMapping)
+                else list(map(parsed_value, args)),
+                device=tuple(self._setting(keys, "device", list[str], owner=name) or ()) or None,
+                precision=self._choice(keys, "precision", PRECISIONS, name),
+                after=tuple(
+                    each.removeprefix("$") for each in self._setting(keys, "after", list[str], owner=name) or ()
+                ),
+                bypass=bool(self._setting(keys, "bypass", bool, owner=name)),
+                outputs=self._setting(keys, "outputs", int, Range(1, MOST_NODES), name),
                 line=line,
                 port_lines=ports.lines,
             )
         return None
 
     def _ports(self, op: Op, given: YamlMapping, node: str, line: int, subflows: Mapping[str, _Subflow]) -> YamlMapping:
-        ports, misspelt = YamlMapping(), False
+        ports = YamlMapping()
+        misspelt = False
         for key in given:
             with self._at(given.lines[key], node):
                 port = op.port(key)
                 if port is None:
                     misspelt = True
                     if given[key] is None and ports.lines and _LIST_ITEM.fullmatch(key):
-                        raise _unbracketed(list(ports.lines)[-1], key)
+                        raise unbracketed(list(ports.lines)[-1], key)
                     raise OpError(f'{op.name} has no port "{key}"{suggest(key, (each.name for each in op.ports))}')
                 if port.name in ports.lines:
                     raise OpError(f'"{key}" is repeated; it is also on line {ports.lines[port.name]}')
                 if given[key] is not None and not (port.variadic and given[key] == []):
                     ports.lines[port.name] = given.lines[key]
-                    value = _entries(given[key]) if port.annotation == Entries else _value(given[key])
+                    value = parsed_entries(given[key]) if port.annotation == Entries else parsed_value(given[key])
                     ports[port.name] = self._port_value(port, value, subflows)
         for port in op.ports:
             if port.required and not misspelt and port.name not in ports.lines:
@@ -319,38 +331,3 @@ class _Reader:
         ):
             raise OpError(f'{port.name}: "{value}" is text; did you mean "${value}"?')
         return value if port.takes_tensor or any(references(value)) else host_value(port, value)
-
-
-def _unbracketed(port: str, item: str) -> OpError:
-    """Within braces, YAML takes what follows a comma for the next key."""
-    return OpError(
-        f'{port}: "{item}" follows a comma; a list goes in brackets, as in [1, 2], and a fraction has a point'
-    )
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _size(text: str) -> int | str | None:
-    return int(text) if text.isdecimal() else text if text.isidentifier() and text != "None" else None
-
-
-def _entries(given: Any) -> Any:
-    """As `_value`, but a mapping is the user's own, unless it is an exact tensor."""
-    if not isinstance(given, dict) or {"dtype", "values"} <= given.keys():
-        return _value(given)
-    return {key: _entries(item) for key, item in given.items()}
-
-
-def _value(given: Any, *, wired: bool = True) -> Any:
-    """A port's value, with references and exact tensors recognised."""
-    if isinstance(given, list):
-        return [_value(item, wired=wired) for item in given]
-    if isinstance(given, dict):
-        return literals.exact_array({key.lower(): item for key, item in given.items()})
-    if not isinstance(given, str):
-        return given
-    if wired and given.startswith("$") and not given.startswith("$$"):
-        return Reference.parse(given[1:])
-    return given.replace("$$", "$")

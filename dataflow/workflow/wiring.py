@@ -47,8 +47,11 @@ def connect(inputs: Mapping[str, Input], nodes: Nodes, file: Path, problems: Pro
 
 def stable_order(needs: Mapping[Key, Sequence[Key]]) -> list[Key]:
     """The keys in their own order, as far as their needs allow."""
-    keys, sorter = list(needs), graphlib.TopologicalSorter(needs)
-    place, ready, order = {key: number for number, key in enumerate(keys)}, list[int](), []
+    keys = list(needs)
+    sorter = graphlib.TopologicalSorter(needs)
+    place = {key: number for number, key in enumerate(keys)}
+    ready: list[int] = []
+    order = []
     sorter.prepare()
     while sorter.is_active():
         for key in sorter.get_ready():
@@ -61,7 +64,8 @@ def stable_order(needs: Mapping[Key, Sequence[Key]]) -> list[Key]:
 def _closing(node: Node, nodes: Mapping[str, Node]) -> Node:
     """A flow.Previous whose value follows from itself does not wait for that value."""
     value = node.ports.get("value")
-    pending, seen = [value.name] if isinstance(value, Reference) else [], set()
+    pending = [value.name] if isinstance(value, Reference) else []
+    seen = set()
     while pending:
         if (name := pending.pop()) in nodes and name not in seen:
             seen.add(name)

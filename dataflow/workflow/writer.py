@@ -20,7 +20,8 @@ from clflow.ops.errors import OpError
 from clflow.ops.primitives.types import TEXT, DType, computing, dtype_name
 
 # Whole numbers are mostly shapes and axes, which tracing needs, so more of them stay in the text.
-_MOST_INLINE_FLOATS, _MOST_INLINE_INTEGERS = 8, 32
+_MOST_INLINE_FLOATS = 8
+_MOST_INLINE_INTEGERS = 32
 _NEUTRAL = {"dilations": 1, "strides": 1, "pads": 0, "output_padding": 0}  # of a window
 _WIDTH = 120
 
@@ -53,7 +54,8 @@ class _File:
     """What the workflow and its subflows share."""
 
     def __init__(self, opset: int):
-        self.opset, self.nodes = opset, 0
+        self.opset = opset
+        self.nodes = 0
         self.weights: dict[int, tuple[str, NDArray[Any]]] = {}  # by the array's id
         self.subflows: dict[Graph, tuple[str, _Section]] = {}
         self.weight_names, self._subflow_names = Names(), Names()
@@ -68,22 +70,28 @@ class _Section:
     """The lines of one graph. Only the outermost has a `weights_file`; a subflow is handed the bundle."""
 
     def __init__(self, graph: Graph, file: _File, weights_file: str | None):
-        self._graph, self._file, self._names, self._top = graph, file, Names(), weights_file is not None
+        self._graph = graph
+        self._file = file
+        self._names = Names()
+        self._top = weights_file is not None
         named = identifier if self._top else tidy
         self.inputs = {name: self._names.take(named(name, "input")) for name in graph.inputs}
-        self.bundle, self.uses_weights = self._names.take("weights"), False
+        self.bundle = self._names.take("weights")
+        self.uses_weights = False
         self._labels = {id(value): name for name, value in graph.tensors.items() if isinstance(value, np.ndarray)}
         self._nodes = {node.name: node for node in graph.nodes}
         self._renamed = self.inputs | {node.name: self._names.take(node_name(node)) for node in graph.nodes}
         nodes = {self._renamed[node.name]: self._node(node) for node in graph.nodes}
 
-        names, results = Names(), {}
+        names = Names()
+        results = {}
         self.outputs = {name: names.take(identifier(name, "output")) for name in graph.outputs}
         for name, value in graph.outputs.items():
             written = self._value(value, name)
             if not isinstance(written, Reference):  # an output must be one
                 holder = self._names.take("constant")
-                nodes[holder], written = {"op": "Identity", "with": {"input": written}}, Reference(holder)
+                nodes[holder] = {"op": "Identity", "with": {"input": written}}
+                written = Reference(holder)
             results[self.outputs[name]] = written
         inputs = {self.inputs[name]: _declaration(declared) for name, declared in graph.inputs.items()}
         if self.uses_weights and weights_file:
@@ -96,7 +104,9 @@ class _Section:
             self.lines += [f"{key}:", *_entries(entries)] if entries else []
 
     def _node(self, node: Node) -> dict[str, Any]:
-        name, ports, args = self._renamed[node.name], {}, dict[str, Any]()
+        name = self._renamed[node.name]
+        ports = {}
+        args: dict[str, Any] = {}
         for port in node.op.ports:
             value = node.ports.get(port.name)
             if isinstance(value, Graph):
@@ -107,7 +117,8 @@ class _Section:
                     body.inputs[key]: self._value(x, f"{name}.{key}") for key, x in given.items() if key in body.inputs
                 }
                 if body.uses_weights:
-                    self.uses_weights, args[body.bundle] = True, Reference(self.bundle)
+                    self.uses_weights = True
+                    args[body.bundle] = Reference(self.bundle)
             elif port.takes_tensor and value is not None:
                 ports[port.name] = self._value(value, f"{name}.{port.name}", exact=not _inferred(node, port))
             elif value is not None and not _goes_without_saying(node, port, value):
@@ -121,7 +132,8 @@ class _Section:
         if isinstance(value, list):
             return [self._value(each, use, exact=exact) for each in value]
         if isinstance(value, Reference):
-            node, place = self._nodes.get(value.name), int(value.port or 0)
+            node = self._nodes.get(value.name)
+            place = int(value.port or 0)
             port = node.op.outputs[place] if node and place < len(node.op.outputs) else str(place)
             return Reference(self._renamed[value.name], port if place else None)
         if value is None:

@@ -98,7 +98,8 @@ class _Builder:
         raise WorkflowError(self._problems)
 
     def _count(self, values: int, depth: int, event: Any) -> None:
-        self._values, self._deepest = self._values + values, max(self._deepest, depth)
+        self._values = self._values + values
+        self._deepest = max(self._deepest, depth)
         if depth > MOST_DEPTH:
             self._stop(f"values are nested deeper than the limit of {MOST_DEPTH}", event)
         if self._values > MOST_VALUES:
@@ -114,7 +115,9 @@ class _Builder:
             value, count, height = self._anchors[str(event.anchor)]
             self._count(count, depth + height, event)
             return value
-        before, deepest, self._deepest = self._values, self._deepest, 0
+        before = self._values
+        deepest = self._deepest
+        self._deepest = 0
         self._count(1, depth, event)
         if event.tag and not re.fullmatch("tag:yaml.org,2002:(str|int|float|bool|null|seq|map)", event.tag):
             self._stop(f"the tag {event.tag} is not supported", event)
@@ -141,12 +144,14 @@ class _Builder:
             yield event
 
     def _table(self, depth: int) -> YamlMapping:
-        table, merged = YamlMapping(), list[Any]()
+        table = YamlMapping()
+        merged: list[Any] = []
         previous: Any = None
         for event in self._until(yaml.MappingEndEvent):
             if not hasattr(event, "value"):
                 self._stop("a key must be a word", event)
-            key, value_event = event.value, next(self._events)
+            key = event.value
+            value_event = next(self._events)
             value = self._value(value_event, depth)
             bare = isinstance(value_event, yaml.ScalarEvent) and not value_event.value and not value_event.style
             if not key.isascii() and re.search(_ODD_SPACE, key):
@@ -163,7 +168,8 @@ class _Builder:
             elif key in table:
                 self._note(f'"{key}" is repeated; it is also on line {table.lines[key]}', event)
             else:
-                table[key], table.lines[key] = value, event.start_mark.line + 1
+                table[key] = value
+                table.lines[key] = event.start_mark.line + 1
             previous = value
         for other in merged:
             for key in other:

@@ -14,7 +14,8 @@ from clflow.ops.declare import schemas
 from clflow.ops.declare.ports import Range
 from clflow.ops.errors import OpError, describe_shape, suggest
 from clflow.ops.primitives.evaluate import require_small
-from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT64, MOST_AXES, MOST_ELEMENTS, DType
+from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT64, DType
+from clflow.ops.primitives.shapes import MOST_AXES, MOST_ELEMENTS
 from clflow.ops.primitives.types import TEXT, computing, dtype_named, limits
 
 _WORDS = {"true": True, "false": False}

@@ -55,7 +55,8 @@ def op(name: str) -> Callable[[Function], Function]:
         raise TypeError('give the op a name, as in @op("my.Sharpen")')
 
     def declare(function: Function) -> Function:
-        hints, parameters = typing.get_type_hints(function), inspect.signature(function).parameters
+        hints = typing.get_type_hints(function)
+        parameters = inspect.signature(function).parameters
         kinds = {key: _kind(key, hints.get(key), parameter) for key, parameter in parameters.items()}
         returned = hints.get("return")
         results = typing.get_type_hints(returned) if hasattr(returned, "_fields") else {"output": returned}
@@ -79,7 +80,8 @@ def op(name: str) -> Callable[[Function], Function]:
 
 def call(op: str, /, **ports: Any) -> Any:
     """Within a device op, apply another by name. Returns its Value, or a tuple of them if it has several outputs."""
-    found, args = registry.find_op(op), _unwrapped(ports.pop("args", ()))
+    found = registry.find_op(op)
+    args = _unwrapped(ports.pop("args", ()))
     if (
         found.role != "device"
         or found.name.startswith("flow.")

@@ -51,7 +51,8 @@ def described(
     output: str | tuple[str, ...] | None,
     **traits: Any,
 ) -> Op:
-    parameters, returned = dict(inspect.signature(function).parameters), hints["return"]
+    parameters = dict(inspect.signature(function).parameters)
+    returned = hints["return"]
     takes_args = parameters.pop("args", None) is not None
 
     def call(ports: dict[str, Any], args: Arguments, _outputs: int | None) -> Any:
@@ -61,13 +62,13 @@ def described(
     traits.setdefault("has_parts", first is Table)
     named = output or ("image" if returned == Image else "table" if returned is Table else None)
     return Op(
-        name,
-        inspect.getdoc(function) or "",
-        tuple(_port(parameter, hints[parameter.name]) for parameter in parameters.values()),
-        (named,) if isinstance(named, str) else named or getattr(returned, "_fields", ()),
-        call,
-        "source" if returned is ItemSource else "sink" if returned is Sink else "device",
-        takes_args,
+        name=name,
+        help=inspect.getdoc(function) or "",
+        ports=tuple(_port(parameter, hints[parameter.name]) for parameter in parameters.values()),
+        outputs=(named,) if isinstance(named, str) else named or getattr(returned, "_fields", ()),
+        call=call,
+        role="source" if returned is ItemSource else "sink" if returned is Sink else "device",
+        takes_args=takes_args,
         **traits,
     )
 

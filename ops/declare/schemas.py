@@ -74,7 +74,9 @@ def describe(schema: OpSchema, opset: int, function: Callable[..., Any], *, host
     It may also take `opset`, `args`, and `outputs`, the count wanted. An attribute that it does not take must
     keep its default. Annotating an attribute with a Literal or DType narrows its type.
     """
-    name, parameters, hints = schema.name, inspect.signature(function).parameters, typing.get_type_hints(function)
+    name = schema.name
+    parameters = inspect.signature(function).parameters
+    hints = typing.get_type_hints(function)
     takes_all = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
     inputs = [_input_port(schema, formal) for formal in schema.inputs]
     attributes = {

@@ -92,7 +92,8 @@ def scan(
         return run(inputs)
     # In opset 8 everything has a batch axis first, and each sequence may have its own length.
     lengths, *values = inputs
-    longest, batch = values[-1].shape[values[-1].axis(1)], []
+    longest = values[-1].shape[values[-1].axis(1)]
+    batch = []
     for place, length in enumerate([longest] * values[-1].shape[0] if lengths is None else integers(lengths)):
         own = [x.at(0, place) for x in values]
         results = run([*own[:carried], *(x.slice(0, 0, length) for x in own[carried:])])

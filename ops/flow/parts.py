@@ -29,10 +29,8 @@ def for_each(body: Body, over: Rows, args: Arguments) -> Table:
     turns: int | None = over.shape[0] if isinstance(over, Lazy) else next(iter(over.columns.values())).shape[0]
     order = count = None
     if isinstance(over, Table) and over.kept is not None:  # the count stays on the device, so one plan serves all
-        order, count = (
-            argsort(over.kept.cast(INT32), 0, descending=True),
-            row_count(over),
-        )
+        order = argsort(over.kept.cast(INT32), 0, descending=True)
+        count = row_count(over)
         turns = None if number(count > 0) else 0
 
     def step(turn: Lazy, _state: Sequence[Any]) -> Turn:
@@ -68,7 +66,8 @@ def tiled(
     axes = _sides(image, "image")
     if size <= 2 * overlap:
         raise OpError(f"tiles of {size} have nothing left inside an overlap of {overlap} on each side", "overlap")
-    lengths, sides = [image.shape[axis] for axis in axes], [min(size, image.shape[axis]) for axis in axes]
+    lengths = [image.shape[axis] for axis in axes]
+    sides = [min(size, image.shape[axis]) for axis in axes]
     starts = [
         np.array([*range(0, n - side, size - 2 * overlap), n - side]) for n, side in zip(lengths, sides, strict=True)
     ]
@@ -78,19 +77,23 @@ def tiled(
         places: list[int | Lazy] = list(range(image.rank))
         shape = list(image.shape)
         for axis, side, corner in zip(axes, sides, corners, strict=True):
-            places[axis], shape[axis] = (arange(side) + take(corner, 0, turn)).along(axis, image.rank), side
+            places[axis] = (arange(side) + take(corner, 0, turn)).along(axis, image.rank)
+            shape[axis] = side
         return Turn([], list(body(args, gather(image, places, shape)).values()))
 
     def joined(name: str, tiles: Lazy) -> Lazy:
         tile = tiles.at(0, 0)
         places: list[int | Lazy] = list(range(tile.rank))
-        shape, which = list(tile.shape), constant(0, INT32)
+        shape = list(tile.shape)
+        which = constant(0, INT32)
         for axis, length, side, own in zip(_sides(tile, name), lengths, sides, starts, strict=True):
             scale, rest = divmod(tile.shape[axis], side)
             if rest or not scale:
                 raise OpError(f"{name} is {tile}, which is no whole multiple of a tile of {sides[0]} × {sides[1]}")
             owner, inside = (constant(x, INT32).along(axis, tile.rank) for x in _owners(own, length, overlap, scale))
-            places[axis], shape[axis], which = inside, length * scale, which * len(own) + owner
+            places[axis] = inside
+            shape[axis] = length * scale
+            which = which * len(own) + owner
         return gather(tiles, [which, *places], shape)
 
     last = tracer().repeat(Loop(step, [], [image, args], corners[0].size, len(body.outputs)))

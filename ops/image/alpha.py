@@ -24,7 +24,8 @@ def straightened(values: Lazy, units: DType, dtype: DType) -> Lazy:
     alpha = values.slice(-1, -1)
     shown = alpha > 0
     if dtype.kind != "f":  # as in Pillow, it is the alpha that is stored that counts
-        shown, alpha = alpha > 0.5, alpha.minimum(white(dtype))
+        shown = alpha > 0.5
+        alpha = alpha.minimum(white(dtype))
     colour = shown.where(values * (white(units) / alpha), 0)
     return saturate(_is_alpha(values).where(values, colour), dtype)
 

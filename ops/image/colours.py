@@ -83,13 +83,14 @@ _SPACES: dict[str, tuple[Callable[[Planes], Planes], Callable[[Planes], Planes]]
 
 def _storage(space: str, dtype: DType) -> list[tuple[float, float]]:
     """Each channel's scale and offset in an image of this dtype."""
-    top, whole = white(dtype), dtype.kind != "f"
+    top = white(dtype)
+    whole = dtype.kind != "f"
     middle = (top + 1) / 2 if whole else 0.5
     if space == "hsv" and whole:
         return [(0.5 if top == 255 else (top + 1) / 360, 0), (top, 0), (top, 0)]
     if space == "lab" and whole:
         return [(top / 100, 0), (middle / 128, middle), (middle / 128, middle)]
-    return [(top, 0), *[(top, middle * (space == "ycrcb"))] * 2]
+    return [(top, 0), *[(top, middle if space == "ycrcb" else 0)] * 2]
 
 
 @op("image.Color")
@@ -100,7 +101,8 @@ def color(
 
     Floats have RGB from 0 to 1 and hue to 360; uint8 has hue to 180.
     """
-    planes, target = _planes(image), "rgb" if to in ("gray", "rgba") else to
+    planes = _planes(image)
+    target = "rgb" if to in ("gray", "rgba") else to
     alpha = planes.pop() if len(planes) % 2 == 0 else image.like(white(image.dtype))
     planes *= 3 // len(planes)
     if {source, target} <= {"rgb", "bgr"}:
@@ -151,17 +153,20 @@ def composite(
         raise OpError(f"{image} does not fit the overlay, {overlay}{'' if mask is None else f', or the mask, {mask}'}")
     # A colour is in the image's units, and a picture in its own dtype's.
     scale = white(image.dtype) / white(top.dtype) if overlay.rank >= 2 else 1
-    under, over = floats(image), top.cast(floats(image).dtype) * scale
+    under = floats(image)
+    over = top.cast(floats(image).dtype) * scale
     if mask is not None and mask.dtype == BOOL and opacity == 1 and top.shape[2] % 2 and image.shape[2] % 2:
         return mask.where(saturate(over, image.dtype), image)  # nothing is blended
     share = under.like(opacity)
     if top.shape[2] % 2 == 0:
-        over, share = over.slice(2, 0, -1), share * over.slice(2, -1) / white(image.dtype)
+        share = share * over.slice(2, -1) / white(image.dtype)
+        over = over.slice(2, 0, -1)
     if mask is not None:
         share = share * mask.cast(under.dtype) / white(mask.dtype)
     if image.shape[2] % 2:
         return saturate(under + (over - under) * share, image.dtype)
-    colour, shown = under.slice(2, 0, -1), under.slice(2, -1) / white(image.dtype) * (1 - share)
+    colour = under.slice(2, 0, -1)
+    shown = under.slice(2, -1) / white(image.dtype) * (1 - share)
     alpha = share + shown
     blended = (alpha > 0).where((over * share + colour * shown) / alpha, colour)
     return saturate(_joined([*_planes(blended), alpha.slice(2, 0, 1) * white(image.dtype)]), image.dtype)

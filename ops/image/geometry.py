@@ -36,10 +36,11 @@ def crop(
 
     Fractions are rounded. A missing size reaches to the edge.
     """
-    starts, lengths = [], []
+    starts = []
+    lengths = []
     for size, start, length in zip(image.shape, (top, left), (height, width), strict=False):
         start, length = (x if x is None else whole(x.reshape(()).cast(FLOAT32).apply("rint")) for x in (start, length))
-        length = constant(size + _MOST_SIDE * (start is not None), "int32") if length is None else length
+        length = constant(size if start is None else size + _MOST_SIDE, "int32") if length is None else length
         start = (size - length) / 2 if start is None else start
         starts.append(start.clip(0, size))
         lengths.append((start + length).clip(0, size) - starts[-1])
@@ -68,7 +69,8 @@ def letterbox(
     The rest is `value`, by default YOLO's gray, 114 of 255. vision.MapBack undoes `transform`. `premultiply` weighs
     colour by alpha.
     """
-    old, frame = image.shape[:2], (height or width, width)
+    old = image.shape[:2]
+    frame = (height or width, width)
     scale = min(room / size for room, size in zip(frame, old, strict=True))
     new = [max(1, round(size * scale)) for size in old]
     margins = [((room - size) // 2, (room - size + 1) // 2) for room, size in zip(frame, new, strict=True)]
@@ -105,7 +107,9 @@ def warp(
             assert box is not None
             back, (height, width) = _onto_box(box, width, height, multiple)
         else:
-            back, height, width = _backwards(matrix, inverse), height or image.shape[0], width or image.shape[1]
+            back = _backwards(matrix, inverse)
+            height = height or image.shape[0]
+            width = width or image.shape[1]
         across, down = arange(width).cast(FLOAT32).along(1, 3), arange(height).cast(FLOAT32).along(0, 3)
         x, y, *depth = (a * across + b * down + c for a, b, c in back)
         weighs = premultiply and has_alpha(image) and method != "nearest"

@@ -124,7 +124,8 @@ def equalize(image: Image) -> Image:
     """Spread each colour channel's levels so that its histogram is as flat as can be. It takes uint8 and uint16."""
     if image.dtype not in (np.uint8, np.uint16):
         raise OpError(f"expected uint8 or uint16, not {image.dtype}; convert it with image.FromTensor", "image")
-    pixels, channels = image.size // image.shape[2], image.shape[2]
+    pixels = image.size // image.shape[2]
+    channels = image.shape[2]
     with scope.full_precision():
         below = cumulative(_histogram(image.move_axis(2, 0).reshape([channels, pixels])), 1)
         darkest = reduce((below > 0).where(below, pixels), "minimum", [1])

@@ -48,7 +48,7 @@ def _spans(shape: Shape, size: int) -> list[tuple[int, int]]:
         return [(0, size)] * size
     reaches = [round(math.sqrt(middle**2 - (row - middle) ** 2)) for row in range(size)]
     if shape == "cross":
-        reaches = [middle * (row == middle) for row in range(size)]
+        reaches = [middle if row == middle else 0 for row in range(size)]
     return [(middle - reach, min(size, middle + reach + 1) - middle + reach) for reach in reaches]
 
 
@@ -62,9 +62,11 @@ def _extreme(image: Lazy, function: str, shape: Shape, size: int) -> Lazy:
         first = start - size // 2 + left
         spans.append((max(0, first), min(first + length, left + 1 + right) - max(0, first)))
     runs = bordered(image, {0: (up, down), 1: (left, right)}, fill=neutral(function, image.dtype))
-    reach, parts = 1, []
+    reach = 1
+    parts = []
     for start, length in sorted(set(spans), key=lambda span: span[1]):
-        runs, reach = _widened(runs, 1, reach, length, function), length
+        runs = _widened(runs, 1, reach, length, function)
+        reach = length
         rows = [row for row, (_, own) in enumerate(spans) if own >= length]
         tall = runs.slice(1, start, start + width).slice(0, rows[0], rows[-1] + height)
         parts.append(_widened(tall, 0, 1, len(rows), function))
@@ -75,9 +77,11 @@ def _widened(runs: Lazy, axis: int, reach: int, wanted: int, function: str) -> L
     """From the extremes of runs of `reach` to those of `wanted`. A pass can triple it, since runs may overlap."""
     while reach < wanted:
         step = min(2 * reach, wanted - reach)
-        length, starts = runs.shape[axis] - step, dict.fromkeys([0, step // 2 if step > reach else 0, step])
+        length = runs.shape[axis] - step
+        starts = dict.fromkeys([0, step // 2 if step > reach else 0, step])
         first, *others = (runs.slice(axis, start, start + length) for start in starts)
-        runs, reach = functools.reduce(lambda x, y: x.apply(function, y), others, first), reach + step
+        runs = functools.reduce(lambda x, y: x.apply(function, y), others, first)
+        reach = reach + step
     return runs
 
 
@@ -119,7 +123,8 @@ def _middle_by_bits(keys: Lazy, size: int) -> Lazy:
 
 def _keyed(values: Lazy) -> Lazy:
     """Unsigned integers in the same order."""
-    bits, sign = values.bitcast(f"u{values.dtype.itemsize}"), 1 << 8 * values.dtype.itemsize - 1
+    bits = values.bitcast(f"u{values.dtype.itemsize}")
+    sign = 1 << 8 * values.dtype.itemsize - 1
     if values.is_float:
         return (bits >= sign).where(~bits, bits | sign)
     return bits ^ sign if values.dtype.kind == "i" else bits

@@ -81,7 +81,8 @@ class Regions:
     def of(cls, labels: Lazy, image: Lazy) -> Self:
         highest = reduce(labels, "maximum", keep=False)
         require(highest <= MOST_REGIONS, f"a label is over the limit of {MOST_REGIONS:,}")
-        count, (height, width, channels) = tracer().capacity(highest.minimum(MOST_REGIONS)), image.shape
+        count = tracer().capacity(highest.minimum(MOST_REGIONS))
+        height, width, channels = image.shape
         launches = [
             TemplateLaunch(_HERE / "region_start.cl", count * 4, (width, count)),
             TemplateLaunch(_HERE / "region_bounds.cl", height, (width, count)),
@@ -103,8 +104,10 @@ class Regions:
 
     def extents(self, cosine: Lazy, sine: Lazy) -> Lazy:
         """See region_extents.cl."""
-        count, parts = cosine.size, max(1, _SHARES // cosine.size)
-        sources, width = [stack([cosine, sine], 1), self.labels, self.bounds], self.labels.shape[1]
+        count = cosine.size
+        parts = max(1, _SHARES // cosine.size)
+        sources = [stack([cosine, sine], 1), self.labels, self.bounds]
+        width = self.labels.shape[1]
         kernel = TemplateLaunch(_HERE / "region_extents.cl", count * parts, (parts, width))
         shares = launch(kernel, sources, FLOAT32, (count, parts, 4))
         return reduce(shares, "maximum", [1], keep=False)

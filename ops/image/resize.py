@@ -17,8 +17,9 @@ from clflow.ops.primitives.composite import composite
 from clflow.ops.primitives.evaluate import require_small
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.interpolation import cubic_weights
-from clflow.ops.primitives.lazy import INT32, MOST_ELEMENTS, DType, Lazy, arange, constant
+from clflow.ops.primitives.lazy import INT32, DType, Lazy, arange, constant
 from clflow.ops.primitives.reduction import reduce
+from clflow.ops.primitives.shapes import MOST_ELEMENTS
 
 Method = Literal["nearest", "linear", "cubic", "area"]
 Size = Annotated[int, Range(1, 1 << 20)]
@@ -76,7 +77,8 @@ def _order(old: Sequence[int], new: Sequence[int]) -> tuple[int, int]:
 
 
 def _resampled(image: Lazy, new: Sequence[int], method: Method, antialias: bool) -> Lazy:
-    old, values = image.shape[:2], floats(image)
+    old = image.shape[:2]
+    values = floats(image)
     rule: Rule = functools.partial(_filter_taps, method=method, antialias=antialias)
     if method == "area":
         rule = _overlaps if new[0] <= old[0] and new[1] <= old[1] else _enlarging_overlaps
@@ -99,7 +101,8 @@ def _table(rule: Rule, old: int, new: int, dtype: DType) -> tuple[Lazy, Lazy]:
     firsts, table = np.empty((new, 1), INT32), np.empty((new, taps), dtype)
     for start in range(0, new, rows):
         places, weights = rule(np.arange(start, min(start + rows, new))[:, None], old, new)
-        first, moved = places[:, :1].clip(0, old - taps).astype(int), np.zeros((len(places), taps))
+        first = places[:, :1].clip(0, old - taps).astype(int)
+        moved = np.zeros((len(places), taps))
         np.add.at(moved, (np.arange(len(places))[:, None], places.clip(0, old - 1).astype(int) - first), weights)
         firsts[start : start + rows] = first
         table[start : start + rows] = moved / moved.sum(axis=1, keepdims=True)

@@ -59,7 +59,8 @@ def read_image(
     values that a palette or gray picture stores, and not the colours that they stand for. With `background`, from 0 for
     black to 1 for white, a transparent picture is laid over that gray; without, gray and rgb just drop its alpha.
     """
-    lock, animations = threading.Lock(), list[str]()
+    lock = threading.Lock()
+    animations: list[str] = []
 
     @lru_cache(_FILES_KEPT)
     def contents_of(file: Path) -> Contents:
@@ -168,7 +169,8 @@ def _loaded(picture: Picture, mode: Mode, background: float | None) -> Loaded:
 
 
 def _laid_over(pixels: NDArray[Any], background: float) -> NDArray[Any]:
-    top, exact = white(pixels.dtype), np.result_type(pixels.dtype, np.float32)
+    top = white(pixels.dtype)
+    exact = np.result_type(pixels.dtype, np.float32)
     share = pixels[..., -1:].astype(exact) / top
     blended = pixels[..., :-1] * share + background * top * (1 - share)
     return np.asarray(blended if pixels.dtype.kind == "f" else np.rint(blended), pixels.dtype)

@@ -99,7 +99,8 @@ def _is_source(file: Path, takes: Callable[[Path], bool]) -> bool:
 def _files_under(path: Path, recursive: bool) -> tuple[Path, list[Path]]:
     """The files of a folder or glob in natural order, and the folder that they are named from."""
     if path.is_dir():
-        root, found = path, path.rglob("*") if recursive else path.iterdir()
+        root = path
+        found = path.rglob("*") if recursive else path.iterdir()
     else:
         # What exists is a name, brackets or not. Only the rest can be a pattern.
         root = next(parent for parent in path.parents if parent.is_dir())

@@ -21,7 +21,8 @@ from clflow.ops.io.pictures import DAMAGED, Dpi, Picture, check_size, to_srgb, v
 
 INCHES_PER_METRE = 1000 / 25.4
 
-_PNG_GRAY, _PNG_PALETTE = 0, 3
+_PNG_GRAY = 0
+_PNG_PALETTE = 3
 # libjpeg pads a file that ends early, but fails at a second start marker. These outlast the longest segment.
 _START_MARKERS = b"\xff\xd8" * 2**15
 
@@ -132,7 +133,8 @@ def netpbm(data: bytes, stored: bool) -> Picture:
             black = np.atleast_3d(np.asarray(image.convert("L")) == 0)
             return Picture(black.astype(np.uint8) if stored else ~black * np.uint8(255))
         # Pillow would stretch the values to its own range, and keep only 8 bits of colour.
-        start, shape = image.tile[0].offset, (image.height, image.width, len(image.mode))
+        start = image.tile[0].offset
+        shape = (image.height, image.width, len(image.mode))
     if data[1:2] not in b"56":
         raise OpError("Netpbm files of plain text are not supported; convert it to TIFF or PNG")
     dtype = np.dtype(">u2" if int(data[:start].split()[-1]) > 255 else "u1")

@@ -59,7 +59,8 @@ def _dpi(resolution: Resolution | None, pixels: NDArray[Any], target: _Format) -
 
 
 def _image(picture: Picture) -> Any:
-    colour, deep = picture.pixels.shape[2] >= 3, picture.pixels.dtype == np.uint16
+    colour = picture.pixels.shape[2] >= 3
+    deep = picture.pixels.dtype == np.uint16
     space = ("rgb16" if deep else "srgb") if colour else ("grey16" if deep else "b-w")
     image = vips().Image.new_from_array(picture.pixels, interpretation=space).copy()
     if picture.profile:
@@ -87,7 +88,8 @@ def _jpeg(picture: Picture) -> bytes:
 
 
 def _webp(picture: Picture) -> bytes:
-    image, keep = _image(picture), vips().enums.ForeignKeep.ICC
+    image = _image(picture)
+    keep = vips().enums.ForeignKeep.ICC
     if picture.dpi:  # which only EXIF can state
         image = image.copy(xres=picture.dpi[0] / 25.4, yres=picture.dpi[1] / 25.4)
         keep |= vips().enums.ForeignKeep.EXIF
@@ -110,7 +112,9 @@ def _bmp(picture: Picture) -> bytes:
 def _tiff(picture: Picture) -> bytes:
     import tifffile
 
-    pixels, channels, stream = picture.pixels, picture.pixels.shape[2], io.BytesIO()
+    pixels = picture.pixels
+    channels = picture.pixels.shape[2]
+    stream = io.BytesIO()
     tifffile.imwrite(
         stream,
         pixels if channels > 1 else pixels[..., 0],

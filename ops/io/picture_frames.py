@@ -25,11 +25,13 @@ class _Player:
     """Frames by number, where each is drawn over the one before. Going back starts over."""
 
     def __init__(self, play: Callable[[], Iterator[Picture]]):
-        self._play, self._lock = play, threading.Lock()
+        self._play = play
+        self._lock = threading.Lock()
         self._start()
 
     def _start(self) -> None:
-        self._frames, self._next = self._play(), 0
+        self._frames = self._play()
+        self._next = 0
         self._passed: dict[int, Picture] = {}
         self._failure: Exception = OpError(DAMAGED)
 
@@ -79,7 +81,8 @@ def _gif_frame_count(data: bytes) -> tuple[int, bool]:
     def palette_size(flags: bytes) -> int:
         return 6 << (flags[0] & 7) if flags >= b"\x80" else 0
 
-    count, place = 0, 13 + palette_size(data[10:11])
+    count = 0
+    place = 13 + palette_size(data[10:11])
     while (block := data[place : place + 1]) in (b"!", b","):
         place += 2 if block == b"!" else 11 + palette_size(data[place + 9 : place + 10])
         while place < len(data) and data[place]:
@@ -102,7 +105,8 @@ def webp(file: Path, stored: bool) -> Contents:
 def _vips_frames(loader: str, data: bytes) -> Iterator[Picture]:
     """libvips lays the frames one below another. Asked for one alone, it would draw all those before it again."""
     strip = decoding.opened(loader, data, n=-1)
-    width, height = strip.width, strip.get_page_height()
+    width = strip.width
+    height = strip.get_page_height()
     for top in range(0, strip.height, height):
         yield decoding.decoded(strip.crop(0, top, width, height))
 
@@ -153,12 +157,14 @@ def _png_frames(data: bytes, stored: bool) -> Iterator[Picture]:
 
 def _png_parts(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     """Each frame's control chunk and compressed pixels."""
-    control, pieces = b"", list[bytes]()
+    control = b""
+    pieces: list[bytes] = []
     for name, body in png_chunks.chunks(io.BytesIO(data)):
         if name == b"fcTL":
             if pieces:
                 yield control, b"".join(pieces)
-            control, pieces = body, []
+            control = body
+            pieces = []
         elif name == b"IDAT":
             pieces.append(body)
         elif name == b"fdAT":

@@ -83,7 +83,8 @@ def _csv_columns(text: str, file: str, wanted: str | None) -> dict[str, list[Any
         "\t" if file.lower().endswith(".tsv") else _DELIMITERS,
         key=lambda x: (str(wanted).lower() in map(str.lower, header(x)), len(header(x))),
     )
-    names, rows = header(delimiter), []
+    names = header(delimiter)
+    rows = []
     named = max((place + 1 for place, name in enumerate(names) if name), default=0)
     if repeated := next((name for name in names if name and names.count(name) > 1), None):
         raise OpError(f'{file} has two columns named "{repeated}"')

@@ -20,7 +20,9 @@ from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.types import computing
 
 _ITEM = "item"
-_OPENING, _CLOSING, _NO_ROWS = b"[\n", b"\n]\n", b"[]\n"
+_OPENING = b"[\n"
+_CLOSING = b"\n]\n"
+_NO_ROWS = b"[]\n"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 

@@ -41,7 +41,8 @@ class _Joined:
     def _array(self, piece: bytes) -> NDArray[Any]:
         found = _parsed(io.BytesIO(piece), self._suffix)
         array = np.atleast_1d(found["tensor"] if isinstance(found, Mapping) else found)
-        advice, first = "put {index} in the path for a file per item", self._empty
+        advice = "put {index} in the path for a file per item"
+        first = self._empty
         if array.dtype == TEXT:
             raise OpError(f"text cannot be joined in a tensor file; use io.WriteTable, or {advice}")
         if (
@@ -68,7 +69,8 @@ class _Joined:
         with self._rows:
             if self._empty is not None:
                 self._rows.flush()
-                shape, dtype = (self._count, *self._empty.shape[1:]), self._empty.dtype
+                shape = (self._count, *self._empty.shape[1:])
+                dtype = self._empty.dtype
                 rows = np.memmap(self._rows, dtype, "r", shape=shape) if self._rows.tell() else np.empty(shape, dtype)
                 with self._draft.open("wb") as stream:
                     _save(rows, stream, self._suffix)

@@ -135,7 +135,8 @@ def _looked_up(samples: NDArray[Any], colormap: NDArray[np.uint16]) -> NDArray[A
 
 
 def _unpremultiplied(samples: NDArray[Any]) -> NDArray[Any]:
-    opaque, alpha = white(samples.dtype), samples[..., -1:]
+    opaque = white(samples.dtype)
+    alpha = samples[..., -1:]
     colour = samples[..., :-1] * np.divide(opaque, alpha, out=np.zeros(alpha.shape), where=alpha > 0, dtype=float)
     if samples.dtype.kind != "f":
         colour = np.minimum(colour, opaque)

@@ -132,9 +132,11 @@ def _planes_by_series(opened: Any) -> list[_Plane]:
 def _planes_by_page(opened: Any, offsets: list[int], whole: bool) -> tuple[list[_Plane], bool]:
     """The planes in the order of their pages, and whether they are all that the file declares."""
     planes: list[_Plane] = []
-    previous, expected = None, 0
+    previous = None
+    expected = 0
     for index, offset in enumerate(offsets):
-        page, count = _page(opened, offset, index), 1
+        page = _page(opened, offset, index)
+        count = 1
         if index >= expected:  # tools copy the first page's description to the others
             declared = _declared_pages(page)
             check_count(len(planes) + declared * page.imagedepth)

@@ -94,7 +94,17 @@ def _listing(file: Path, container: Any, stream: Any) -> Listing:
                 last_timed = (last.dts, duration)
             is_one_frame_each = is_one_frame_each and video_bitstream.is_one_frame(decoder, last)
             is_damaged = video_bitstream.lacks_picture(decoder, last)
-            packets.append(Packet(len(packets), part, stamp, duration, last.is_keyframe, last.is_discard, is_damaged))
+            packets.append(
+                Packet(
+                    index=len(packets),
+                    part=part,
+                    stamp=stamp,
+                    duration=duration,
+                    is_key=last.is_keyframe,
+                    is_discarded=last.is_discard,
+                    is_damaged=is_damaged,
+                )
+            )
     except av.FFmpegError as failure:
         error = failure.strerror
 

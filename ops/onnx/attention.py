@@ -59,7 +59,9 @@ def attention(
     stages = [scores * (1 / math.sqrt(max(1, features)) if scale is None else scale)]
     stages.append(softcap * (stages[0] / softcap).apply("tanh") if softcap > 0 else stages[0])
 
-    scores, places, positions = stages[1], arange(keys), arange(queries).along(0, 2)
+    scores = stages[1]
+    places = arange(keys)
+    positions = arange(queries).along(0, 2)
     rules = []
     if mask is not None:
         mask = mask.along(max(0, 1 - mask.rank), max(1, mask.rank))

@@ -47,7 +47,9 @@ class Window:
     ) -> tuple[list[int], list[int], list[int]]:
         """The strides, dilations and pads, with their defaults."""
         count = len(kernel)
-        strides, dilations, pads = strides or [1] * count, dilations or [1] * count, pads or [0] * 2 * count
+        strides = strides or [1] * count
+        dilations = dilations or [1] * count
+        pads = pads or [0] * 2 * count
         if not 0 < count == x.rank - 2 == len(strides) == len(dilations) or len(pads) != 2 * count:
             raise OpError(
                 f"a window of {describe_shape(kernel)} with strides {strides}, dilations {dilations} and "
@@ -68,10 +70,12 @@ class Window:
         auto_pad: AutoPad,
         ceil: int = 0,
     ) -> list[Self]:
-        count, (strides, dilations, pads) = len(kernel), cls.checked(x, kernel, strides, dilations, pads)
+        count = len(kernel)
+        strides, dilations, pads = cls.checked(x, kernel, strides, dilations, pads)
         windows = []
         for axis, length in enumerate(x.shape[2:]):
-            stride, reach = strides[axis], dilations[axis] * (kernel[axis] - 1) + 1
+            stride = strides[axis]
+            reach = dilations[axis] * (kernel[axis] - 1) + 1
             before, after = (0, 0) if auto_pad == "VALID" else pads[axis::count]
             if auto_pad.startswith("SAME"):
                 total = max(0, (-(-length // stride) - 1) * stride + reach - length)
@@ -129,7 +133,9 @@ def conv(
 
 def _convolved(pixels: Lazy, weights: Lazy, windows: Sequence[Window], group: int) -> Lazy:
     """Channels are last: then a row of the window is one contiguous run, and the inner loop has no border to test."""
-    (_, channels, *kernel), filters, count = weights.shape, weights.shape[0] // group, len(windows)
+    _, channels, *kernel = weights.shape
+    filters = weights.shape[0] // group
+    count = len(windows)
     pixels, windows = _without_far_padding(pixels, windows)
     if any(each.before or each.after for each in windows):
         pixels = bordered(pixels, {axis: (each.before, each.after) for axis, each in enumerate(windows, 1)})

@@ -55,13 +55,15 @@ def conv_transpose(
     pads: Sizes = None,
     strides: Sizes = None,
 ) -> Lazy:
-    kernel, count = weights.shape[2:], weights.rank - 2
+    kernel = weights.shape[2:]
+    count = weights.rank - 2
     fits = group > 0 and x.rank == weights.rank > 2 and tuple(kernel_shape or kernel) == kernel
     if not fits or x.shape[1] != weights.shape[0] or x.shape[1] % group:
         shapes = f"{describe_shape(x.shape)} and weights of {describe_shape(weights.shape)}"
         raise OpError(f"an input of {shapes} do not fit, with group = {group}")
     strides, dilations, pads = Window.checked(x, kernel, strides, dilations, pads)
-    extra, wanted = output_padding or [0] * count, (output_shape or [])[-count:]
+    extra = output_padding or [0] * count
+    wanted = (output_shape or [])[-count:]
     if len(extra) != count or len(wanted) not in (0, count):
         raise OpError(f"output_padding and output_shape need a size for each of {count} axes")
     spreads = []
@@ -82,10 +84,13 @@ def conv_transpose(
 def _by_outputs(x: Lazy, weights: Lazy, spreads: Sequence[_Spread], group: int) -> Lazy:
     """Each output that is kept gathers the input, if there is one, that each tap carries to it."""
     for axis, each in enumerate(spreads, 2):
-        outputs, taps = arange(each.kept).cast(INT64).along(0, 2), arange(each.taps).cast(INT64)
+        outputs = arange(each.kept).cast(INT64).along(0, 2)
+        taps = arange(each.taps).cast(INT64)
         starts = outputs + each.before - taps * each.dilation
         x = laid_out(x, axis, starts.apply("fmod", each.stride).equal(0).where(starts / each.stride, -1))
-    channels, filters, kernel = x.shape[1] // group, weights.shape[1], weights.shape[2:]
+    channels = x.shape[1] // group
+    filters = weights.shape[1]
+    kernel = weights.shape[2:]
     turned = weights.split(0, group, channels).move_axis(2, 1).reshape((group * filters, channels, *kernel))
     return conv(x, turned, None, auto_pad="NOTSET", group=group, strides=list(kernel))
 
@@ -93,11 +98,16 @@ def _by_outputs(x: Lazy, weights: Lazy, spreads: Sequence[_Spread], group: int) 
 def _by_phases(x: Lazy, weights: Lazy, spreads: Sequence[_Spread], group: int) -> Lazy:
     """Outputs at the same phase of the stride share their taps. So it is a convolution with a set of filters for
     each phase, whose results are interleaved, and no zeros are multiplied."""
-    channels, filters, count = x.shape[1] // group, weights.shape[1], len(spreads)
-    strides, lengths = [each.stride for each in spreads], [each.length for each in spreads]
+    channels = x.shape[1] // group
+    filters = weights.shape[1]
+    count = len(spreads)
+    strides = [each.stride for each in spreads]
+    lengths = [each.length for each in spreads]
 
     # The taps as group, phase..., filter, channel, tap..., the last reversed.
-    rank, places, exists = 3 + 2 * count, [], full((), 1, bool)
+    rank = 3 + 2 * count
+    places = []
+    exists = full((), 1, bool)
     for axis, each in enumerate(spreads):
         steps, phases = arange(each.length).along(3 + count + axis, rank), arange(each.stride).along(1 + axis, rank)
         place = (each.length - 1 - steps) * each.stride + phases
@@ -108,7 +118,8 @@ def _by_phases(x: Lazy, weights: Lazy, spreads: Sequence[_Spread], group: int) -
     taps = taps.reshape((math.prod(shape[: 2 + count]), channels, *lengths))
     y = conv(x, taps, None, auto_pad="NOTSET", group=group, pads=[length - 1 for length in lengths] * 2)
 
-    batch, sizes = x.shape[0], y.shape[2:]
+    batch = x.shape[0]
+    sizes = y.shape[2:]
     interleaved = [each for axis in range(count) for each in (3 + count + axis, 2 + axis)]
     y = y.split(1, group, *strides, filters).permute([0, *interleaved, 1, 2 + count])
     y = y.reshape((batch, *map(math.prod, zip(sizes, strides, strict=True)), group * filters)).move_axis(-1, 1)
@@ -125,11 +136,13 @@ def columns_to_image(
     """Each pixel gathers from the blocks that cover it, one for each tap at most."""
     sizes, kernel = sizes_of(image), sizes_of(block)
     windows = Window.along_each_axis(full((1, 1, *sizes), 0, bool), kernel, strides, dilations, pads, "NOTSET")
-    counts, rank = [each.count(size) for each, size in zip(windows, sizes, strict=True)], 2 + 2 * len(sizes)
+    counts = [each.count(size) for each, size in zip(windows, sizes, strict=True)]
+    rank = 2 + 2 * len(sizes)
     if columns.rank != 3 or columns.shape[1] % math.prod(kernel) or columns.shape[2] != math.prod(counts):
         raise OpError(f"{describe_shape(columns.shape)} is not {math.prod(counts)} blocks of {describe_shape(kernel)}")
     leading = (columns.shape[0], columns.shape[1] // math.prod(kernel))
-    places, covers = [], full((), 1, bool)
+    places = []
+    covers = full((), 1, bool)
     for axis, each in enumerate(windows):
         tap = arange(each.size).along(2 + len(sizes) + axis, rank)
         start = arange(sizes[axis]).along(2 + axis, rank) + each.before - tap * each.dilation

@@ -42,11 +42,14 @@ def einsum(*operands: Lazy, equation: str) -> Lazy:
         followed = (None if size == 1 else axes.index(label) for label, size in zip(own, x.shape, strict=True))
         return reduce(x.view(shape, affine.follow(shape, followed)), "add", range(len(order), len(axes)), keep=False)
 
-    total, held = operands[0], labels[0]
+    total = operands[0]
+    held = labels[0]
     for place in range(1, len(operands)):
-        own, later = labels[place], {*result, *(label for others in labels[place + 1 :] for label in others)}
+        own = labels[place]
+        later = {*result, *(label for others in labels[place + 1 :] for label in others)}
         shared = [label for label in dict.fromkeys(held) if label in own]
-        batch, depth = [x for x in shared if x in later], [x for x in shared if x not in later]
+        batch = [x for x in shared if x in later]
+        depth = [x for x in shared if x not in later]
         rows, columns = ([x for x in dict.fromkeys(side) if x in later and x not in shared] for side in (held, own))
         left = arranged(total, held, batch + rows + depth)
         right = arranged(operands[place], own, batch + depth + columns)

@@ -13,8 +13,9 @@ from clflow.ops.onnx.linear import matmul
 from clflow.ops.onnx.reductions import wide
 from clflow.ops.primitives.evaluate import number
 from clflow.ops.primitives.indexing import concatenate, pad, take
-from clflow.ops.primitives.lazy import FLOAT32, INT64, MOST_ELEMENTS, DType, Lazy, arange, constant, full
+from clflow.ops.primitives.lazy import FLOAT32, INT64, DType, Lazy, arange, constant, full
 from clflow.ops.primitives.scope import full_precision
+from clflow.ops.primitives.shapes import MOST_ELEMENTS
 
 _MOST_DIRECT = 256  # points; a longer transform is split into two shorter ones
 
@@ -69,8 +70,10 @@ def _forward(x: Lazy) -> Lazy:
 
 def _by_convolution(x: Lazy) -> Lazy:
     """Bluestein's way for a prime length: convolve with a chirp, through transforms of a power of two."""
-    length, axis = x.shape[-2], x.rank - 2
-    size, places = 1 << (2 * length).bit_length(), arange(length).cast(INT64)
+    length = x.shape[-2]
+    axis = x.rank - 2
+    size = 1 << (2 * length).bit_length()
+    places = arange(length).cast(INT64)
     chirp = _turns(places * places, 2 * length, x.dtype)
     gap = full((size - 2 * length + 1, 2), 0, x.dtype)
     wrapped = _conjugate(concatenate([chirp, gap, chirp.slice(0, None, 0, -1)], 0))
@@ -88,7 +91,8 @@ def _require_parts(x: Lazy) -> None:
 @onnx_op("DFT")
 def dft(x: Lazy, length: Lazy | None, axis: Lazy | int | None = None, *, inverse: int, onesided: int) -> Lazy:
     _require_parts(x)
-    along, last = x.axis(-2 if axis is None else axis if isinstance(axis, int) else number(axis)), x.rank - 2
+    along = x.axis(-2 if axis is None else axis if isinstance(axis, int) else number(axis))
+    last = x.rank - 2
     if along > last:
         raise OpError("the last axis holds the parts of a complex number, and cannot be transformed", "axis")
     halved = inverse and onesided
@@ -98,7 +102,8 @@ def dft(x: Lazy, length: Lazy | None, axis: Lazy | int | None = None, *, inverse
     if count > MOST_ELEMENTS:
         raise OpError(f"a transform of {count:,} points is over the limit of {MOST_ELEMENTS:,}")
     with full_precision():
-        points, used = wide(x).move_axis(along, last), count // 2 + 1 if halved else count
+        points = wide(x).move_axis(along, last)
+        used = count // 2 + 1 if halved else count
         points = pad(points.slice(last, 0, used), {last: (0, max(0, used - x.shape[along]))})
         if halved:  # the other bins are these, mirrored and conjugated
             bins = arange(count)
@@ -113,10 +118,8 @@ def dft(x: Lazy, length: Lazy | None, axis: Lazy | int | None = None, *, inverse
 def stft(signal: Lazy, step: Lazy, window: Lazy | None, length: Lazy | None, *, onesided: int) -> Lazy:
     signal = signal.along(0, 3) if signal.rank == 2 else signal  # as torch exports it
     _require_parts(signal)
-    hop, size = (
-        number(step),
-        number(length) if length is not None else signal.shape[1] if window is None else window.size,
-    )
+    hop = number(step)
+    size = number(length) if length is not None else signal.shape[1] if window is None else window.size
     if signal.rank != 3 or hop < 1 or not 0 < size <= signal.shape[1]:
         raise OpError(f"frames of {size}, {hop} apart, do not fit a signal of {describe_shape(signal.shape)}")
     frames = wide(signal).windows(1, size, hop).move_axis(3, 2)

@@ -5,9 +5,10 @@ from pathlib import Path
 from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives.kinds import TemplateLaunch
-from clflow.ops.primitives.lazy import Lazy, broadcast_shapes, full
+from clflow.ops.primitives.lazy import Lazy, full
 from clflow.ops.primitives.raw import launch
 from clflow.ops.primitives.reduction import contract
+from clflow.ops.primitives.shapes import broadcast_shapes
 
 _HERE = Path(__file__).parent
 
@@ -20,7 +21,8 @@ def matmul(a: Lazy, b: Lazy) -> Lazy:
         return contract(a, b.along(0, 2), batch=0, depth=1).reshape(a.shape[:-1])
     if b.rank == 2:
         return contract(a, b, batch=0, depth=1)
-    batch, rows = broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2:-1]
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    rows = a.shape[-2:-1]
     return contract(a.expand((*batch, *rows, a.shape[-1])), b.expand((*batch, *b.shape[-2:])), len(batch), depth=1)
 
 
@@ -43,7 +45,8 @@ def _scaled(x: Lazy, factor: float) -> Lazy:
 def determinant(x: Lazy) -> Lazy:
     if x.rank < 2 or x.shape[-1] != x.shape[-2]:
         raise OpError(f"expected square matrices, not {describe_shape(x.shape)}", "X")
-    size, values = x.shape[-1], x.widened()
+    size = x.shape[-1]
+    values = x.widened()
     if size == 0:
         return full(x.shape[:-2], 1, x.dtype)
     kernel = TemplateLaunch(_HERE / "determinant.cl", x.size // size**2, (size,))

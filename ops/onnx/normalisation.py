@@ -107,9 +107,13 @@ def batch_normalization(
     spatial: int = 1,
     is_test: int = 1,
 ) -> list[Lazy]:
-    values, centre, spread, running = wide(x), _per_channel(average, x), _per_channel(variance, x), []
+    values = wide(x)
+    centre = _per_channel(average, x)
+    spread = _per_channel(variance, x)
+    running = []
     if training_mode:
-        axes, before = [0, *range(2, x.rank)], (centre, spread)
+        axes = [0, *range(2, x.rank)]
+        before = (centre, spread)
         centre = mean(values, axes)
         spread = mean((values - centre) * (values - centre), axes)
         for old, new in zip(before, (centre, spread), strict=True):

@@ -76,7 +76,7 @@ def max_pool(
     storage_order: int = 0,
     strides: Sizes = None,
 ) -> tuple[Lazy, ...]:
-    windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil=ceil_mode)
     order = [0, 1, *range(2, x.rank)[:: -1 if storage_order else 1]]
     places = arange(x.size).reshape([x.shape[axis] for axis in order]).permute(order)
     y = x
@@ -101,7 +101,7 @@ def average_pool(
     pads: Sizes = None,
     strides: Sizes = None,
 ) -> Lazy:
-    windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil=ceil_mode)
     total = x
     for stage in _stages(x, windows):
         total = _reduced(_taps(total, stage, 0).widened(), "add", x.rank)
@@ -137,7 +137,7 @@ def lp_pool(
     pads: Sizes = None,
     strides: Sizes = None,
 ) -> Lazy:
-    windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil=ceil_mode)
     y = x
     for stage in _stages(x, windows):
         taps = _taps(y, stage, 0)

@@ -28,7 +28,8 @@ _FARTHEST = 1 << 40  # of a position; only a region of interest can lie outside 
 
 def meant(number: float) -> Fraction:
     """The simplest fraction that a float32 stands for, such as 3/5 for 0.6. Another float is taken as it is."""
-    exact, most = Fraction(number), 1
+    exact = Fraction(number)
+    most = 1
     if abs(number) > _FARTHEST or float(np.float32(number)) != number:
         return exact
     while float(np.float32(exact.limit_denominator(most))) != number:
@@ -86,7 +87,8 @@ class Axis:
 
     def _line(self, transform: Transform) -> tuple[Fraction, Fraction]:
         """The first output's position, and the step to the next."""
-        last, gaps = self.old - 1, max(1, self.new - 1)
+        last = self.old - 1
+        gaps = max(1, self.new - 1)
         if self.new == 0 or (self.new == 1 and transform == "pytorch_half_pixel"):
             return Fraction(0), Fraction(0)
         if transform == "align_corners":

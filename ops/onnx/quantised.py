@@ -36,7 +36,8 @@ def _spread(factor: Lazy, x: Lazy, axis: int, block: int = 0) -> Lazy:
 
 
 def _quantised(values: Lazy, zero: Lazy | None, dtype: DType, saturate: int = 1) -> Lazy:
-    whole, values = computing(dtype).kind != "f", values.cast(FLOAT32)
+    whole = computing(dtype).kind != "f"
+    values = values.cast(FLOAT32)
     values = values.apply("rint") if whole else values
     values = values if zero is None else values + zero.cast(FLOAT32)
     if whole:
@@ -133,7 +134,8 @@ def conv_integer(
         pixels = _centred(x, None if x_zero is None else x_zero.reshape(()))
         taps = _centred(weights, None if weights_zero is None else _spread(weights_zero, weights, 0))
         whole = convolve(pixels.cast(INT32), taps.cast(INT32), None)
-        channels, each = weights.shape[1], _EXACT_TERMS // math.prod(weights.shape[2:])
+        channels = weights.shape[1]
+        each = _EXACT_TERMS // math.prod(weights.shape[2:])
         if not each or not channels:
             return whole
         parts = []

@@ -90,5 +90,6 @@ def dropout(
     if training_mode is None or not number(training_mode):
         return x, full(x.shape, 1, BOOL if opset >= 10 else x.dtype)
     share = ratio.reshape(()).cast(FLOAT32) if isinstance(ratio, Lazy) else constant(0.5, FLOAT32)
-    kept, values = _uniform(x.shape, seed) >= share, x.widened()
+    kept = _uniform(x.shape, seed) >= share
+    values = x.widened()
     return kept.where(values / (1 - share).cast(values.dtype), 0).cast(x.dtype), kept

@@ -55,8 +55,12 @@ class _Layer:
         ways = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
         if direction not in ways:
             raise OpError(f'"{direction}" is not a direction{suggest(direction, ways)}', "direction")
-        self._backwards, self._layout, self._clip, self._dtype = ways[direction], layout, clip, x.dtype
-        count, hidden = len(self._backwards), recurrence.shape[recurrence.axis(-1)]
+        self._backwards = ways[direction]
+        self._layout = layout
+        self._clip = clip
+        self._dtype = x.dtype
+        count = len(self._backwards)
+        hidden = recurrence.shape[recurrence.axis(-1)]
         fits = x.rank == 3 and weights.shape == (count, gates * hidden, x.shape[2]) and hidden_size in (None, hidden)
         if not fits or recurrence.shape != (count, gates * hidden, hidden):
             shapes = ", ".join(describe_shape(each.shape) for each in (x, weights, recurrence))
@@ -68,7 +72,8 @@ class _Layer:
         self.bias = bias.widened().reshape((count, 2, gates, hidden))
         self._lengths = None if lengths is None else lengths.reshape(self._x.shape[1:2]).cast(INT64)
 
-        names, given = activations or list(usual) * count, {"alpha": activation_alpha, "beta": activation_beta}
+        names = activations or list(usual) * count
+        given = {"alpha": activation_alpha, "beta": activation_beta}
         if len(names) < len(usual) * count:
             raise OpError(f"{len(usual) * count} activations are needed, not {len(names)}", "activations")
         parameters = {key: iter(values or ()) for key, values in given.items()}
@@ -88,7 +93,9 @@ class _Layer:
 
     def run(self, cell: Cell, initial: Sequence[Lazy | None], *uses: Lazy | None) -> list[Lazy]:
         """Every step's hidden state, then the last of each kind of state."""
-        (steps, batch, _), ways, kinds = self._x.shape, range(len(self._backwards)), len(initial)
+        steps, batch, _ = self._x.shape
+        ways = range(len(self._backwards))
+        kinds = len(initial)
         shape = (len(ways), batch, self.hidden)
         starts = [
             full(shape, 0, self._x.dtype) if each is None else self._laid_out(each.widened()).expand(shape)
@@ -106,7 +113,8 @@ class _Layer:
         ]
 
         def step(turn: Lazy, state: Sequence[Lazy]) -> Turn:
-            following, rows = list[Lazy](), []
+            following: list[Lazy] = []
+            rows = []
             for way in ways:
                 old = state[way * kinds : (way + 1) * kinds]
                 new = cell(way, take(shares[way], 0, turn), old)
@@ -155,7 +163,8 @@ def gru(*tensors: Any, linear_before_reset: int, **options: Any) -> list[Lazy]:
     layer = _Layer(tensors[:5], 3, ["Sigmoid", "Tanh"], **options)
 
     def cell(way: int, share: Lazy, state: Sequence[Lazy]) -> list[Lazy]:
-        (gate, squash), (hidden,) = layer.activations[way], state
+        gate, squash = layer.activations[way]
+        (hidden,) = state
         recurring = layer.recur(way, hidden, 0, 3 if linear_before_reset else 2)
         update, reset = (gate(layer.clipped(share.at(1, n) + recurring.at(1, n))) for n in (0, 1))
         recalled = reset * recurring.at(1, 2) if linear_before_reset else layer.recur(way, reset * hidden, 2).at(1, 0)
@@ -166,12 +175,14 @@ def gru(*tensors: Any, linear_before_reset: int, **options: Any) -> list[Lazy]:
 
 @onnx_op("LSTM")
 def lstm(*tensors: Any, input_forget: int, **options: Any) -> list[Lazy]:
-    layer, peepholes = _Layer(tensors[:5], 4, ["Sigmoid", "Tanh", "Tanh"], **options), tensors[7]
+    layer = _Layer(tensors[:5], 4, ["Sigmoid", "Tanh", "Tanh"], **options)
+    peepholes = tensors[7]
     if peepholes is not None:
         peepholes = peepholes.widened().reshape((len(layer.activations), 3, layer.hidden))
 
     def cell(way: int, share: Lazy, state: Sequence[Lazy]) -> list[Lazy]:
-        (gate, squash, emit), (hidden, memory) = layer.activations[way], state
+        gate, squash, emit = layer.activations[way]
+        hidden, memory = state
         sums = share + layer.recur(way, hidden)
 
         def opening(number: int, seen: Lazy) -> Lazy:

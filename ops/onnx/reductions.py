@@ -107,7 +107,8 @@ onnx_op("ArgMin")(_locating("minimum"))
 
 def _running(function: str) -> Callable[..., Lazy]:
     def running(x: Lazy, axis: Lazy, *, exclusive: int, reverse: int) -> Lazy:
-        along, step = x.axis(number(axis)), -1 if reverse else 1
+        along = x.axis(number(axis))
+        step = -1 if reverse else 1
         x = x.slice(along, None, None, step)
         if exclusive:
             x = pad(x, {along: (1, 0)}, fill=neutral(function, x.dtype)).slice(along, 0, -1)

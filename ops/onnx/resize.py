@@ -14,9 +14,10 @@ from clflow.ops.onnx.reductions import wide
 from clflow.ops.primitives.evaluate import value
 from clflow.ops.primitives.indexing import gather, take
 from clflow.ops.primitives.interpolation import cubic_weights
-from clflow.ops.primitives.lazy import MOST_ELEMENTS, Lazy, arange, full
+from clflow.ops.primitives.lazy import Lazy, arange, full
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.scope import full_precision
+from clflow.ops.primitives.shapes import MOST_ELEMENTS
 from clflow.ops.primitives.types import limits
 
 Mode = Literal["nearest", "linear", "cubic", "bilinear"]
@@ -58,7 +59,8 @@ def _listed(given: Any, name: str, count: int) -> list[Any] | None:
 
 
 def _resized_axes(x: Lazy, axes: list[int], roi: Any, scales: Any, sizes: Any, policy: str) -> dict[int, Axis]:
-    old, count = [x.shape[axis] for axis in axes], len(axes)
+    old = [x.shape[axis] for axis in axes]
+    count = len(axes)
     factors, new = _listed(scales, "scales", count), _listed(sizes, "sizes", count)
     if (factors is None) == (new is None):
         raise OpError("give either scales or sizes")
@@ -98,7 +100,8 @@ def resize(
     nearest_mode: Rounding | None = None,
 ) -> Lazy:
     roi, scales, sizes = given if opset >= 11 else (None, *given, None)
-    transform, crops = coordinate_transformation_mode, coordinate_transformation_mode == "tf_crop_and_resize"
+    transform = coordinate_transformation_mode
+    crops = coordinate_transformation_mode == "tf_crop_and_resize"
     chosen = list(map(x.axis, range(x.rank) if axes is None else axes))
     resized = _resized_axes(x, chosen, roi if crops else None, scales, sizes, keep_aspect_ratio_policy)
     shape = [resized[axis].new if axis in resized else size for axis, size in enumerate(x.shape)]
@@ -112,13 +115,15 @@ def resize(
             places[axis] = positions[axis].rounded(rounding).contiguous().along(axis, x.rank)
         y = gather(x, places, shape)
     else:
-        y, filter_ = wide(x), _Filter(cubic_coeff_a if mode == "cubic" else None, bool(exclude_outside))
+        y = wide(x)
+        filter_ = _Filter(cubic_coeff_a if mode == "cubic" else None, bool(exclude_outside))
         for axis, each in sorted(resized.items(), key=lambda entry: entry[1].scale):
             stretch = 1 / each.scale if antialias and each.scale < 1 else Fraction(1)
             y = filter_.applied(y, axis, positions[axis], stretch)
         y = (y if x.is_float else y.apply("rint").clip(*limits(x.dtype))).cast(x.dtype)
-    for axis in resized if crops else ():
-        y = positions[axis].outside().contiguous().along(axis, x.rank).where(extrapolation_value, y)
+    if crops:
+        for axis in resized:
+            y = positions[axis].outside().contiguous().along(axis, x.rank).where(extrapolation_value, y)
     return y
 
 

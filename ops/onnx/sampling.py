@@ -12,9 +12,10 @@ from clflow.ops.onnx.reductions import wide
 from clflow.ops.primitives.evaluate import number
 from clflow.ops.primitives.indexing import gather, require
 from clflow.ops.primitives.interpolation import cubic_taps, linear_taps, reflected, total, weighted, whole, zero_outside
-from clflow.ops.primitives.lazy import Lazy, arange, broadcast_shapes
+from clflow.ops.primitives.lazy import Lazy, arange
 from clflow.ops.primitives.reduction import contract, reduce
 from clflow.ops.primitives.scope import full_precision
+from clflow.ops.primitives.shapes import broadcast_shapes
 
 Padding = Literal["zeros", "border", "reflection"]
 
@@ -32,7 +33,9 @@ def grid_sample(
     if count < 1 or grid.rank != x.rank or (grid.shape[0], grid.shape[-1]) != (x.shape[0], count):
         raise OpError(f"a grid of {describe_shape(grid.shape)} does not fit {describe_shape(x.shape)}")
     with full_precision():
-        values, taps, margin = wide(x), [], 0 if align_corners else 0.5
+        values = wide(x)
+        taps = []
+        margin = 0 if align_corners else 0.5
         for axis, size in enumerate(x.shape[2:]):
             unit = grid.at(-1, count - 1 - axis).cast(values.dtype).split(0, x.shape[0], 1)
             place = (unit + 1) / 2 * (size - 1) if align_corners else ((unit + 1) * size - 1) / 2
@@ -77,7 +80,9 @@ def roi_align(
 ) -> Lazy:
     """The axes are region, channel, row, column, and then a bin's samples down and across."""
     _require_regions(x, regions, 4, [output_height, output_width])
-    centred, taps, counts = coordinate_transformation_mode == "half_pixel", [], []
+    centred = coordinate_transformation_mode == "half_pixel"
+    taps = []
+    counts = []
     with full_precision():
         corners = wide(regions) * spatial_scale - 0.5 * centred
         for axis, (bins, size) in enumerate(zip((output_height, output_width), x.shape[2:], strict=True)):
@@ -87,7 +92,8 @@ def roi_align(
             most = sampling_ratio if sampling_ratio > 0 else max(1, number(reduce(whole(samples), "maximum")))
             within = arange(most).cast(step.dtype).along(4 + axis, 6)
             place = start + arange(bins).cast(step.dtype).along(2 + axis, 6) * step + (within + 0.5) * step / samples
-            seen, taken = (place >= -1) & (place <= size), within < samples
+            seen = (place >= -1) & (place <= size)
+            taken = within < samples
             taps.append([(at, (seen & taken).where(weight, 0)) for at, weight in linear_taps(place.clip(0, size - 1))])
             counts.append((samples.maximum(1), taken | within.equal(0)))
         shape = broadcast_shapes((1, x.shape[1], 1, 1, 1, 1), *(own[0][1].shape for own in taps))
@@ -108,10 +114,12 @@ def max_roi_pool(x: Lazy, regions: Lazy, *, pooled_shape: list[int], spatial_sca
         scaled = wide(regions) * spatial_scale
         corners = (abs(scaled) + 0.5).apply("floor").apply("copysign", scaled)
         numbers = _picture_numbers(whole(wide(regions).at(1, 0)), x).along(0, 6)
-        taps, inside = [], []
+        taps = []
+        inside = []
         for axis, (bins, size) in enumerate(zip(pooled_shape, x.shape[2:], strict=True)):
             start, end = (corners.at(1, column - axis).along(0, 6) for column in (2, 4))
-            step, place = (end - start + 1).maximum(1) / bins, arange(bins).cast(start.dtype).along(2 + axis, 6)
+            step = (end - start + 1).maximum(1) / bins
+            place = arange(bins).cast(start.dtype).along(2 + axis, 6)
             low = whole((start + (place * step).apply("floor")).clip(0, size))
             high = whole((start + ((place + 1) * step).apply("ceil")).clip(0, size))
             taps.append(low + arange(max(1, number(reduce(high - low, "maximum")))).along(4 + axis, 6))
@@ -139,10 +147,14 @@ def deformed_conv(
     """Samples are gathered as batch, offset group, channel, tap..., place..., and then multiplied."""
     window = {"dilations": dilations, "kernel_shape": kernel_shape, "pads": pads, "strides": strides}
     batch, filters, *places = conv(x, weights, bias, auto_pad="NOTSET", group=group, **window).shape
-    kernel, count, channels = weights.shape[2:], len(places), x.shape[1]
+    kernel = weights.shape[2:]
+    count = len(places)
+    channels = x.shape[1]
     if offset_group < 1 or channels % offset_group:
         raise OpError(f"{channels} channels do not make {offset_group} groups", "offset_group")
-    shape, rank, taps = (batch, offset_group, channels // offset_group, *kernel, *places), 3 + 2 * count, []
+    shape = (batch, offset_group, channels // offset_group, *kernel, *places)
+    rank = 3 + 2 * count
+    taps = []
     expected = (batch, offset_group * math.prod(kernel) * count, *places)
     if offset.shape != expected:
         raise OpError(f"the offsets should be {describe_shape(expected)}, not {describe_shape(offset.shape)}", "offset")

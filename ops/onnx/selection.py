@@ -72,7 +72,8 @@ def _take_rows(data: Lazy, axis: int, places: Lazy) -> Lazy:
 
 @onnx_op("TopK")
 def top_k(x: Lazy, k: Lazy | int, *, axis: int, largest: int = 1, sorted: int = 1) -> tuple[Lazy, Lazy]:
-    axis, count = x.axis(axis), k if isinstance(k, int) else number(k)
+    axis = x.axis(axis)
+    count = k if isinstance(k, int) else number(k)
     if not 0 <= count <= x.shape[axis]:
         raise OpError(f"cannot take {count} along axis {axis} of {describe_shape(x.shape)}", "K")
     indices = argsort(x, axis, descending=bool(largest)).slice(axis, 0, count)
@@ -103,7 +104,8 @@ def unique(x: Lazy, *, sorted: int, axis: int | None = None) -> tuple[Lazy, Lazy
 
 @onnx_op("OneHot")
 def one_hot(indices: Lazy, depth: Lazy, values: Lazy, *, axis: int) -> Lazy:
-    count, values = integers(depth.reshape([1]))[0], values.reshape([2])
+    count = integers(depth.reshape([1]))[0]
+    values = values.reshape([2])
     if count < 0:
         raise OpError(f"the depth cannot be negative: {count}", "depth")
     places = indices.cast(INT64).along(0, indices.rank + 1).move_axis(-1, axis)

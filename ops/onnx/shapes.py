@@ -13,7 +13,8 @@ from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives import indexing
 from clflow.ops.primitives.evaluate import integers, number
 from clflow.ops.primitives.indexing import Border
-from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, broadcast_shapes, constant
+from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, constant
+from clflow.ops.primitives.shapes import broadcast_shapes
 from clflow.ops.primitives.types import TEXT
 
 _MOST_PARTS = 100_000
@@ -115,7 +116,8 @@ def squeeze(data: Lazy, axes: Integers | None = None) -> Lazy:
 
 @onnx_op("Unsqueeze")
 def unsqueeze(data: Lazy, axes: Integers) -> Lazy:
-    given, sizes = integers(axes), iter(data.shape)
+    given = integers(axes)
+    sizes = iter(data.shape)
     rank = data.rank + len(given)
     added = {axis % rank for axis in given if -rank <= axis < rank}
     if len(added) != len(given):
@@ -173,7 +175,8 @@ def require_few_parts(count: int) -> None:
 def split_(
     data: Lazy, split: Integers | None = None, *, axis: int, num_outputs: int | None = None, outputs: int
 ) -> list[Lazy]:
-    size, count = data.shape[data.axis(axis)], max(1, num_outputs or outputs)
+    size = data.shape[data.axis(axis)]
+    count = max(1, num_outputs or outputs)
     require_few_parts(count)
     each = -(-size // count)
     sizes = sizes_of([each] * (count - 1) + [size - each * (count - 1)] if split is None else split)

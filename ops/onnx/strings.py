@@ -75,7 +75,8 @@ def count_ngrams(
     width = max(ngram_indexes, default=-1) + 1
     if x.rank not in (1, 2) or len(grams) != len(ngram_indexes) or min(ngram_indexes, default=0) < 0:
         raise OpError(f"{x} and a pool of {len(grams)} n-grams do not fit {len(ngram_indexes)} ngram_indexes")
-    columns, rows = dict(zip(grams, ngram_indexes, strict=True)), np.atleast_2d(value(x)).tolist()
+    columns = dict(zip(grams, ngram_indexes, strict=True))
+    rows = np.atleast_2d(value(x)).tolist()
     counts = np.zeros((len(rows), width), FLOAT32)
     for row, tokens in zip(counts, rows, strict=True):
         for length in range(max(1, min_gram_length), min(max_gram_length, len(tokens)) + 1):
@@ -93,7 +94,8 @@ def decode_image(encoded: Lazy, *, pixel_format: Literal["RGB", "BGR", "Grayscal
     """As ONNX asks, what cannot be decoded gives an empty picture."""
     from PIL import Image
 
-    gray, stream = pixel_format == "Grayscale", io.BytesIO(value(encoded).tobytes())
+    gray = pixel_format == "Grayscale"
+    stream = io.BytesIO(value(encoded).tobytes())
     try:
         with Image.open(stream, formats=("BMP", "JPEG", "JPEG2000", "TIFF", "PNG", "WEBP", "PPM")) as picture:
             pixels = np.atleast_3d(np.asarray(picture.convert("L" if gray else "RGB")))

@@ -41,7 +41,8 @@ def non_max_suppression(
 
 def surviving(corners: Lazy, scores: Lazy, limits: Lazy, most: int, groups: Lazy | None = None) -> Lazy:
     """See suppress.cl."""
-    (pictures, classes, count), order = scores.shape, argsort(scores, 2, descending=True)
+    pictures, classes, count = scores.shape
+    order = argsort(scores, 2, descending=True)
     sources = [corners, scores, order, full([count], 0, FLOAT32) if groups is None else groups, limits]
     kernel = TemplateLaunch(_HERE / "suppress.cl", pictures * classes, (classes, count, most))
     return launch(kernel, sources, INT32, [pictures * classes * most])

@@ -24,7 +24,8 @@ def _updated(data: Lazy, places: Places, updates: Lazy, whole: int, reduction: R
         return scatter(updates, places, data.shape, onto=data)
     if data.dtype == TEXT or (data.dtype, reduction) == (BOOL, "mean"):
         raise OpError(f'"{reduction}" is not defined for {data}', "reduction")
-    leading, columns = data.shape[: data.rank - whole], math.prod(data.shape[data.rank - whole :])
+    leading = data.shape[: data.rank - whole]
+    columns = math.prod(data.shape[data.rank - whole :])
     targets = full((*updates.shape[: updates.rank - whole], *[1] * whole), 0, INT32)
     for place, stride in zip(places, dense_strides(leading), strict=False):
         along = place if isinstance(place, Lazy) else arange(updates.shape[place]).along(place, updates.rank)

@@ -19,8 +19,9 @@ from clflow.ops.io.records import text_of
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import number, value
 from clflow.ops.primitives.kinds import TemplateLaunch, UserLaunch
-from clflow.ops.primitives.lazy import MOST_ELEMENTS, DType, Lazy, full
+from clflow.ops.primitives.lazy import DType, Lazy, full
 from clflow.ops.primitives.raw import Form, raw
+from clflow.ops.primitives.shapes import MOST_ELEMENTS
 from clflow.ops.primitives.types import DTYPES, NARROW, c_type, dtype_name, dtype_named
 
 _HERE = Path(__file__).parent
@@ -53,7 +54,9 @@ def kernel(
     if not all(math.prod(shape) for _, shape in forms.values()) or 0 in sizes:
         return {key: full(shape, 0, dtype) for key, (dtype, shape) in forms.items()}
 
-    written, tensors, scalars = _outputs_of(parameters, list(forms)), dict[str, Lazy](), dict[str, np.generic]()
+    written = _outputs_of(parameters, list(forms))
+    tensors: dict[str, Lazy] = {}
+    scalars: dict[str, np.generic] = {}
     for parameter, given in _given(parameters, written, args):
         try:
             if parameter.space == "private":
@@ -90,10 +93,12 @@ def _built(text: str, path: Path | None) -> dict[str, list[Parameter]]:
     try:
         return scope.current.get().origin.device._context().kernels.kernels_of(text)
     except DeviceError as error:
-        lines, errors = text.split("\n"), _ERROR.findall(str(error))
+        lines = text.split("\n")
+        errors = _ERROR.findall(str(error))
         if not errors or not 0 < int(errors[0][0]) <= len(lines):
             raise OpError(str(error), "source") from None
-        line, others = int(errors[0][0]), [f"\n  kernel line {line}: {what}" for line, what in errors[1:10]]
+        line = int(errors[0][0])
+        others = [f"\n  kernel line {line}: {what}" for line, what in errors[1:10]]
         message = f"the kernel does not build: {errors[0][1]}\n    {lines[line - 1].strip()}{''.join(others)}"
         # A block of text starts on the line after its key.
         place = line if path or len(lines) > 1 else 0

@@ -41,7 +41,8 @@ def compose(outer: Affine, inner: Affine) -> Affine:
 
 def addresses(mapping: Affine, strides: Sequence[int], rank: int) -> tuple[Shape, int]:
     """The strides and offset, over `rank` axes, of reading a strided tensor through `mapping`."""
-    result, start = [0] * rank, 0
+    result = [0] * rank
+    start = 0
     for (offset, terms), stride in zip(mapping, strides, strict=True):
         start += offset * stride
         for axis, step in terms:
@@ -51,7 +52,8 @@ def addresses(mapping: Affine, strides: Sequence[int], rank: int) -> tuple[Shape
 
 def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
     """Strides with no gaps; `order` lists the axes from outermost to innermost, and is row-major if absent."""
-    strides, stride = [0] * len(shape), 1
+    strides = [0] * len(shape)
+    stride = 1
     for axis in reversed(order or range(len(shape))):
         strides[axis] = stride
         stride *= shape[axis]
@@ -64,7 +66,8 @@ def splitting(source: Shape, shape: Shape) -> Affine | None:
     axes = [axis for axis, size in enumerate(shape) if size != 1]
     result = []
     for size in source:
-        taken, covered = [], 1
+        taken = []
+        covered = 1
         while covered < size:
             taken.append(axes.pop(0))
             covered *= shape[taken[-1]]

@@ -87,7 +87,8 @@ def _compute(tensor: Lazy) -> Any:
             return getattr(np, function).reduce(loaded(sources[0]), axes, computing(tensor.dtype), keepdims=True)
         case Contract(batch, depth):
             left, right = map(loaded, sources)
-            leading, inner = left.shape[:batch], math.prod(left.shape[left.ndim - depth :])
+            leading = left.shape[:batch]
+            inner = math.prod(left.shape[left.ndim - depth :])
             product = left.reshape(*leading, -1, inner) @ right.reshape(*leading, inner, -1)
             return product.reshape(tensor.shape)
         case Write():
@@ -101,7 +102,8 @@ def _scatter(tensor: Lazy) -> Array:
     result = np.zeros(tensor.shape, computing(tensor.dtype))
     for part in tensor.sources:
         assert isinstance(part.primitive, Write)
-        where, inside = _coordinates(part.primitive.mapping, part.shape), np.ones(part.shape, bool)
+        where = _coordinates(part.primitive.mapping, part.shape)
+        inside = np.ones(part.shape, bool)
         for axis, index in zip(part.primitive.axes, part.sources[1:], strict=True):
             where[axis] = evaluate(index)
             inside &= (where[axis] >= 0) & (where[axis] < tensor.shape[axis])

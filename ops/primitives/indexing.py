@@ -82,7 +82,9 @@ def stack(parts: Sequence[Lazy], axis: int) -> Lazy:
 
 def concatenate(parts: Sequence[Lazy], axis: int) -> Lazy:
     first = parts[0]
-    axis, start, writes = first.axis(axis), 0, []
+    axis = first.axis(axis)
+    start = 0
+    writes = []
     for part in map(first.like, parts):
         if part.rank != first.rank or part.resized(axis, 0) != first.resized(axis, 0):
             shapes = f"{describe_shape(first.shape)} and {describe_shape(part.shape)}"
@@ -148,7 +150,8 @@ def _extended(
     places: list[int | Lazy] = list(range(source.rank))
     inside = None
     for axis, (before, after) in amounts.items():
-        size, place = source.shape[axis], (wanted[axis] - before).along(axis, source.rank)
+        size = source.shape[axis]
+        place = (wanted[axis] - before).along(axis, source.rank)
         if border == "constant":
             within = (place >= 0) & (place < size)
             inside = within if inside is None else inside & within

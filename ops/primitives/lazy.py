@@ -11,18 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from clflow.ops.errors import Code, OpError, describe_shape
+from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives import affine, scope
 from clflow.ops.primitives.affine import Affine, Shape
 from clflow.ops.primitives.kinds import Constant, Index, Map, Placeholder, Primitive, Raw, Reshape, View
+from clflow.ops.primitives.shapes import broadcast_shapes, checked_size
 from clflow.ops.primitives.types import NARROW, computing, dtype_name
 from clflow.ops.primitives.types import DType as DType
 
 BOOL, INT32, INT64, FLOAT16, FLOAT32 = (np.dtype(name) for name in ("bool", "int32", "int64", "float16", "float32"))
-MOST_ELEMENTS = 2_000_000_000  # kernels index with int, and may add a tile to an index before they test it
-MOST_AXES = 32  # NumPy's limit for broadcasting
 
-_MOST_VIEWED = 1 << 52  # elements; a view of windows is never stored, and may have more than a tensor that is
 _COMPARISONS = {"less", "less_equal", "equal"}
 _serials = itertools.count()
 
@@ -44,14 +42,11 @@ class Lazy:
     )
 
     def __init__(self, primitive: Primitive, sources: Sequence[Lazy], dtype: DType, shape: Sequence[int]):
-        self.primitive, self.sources, self.dtype, self.shape = primitive, tuple(sources), dtype, tuple(shape)
-        self.size = math.prod(self.shape)
-        if len(self.shape) > MOST_AXES:
-            raise OpError(f"a tensor has at most {MOST_AXES} axes, not {len(self.shape)}")
-        if (self.size or math.prod(filter(None, self.shape))) > _MOST_VIEWED:
-            raise OpError(
-                f"a tensor of {describe_shape(self.shape)} is far over the limit of {MOST_ELEMENTS:,} elements"
-            )
+        self.primitive = primitive
+        self.sources = tuple(sources)
+        self.dtype = dtype
+        self.shape = tuple(shape)
+        self.size = checked_size(self.shape)
         self.origin = scope.current.get().origin
         self.serial = next(_serials)
         self._classify()
@@ -61,7 +56,8 @@ class Lazy:
         # A constant tensor follows from constants alone; an invariant one, from those and weights read from a file.
         is_constant = is_invariant = type(primitive) is not Raw
         if type(primitive) is Placeholder:
-            is_constant, is_invariant = False, primitive.identity is not None
+            is_constant = False
+            is_invariant = primitive.identity is not None
         for source in self.sources:
             is_constant = is_constant and source.is_constant
             is_invariant = is_invariant and source.is_invariant
@@ -105,9 +101,11 @@ class Lazy:
     # Views
 
     def view(self, shape: Sequence[int], mapping: Affine, *, reshapes: bool = False) -> Lazy:
-        source, shape = self, tuple(shape)
+        source = self
+        shape = tuple(shape)
         if isinstance(self.primitive, View):
-            source, mapping = self.sources[0], affine.compose(self.primitive.mapping, mapping)
+            source = self.sources[0]
+            mapping = affine.compose(self.primitive.mapping, mapping)
             reshapes = reshapes and self.primitive.reshapes
         if shape == source.shape and mapping == affine.identity(shape):
             return source
@@ -330,17 +328,6 @@ def full(shape: Sequence[int], value: float, dtype: DTypeLike) -> Lazy:
 
 def arange(size: int) -> Lazy:
     return Lazy(Index(), [], INT32, (size,))
-
-
-def broadcast_shapes(*shapes: Shape) -> Shape:
-    result: list[int] = []
-    for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
-        distinct = set(sizes) - {1}
-        if len(distinct) > 1:
-            listed = " and ".join(map(describe_shape, shapes))
-            raise OpError(f"shapes {listed} do not broadcast", code=Code.NO_BROADCAST)
-        result.append(distinct.pop() if distinct else 1)
-    return tuple(reversed(result))
 
 
 def broadcast(*tensors: Lazy) -> list[Lazy]:

@@ -15,7 +15,8 @@ _DIGIT = 0xFFFFFFFF
 
 def rescaled(values: Lazy, axes: Sequence[int]) -> tuple[Lazy, Lazy]:
     """float32 or float64 values over a power of two near their largest magnitude along `axes`, and that power."""
-    facts, bits = np.finfo(values.dtype), f"u{values.dtype.itemsize}"
+    facts = np.finfo(values.dtype)
+    bits = f"u{values.dtype.itemsize}"
     with full_precision():
         peak = reduce(abs(values), "maximum", axes).clip(facts.tiny, 1 / facts.tiny)
         exponent_bits = values.like(math.inf).bitcast(bits)

@@ -84,7 +84,8 @@ def _reduce(source: Lazy, function: str, axes: tuple[int, ...]) -> Lazy:
 
 def contract(left: Lazy, right: Lazy, batch: int, depth: int) -> Lazy:
     """[batch..., rows..., depth...] × [batch..., depth..., column] → [batch..., rows..., column]."""
-    outer, columns = left.rank - depth, right.shape[-1]
+    outer = left.rank - depth
+    columns = right.shape[-1]
     shape = (*left.shape[:outer], columns)
     if left.like(right).size == 0 or left.size == 0:
         return full(shape, 0, left.dtype)

@@ -18,7 +18,8 @@ def cumulative(source: Lazy, axis: int, function: str = "add") -> Lazy:
     if source.size == 0:
         return source
     rows = source.move_axis(axis, -1).widened()
-    last, length = rows.rank - 1, rows.shape[-1]
+    last = rows.rank - 1
+    length = rows.shape[-1]
     runs = -(-length // _RUN)
     scan = TemplateLaunch(_HERE / "scan.cl", rows.size // length * runs, (length, _RUN), combine=function)
     totals = launch(scan, [rows], rows.dtype, rows.shape)
@@ -37,7 +38,8 @@ def argsort(source: Lazy, axis: int, *, descending: bool = False) -> Lazy:
 
 def argsort_keys(keys: Lazy, *, descending: bool = False) -> Lazy:
     """The same along the last axis but one, for keys whose parts run along the last."""
-    keys, shape = keys.widened(), keys.shape[:-1]
+    keys = keys.widened()
+    shape = keys.shape[:-1]
     order = arange(shape[-1]).expand(shape)
     for level in range((shape[-1] - 1).bit_length() if keys.size else 0):
         merge = TemplateLaunch(_HERE / "merge.cl", order.size, (*keys.shape[-2:], 1 << level, descending))
@@ -58,7 +60,8 @@ def accumulate(data: Lazy, targets: Lazy, updates: Lazy, function: str) -> Lazy:
     """A matrix with each row of `updates` combined, in order, into its row in `targets`."""
     if updates.size == 0:
         return data
-    order, wide = argsort(targets, 0), data.widened()
+    order = argsort(targets, 0)
+    wide = data.widened()
     sources = [wide, updates.widened(), take(targets.cast(INT32), 0, order), order]
     kernel = TemplateLaunch(_HERE / "accumulate.cl", data.size, updates.shape, combine=function)
     return launch(kernel, sources, wide.dtype, data.shape).cast(data.dtype)

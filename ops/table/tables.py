@@ -60,7 +60,8 @@ def filter_(table: Table, column: str, min: Lazy | None = None, max: Lazy | None
     values = table.columns[column_named(table, column, "column")]
     if values.dtype == TEXT or math.prod(values.shape[1:]) != 1:
         raise OpError(f'"{column}" is {values}, not one number for each row', "column")
-    values, marks = values.reshape(values.shape[:1]), kept(table)
+    values = values.reshape(values.shape[:1])
+    marks = kept(table)
     if min is None and max is None:
         marks = marks & ~values.equal(0)
     for bound, holds in ((min, Lazy.__ge__), (max, Lazy.__le__)):

@@ -60,7 +60,8 @@ def tokenize(
 @lru_cache(4)
 def _tokenizer(path: Path, _stamp: str, max_length: int | None, multiple: int) -> Any:
     """The settings are changed in the file's own form, which all versions of the library read alike."""
-    tokenizers, text = paths.extra("tokenizers", "models"), records.text_of(path)
+    tokenizers = paths.extra("tokenizers", "models")
+    text = records.text_of(path)
     try:
         settings = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -94,11 +95,13 @@ def ctc_decode(scores: Lazy, path: Path, blank: int = 0) -> Reading:
     """
     if scores.rank not in (2, 3) or scores.dtype == TEXT or not -scores.shape[-1] <= blank < scores.shape[-1]:
         raise OpError(f"expected batch × steps × classes, with the blank among those, not {scores}", "scores")
-    classes, alphabet = scores.shape[-1], list(_alphabet(path, paths.stamp(path)))
+    classes = scores.shape[-1]
+    alphabet = list(_alphabet(path, paths.stamp(path)))
     if not 0 <= classes - len(alphabet) <= 2:
         raise OpError(f"{path.name} has {len(alphabet):,} characters, and the model {classes:,} classes", "path")
     blank, missing = blank % classes, classes - len(alphabet)
-    alphabet += [" "] * (missing == 2)
+    if missing == 2:
+        alphabet.append(" ")
     alphabet[blank : blank + (not missing)] = [""]
 
     def decode(best: NDArray[Any], peaks: NDArray[Any]) -> list[NDArray[Any]]:

@@ -81,7 +81,9 @@ def _require_scores(columns: Lazy, shape: str, format: str) -> None:
     """Other tasks' exports put their further numbers after the scores. Which columns leave 0 to 1 tells the task."""
     excess = abs(columns - 0.5) - 0.5
     excess = reduce((excess > _SLACK).where(excess, 0), "maximum", [0], keep=False)  # NaN is no sign of a task
-    wrong, count, place = excess > 0, excess.size, arange(excess.size)
+    wrong = excess > 0
+    count = excess.size
+    place = arange(excess.size)
     # An export with NMS looks like v5, but has a class after its score.
     telling = wrong & ~place.equal(1) if format == "v5" else wrong
     first = reduce(telling.where(place, count), "minimum", keep=False)
@@ -104,17 +106,17 @@ def suppress(boxes: Table, iou: Share = 0.45, per_class: bool = True, limit: Ann
     A rotated box counts as the upright one around it.
     """
     with scope.full_precision():
-        found, scores = Boxes.of(boxes), numbers(boxes, "score", "boxes")
+        found = Boxes.of(boxes)
+        scores = numbers(boxes, "score", "boxes")
         if scores.size == 0:
             return boxes
         cosine, sine = map(abs, found.direction()) if "angle" in boxes.columns else (scores.like(1), scores.like(0))
-        across, down = (
-            (cosine * found.width + sine * found.height) / 2,
-            (sine * found.width + cosine * found.height) / 2,
-        )
+        across = (cosine * found.width + sine * found.height) / 2
+        down = (sine * found.width + cosine * found.height) / 2
         corners = stack([found.x - across, found.y - down, found.x + across, found.y + down], 1)
         groups = numbers(boxes, "class", "boxes") if per_class and "class" in boxes.columns else None
-        scores, limits = kept(boxes).where(scores, -math.inf).along(2, 3), constant([iou, -math.inf], FLOAT32)
+        scores = kept(boxes).where(scores, -math.inf).along(2, 3)
+        limits = constant([iou, -math.inf], FLOAT32)
         places = surviving(corners.along(1, 3), scores, limits, min(limit, scores.size), groups)
         return picked(boxes, places, places >= 0)
 
@@ -133,10 +135,8 @@ def map_back(
     elif transform is None or transform.shape != (6,) or resized is not None:
         raise OpError('give either the "transform" of an image.Letterbox, or both "resized" and "image"')
     with scope.full_precision():
-        old, (scale_x, scale_y, left, top, *sizes) = (
-            Boxes.of(boxes),
-            (transform.cast(FLOAT32).at(0, n) for n in range(6)),
-        )
+        old = Boxes.of(boxes)
+        scale_x, scale_y, left, top, *sizes = (transform.cast(FLOAT32).at(0, n) for n in range(6))
         x, y = (old.x - left) / scale_x, (old.y - top) / scale_y
         if "angle" in boxes.columns:
             cosine, sine = old.direction()

@@ -40,7 +40,8 @@ def draw(
     names = [column_named(boxes, name, "label") for name in label or ()]
     if image.dtype == np.bool:
         image = image.cast(np.uint8) * 255
-    size, thickness = image.shape[:2], thickness or max(1, round(max(image.shape[:2]) / 500))
+    size = image.shape[:2]
+    thickness = thickness or max(1, round(max(image.shape[:2]) / 500))
     function = partial(_sheet, size, names, color, thickness, font)
     return composite(image, tracer().on_host(function, [boxes], full((*size, 4), 0, np.uint8)))
 
@@ -58,8 +59,10 @@ def _sheet(
     from PIL import Image as Picture
     from PIL import ImageDraw
 
-    sheet, columns = Picture.new("RGBA", (size[1], size[0])), kept_rows(boxes)
-    pen, far = ImageDraw.Draw(sheet), 4 * max(size)
+    sheet = Picture.new("RGBA", (size[1], size[0]))
+    columns = kept_rows(boxes)
+    pen = ImageDraw.Draw(sheet)
+    far = 4 * max(size)
     for values in zip(*columns.values(), strict=True):
         row = {name: np.ravel(value)[0] for name, value in zip(columns, values, strict=True) if np.size(value)}
         corners = np.rint(_corners(*(float(row.get(name, 0)) for name in ("left", "top", "width", "height", "angle"))))

@@ -50,7 +50,8 @@ def form_of(value: Any, *, table: bool = False) -> Form:
 
 def check(bench: Workbench, subject: Subject) -> Checked:
     loaded = bench.load(subject)
-    graph, problems = loaded.graph, list(loaded.problems)
+    graph = loaded.graph
+    problems = list(loaded.problems)
     plugins = {name: replace(op, call=print) for name, op in plugin_ops().items()}  # a closure cannot be sent
     if graph is None or loaded.settings is None:
         return Checked(subject, problems, needs_consent=loaded.needs_consent, plugins=plugins)
@@ -78,18 +79,18 @@ def check(bench: Workbench, subject: Subject) -> Checked:
         forms.setdefault(name, {"value": form_of(inputs)})
     inner = traced.bodies.get(subject.trail[-1]) if subject.trail else None
     return Checked(
-        subject,
-        _in_order(problems),
-        forms,
-        devices,
-        frozenset(assumed),
-        loaded.items,
-        loaded.label.name if loaded.label and graph.with_role("source") else "",
-        loaded.needs_consent or bool(refused),
-        plugins,
-        bodies,
-        _as_section(inner.with_defaults()) if inner else None,
-        traced.notes,
+        subject=subject,
+        problems=_in_order(problems),
+        forms=forms,
+        devices=devices,
+        assumed=frozenset(assumed),
+        items=loaded.items,
+        item_name=loaded.label.name if loaded.label and graph.with_role("source") else "",
+        needs_consent=loaded.needs_consent or bool(refused),
+        plugins=plugins,
+        bodies=bodies,
+        inner=_as_section(inner.with_defaults()) if inner else None,
+        notes=traced.notes,
     )
 
 
@@ -137,7 +138,7 @@ def list_all_devices() -> Devices:
             each.name,
             each.engine,
             describe_size(each.memory),
-            ", ".join(name + " (storage)" * (how == "storage") for name, how in each.precisions.items()),
+            ", ".join(f"{name} (storage)" if how == "storage" else name for name, how in each.precisions.items()),
             "yes" if each.valid else f"no: {each.reason}",
         )
         for each in list_devices()

@@ -56,7 +56,8 @@ class _Worker:
 
 
 def main(handle: int) -> None:
-    channel, lock = Channel(socket.socket(fileno=handle)), threading.Lock()
+    channel = Channel(socket.socket(fileno=handle))
+    lock = threading.Lock()
 
     def say(answer: object) -> None:
         with lock:
@@ -65,7 +66,8 @@ def main(handle: int) -> None:
     warnings.simplefilter("always", UserWarning)
     warnings.showwarning = lambda message, *_, **__: say(messages.Said(str(message)))
     collect_seldom()
-    bench, inspection = Workbench(), Inspection()
+    bench = Workbench()
+    inspection = Inspection()
     runner = Runner(bench, inspection, say)
     work: dict[type, Callable[[Any], object]] = {
         messages.Check: lambda request: check(bench, request.subject),

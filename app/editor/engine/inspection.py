@@ -36,8 +36,11 @@ from clflow.app.editor.engine.messages import (
 Array = NDArray[Any]
 
 _THUMBNAIL = (192, 360)
-_MOST_PIXELS, _MOST_POINTS, _MOST_CELLS_A_SIDE = 36_000_000, 20_000, 1_000_000
-_SAMPLE, _CHUNK = 1 << 18, 1 << 22
+_MOST_PIXELS = 36_000_000
+_MOST_POINTS = 20_000
+_MOST_CELLS_A_SIDE = 1_000_000
+_SAMPLE = 1 << 18
+_CHUNK = 1 << 22
 
 
 def levels_of(array: Array) -> tuple[float, float]:
@@ -123,15 +126,14 @@ class Inspection:
             return _cells(request, part)
         if request.mode == "line":
             return _line(request, part)
-        levels, part = (
-            levels_of(part.reshape(len(part), -1) if request.mode == "grid" else part),
-            _mosaic(part) if request.mode == "grid" else part,
-        )
+        levels = levels_of(part.reshape(len(part), -1) if request.mode == "grid" else part)
+        part = _mosaic(part) if request.mode == "grid" else part
         step = math.ceil((part.shape[0] * part.shape[1] / _MOST_PIXELS) ** 0.5)
         return Excerpt(request, np.ascontiguousarray(part[::step, ::step]), step, levels=levels)
 
     def summarise(self, request: Summarise) -> Summary | None:
-        value, kept = self._value(request.key, request.less), self.values.get(request.key)
+        value = self._value(request.key, request.less)
+        kept = self.values.get(request.key)
         if not isinstance(value, np.ndarray):
             return value and Summary(
                 request, {"rows": f"{len(next(iter(value.values()))):,}", "columns": str(len(value))}
@@ -143,11 +145,17 @@ class Inspection:
         facts["device"] = str(kept.device) if isinstance(kept, Tensor) else "host"
         if value.dtype == TEXT or not value.size:
             return Summary(request, facts)
-        flat, low, high, total, nans, finite = value.reshape(-1), math.inf, -math.inf, 0.0, 0, 0
+        flat = value.reshape(-1)
+        low = math.inf
+        high = -math.inf
+        total = 0.0
+        nans = 0
+        finite = 0
         for start in range(0, flat.size, _CHUNK):
             part = flat[start : start + _CHUNK]
             if part.dtype.kind == "f" and not (good := np.isfinite(part)).all():
-                nans, part = nans + int(np.isnan(part).sum()), part[good]
+                nans = nans + int(np.isnan(part).sum())
+                part = part[good]
             if part.size:
                 low, high = min(low, float(part.min())), max(high, float(part.max()))
                 total, finite = total + float(part.sum(dtype=np.float64)), finite + part.size
@@ -160,7 +168,8 @@ class Inspection:
         return Summary(request, facts, np.histogram(sample[np.isfinite(sample)], 64, span) if finite else None)
 
     def export(self, request: Export) -> Said:
-        value, suffix = self._value(request.key), request.file.suffix.lower()
+        value = self._value(request.key)
+        suffix = request.file.suffix.lower()
         if not isinstance(value, np.ndarray) or suffix not in (".npy", ".png"):
             raise OpError("a tensor can be exported as .npy or .png; write a table with io.WriteTable")
         if suffix == ".png":

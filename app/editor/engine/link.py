@@ -26,7 +26,8 @@ class Link:
             )
         if yields:
             os.setpriority(os.PRIO_PROCESS, self.process.pid, os.getpriority(os.PRIO_PROCESS, 0) + 10)
-        self._channel, self._hear = Channel(ours), hear
+        self._channel = Channel(ours)
+        self._hear = hear
         self._writer = ThreadPoolExecutor(1, "clflow-link")
         self.sent = 0
         threading.Thread(target=self._listen, daemon=True).start()

@@ -10,7 +10,8 @@ _MOST_BARS = 20_000
 
 
 def measured(engine: Engine) -> Measured:
-    spans, plans = engine.resources.spans or [], engine.last_plans
+    spans = engine.resources.spans or []
+    plans = engine.last_plans
     waits = {
         step: [plan.steps[each] for each in places]
         for plan in plans

@@ -1,9 +1,7 @@
 """Run the document: one item with every value kept, computing only what has changed; or the whole job."""
 
-import hashlib
 import itertools
 import threading
-import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
@@ -11,10 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from clflow.app.editor.core import (
-    PREVIOUS,
     Code,
     Computed,
     Empty,
@@ -22,7 +17,6 @@ from clflow.app.editor.core import (
     Feed,
     Graph,
     Job,
-    Node,
     Outputs,
     OwnBackend,
     Problem,
@@ -41,12 +35,12 @@ from clflow.app.editor.core import (
     on_host,
     plugin_ops,
     reference_backend,
-    replaced,
     tensors_in,
     with_random,
 )
 from clflow.app.editor.engine.checking import form_of
 from clflow.app.editor.engine.inspection import Inspection, thumbnail
+from clflow.app.editor.engine.marks import marks_of
 from clflow.app.editor.engine.measuring import measured
 from clflow.app.editor.engine.messages import (
     Compared,
@@ -55,13 +49,13 @@ from clflow.app.editor.engine.messages import (
     Measured,
     Preview,
     Previewed,
-    Progress,
     RunAll,
     Said,
     Started,
     Subject,
     Thumbnail,
 )
+from clflow.app.editor.engine.progress import follow
 from clflow.app.editor.engine.workbench import LoadedDocument, Workbench, without
 
 _ENGINES_KEPT = 4  # and with them the weights that they packed
@@ -81,11 +75,13 @@ class _Kept:
 class Runner:
     def __init__(self, bench: Workbench, inspection: Inspection, say: Callable[[object], None]):
         self._bench, self._inspection, self._say = bench, inspection, say
-        self._resources, self._engines = Resources(profile=True), deque[Engine](maxlen=_ENGINES_KEPT)
+        self._resources = Resources(profile=True)
+        self._engines = deque[Engine](maxlen=_ENGINES_KEPT)
         self._kept: dict[str, _Kept] = {}
         self._carried: dict[object, dict[str, Feed]] = {}  # by the file and index of the item that left it
         self._random: dict[str, Any] = {}
-        self._measured, self._versions = Measured(), itertools.count(1)
+        self._measured = Measured()
+        self._versions = itertools.count(1)
         self.halted = threading.Event()
 
     def preview(self, request: Preview) -> None:
@@ -107,12 +103,14 @@ class Runner:
     def _load(self, subject: Subject) -> LoadedDocument:
         """A tensor input with no value gets random ones."""
         loaded = self._bench.load(subject)
-        for name, declared in loaded.graph.inputs.items() if loaded.graph else ():
-            if loaded.graph and name not in loaded.values and name in loaded.marks:
-                mark, loaded.whole = loaded.marks[name], False
-                if mark not in self._random:
-                    self._random[mark] = feeds_of(with_random(replace(loaded.graph, inputs={name: declared}), {}))
-                loaded.values |= self._random[mark]
+        if loaded.graph:
+            for name, declared in loaded.graph.inputs.items():
+                if loaded.graph and name not in loaded.values and name in loaded.marks:
+                    mark = loaded.marks[name]
+                    loaded.whole = False
+                    if mark not in self._random:
+                        self._random[mark] = feeds_of(with_random(replace(loaded.graph, inputs={name: declared}), {}))
+                    loaded.values |= self._random[mark]
         return loaded
 
     def _earlier(self, loaded: LoadedDocument) -> dict[str, Feed]:
@@ -123,13 +121,12 @@ class Runner:
     ) -> tuple[Graph, Settings]:
         """Returns the graph of the nodes that work."""
         scopes = ("", *(f"{name}/" for name, _ in subject.trail))
-        settings, problems, earlier = (
-            replace(settings, expose=True, scopes=scopes),
-            list[Problem](),
-            self._earlier(loaded),
-        )
+        settings = replace(settings, expose=True, scopes=scopes)
+        problems: list[Problem] = []
+        earlier = self._earlier(loaded)
         graph = replace(without(graph, [node.name for node in graph.with_role("sink")]), outputs={})
-        marks, built = self._marks(graph, loaded, scopes, earlier), _kernels_built()
+        marks = marks_of(graph, loaded, scopes, earlier, self._bench.generation)
+        built = _kernels_built()
         self._kept = {name: kept for name, kept in self._kept.items() if marks.get(name) == kept.mark}
         for name in loaded.marks.keys() & loaded.values.keys() - self._kept.keys():
             node = next((each for each in graph.nodes if each.name == name), None)
@@ -158,26 +155,6 @@ class Runner:
             with suppress(RunError):  # there may be no room for a second set of values
                 self._add_times(again())
         return graph, settings
-
-    def _marks(
-        self, graph: Graph, loaded: LoadedDocument, scopes: tuple[str, ...], earlier: Mapping[str, Feed]
-    ) -> dict[str, str]:
-        """For each node, a digest of all that its results follow from."""
-        marks, shared = (
-            dict(loaded.marks),
-            (self._bench.generation, graph.device, graph.precision, graph.opset, graph.file),
-        )
-        for node in graph.nodes:
-            if node.op.role == "device":
-                opened = [each for each in scopes if each.startswith(f"{node.name}/")]
-                state = (
-                    (loaded.label, list(map(id, earlier.values())))
-                    if earlier and (node.op.takes_args or node.op.name == PREVIOUS)
-                    else None
-                )
-                facts = (shared, _meaning(node), [marks.get(each) for each in node.needs], opened, state)
-                marks[node.name] = hashlib.blake2b(repr(facts).encode(errors="replace")).hexdigest()
-        return marks
 
     def _stale(self, graph: Graph) -> set[str]:
         """The nodes to compute: those that changed, and the constants and sources that they read."""
@@ -230,7 +207,8 @@ class Runner:
         return engine
 
     def _add_times(self, engine: Engine) -> None:
-        before, latest = self._measured, measured(engine)
+        before = self._measured
+        latest = measured(engine)
         self._measure(Measured({**before.reports, **latest.reports}, latest.bars, {**before.kernels, **latest.kernels}))
 
     def _measure(self, found: Measured) -> None:
@@ -251,7 +229,17 @@ class Runner:
         self._inspection.values = {key: value for kept in kept_all for key, value in kept.values.items()}
         thumbnails = {key: each for kept in kept_all for key, each in kept.thumbnails.items()}
         rejections = {name: message for kept in kept_all for name, message in kept.rejections.items()}
-        self._say(Previewed(subject, problems, dict(forms), thumbnails, rejections, computed, built))
+        self._say(
+            Previewed(
+                subject=subject,
+                problems=problems,
+                forms=dict(forms),
+                thumbnails=thumbnails,
+                rejections=rejections,
+                computed=computed,
+                kernels_built=built,
+            )
+        )
 
     def run_all(self, request: RunAll) -> Said:
         """Show the item, time it as it really runs, fused, and then do the job."""
@@ -282,48 +270,7 @@ class Runner:
         with closing(Engine(graph, settings, library=self._bench.library)) as engine:
             save = [] if graph.with_role("sink") else list(graph.outputs)
             job = Job(engine, self._bench.invariant, {}, request.out, save, "new")
-            total, done, files, problems, told = len(job.stages.items.labels), 0, 0, list[Problem](), 0.0
-            failed = rejected = 0
-            with closing(job.results()) as results:
-                for result in results:
-                    done, files = done + 1, files + len(result.files)
-                    failed, rejected = failed + bool(result.error), rejected + bool(result.rejections)
-                    for each in result.error.args if result.error else ():
-                        problems.append(replace(each, message=f"{result.name}: {each.message}"))
-                    if time.monotonic() > told + 0.05:
-                        self._say(Progress(done, total, problems[:100]))
-                        told = time.monotonic()
-                    if self.halted.is_set():
-                        break
-        self._say(Progress(done, total, problems[:100]))
-        counts = [
-            f"{done - failed:,} of {total:,} done",
-            f"{failed:,} failed" * bool(failed),
-            f"{rejected:,} rejected" * bool(rejected),
-        ]
-        wrote = f" Wrote {count:,} under {request.out}" if (count := files + len(job.collected)) else ""
-        return Said(f"{'Stopped: ' * (done < total)}{', '.join(filter(None, counts))}.{wrote}", failed=bool(failed))
-
-
-def _meaning(value: Any) -> Any:
-    """All of a node but its place in the file."""
-    if isinstance(value, Node):
-        ports = _meaning([dict(value.ports), value.args])
-        return (
-            value.name,
-            value.op.name,
-            id(value.op),
-            ports,
-            value.device,
-            value.precision,
-            value.bypass,
-            value.outputs,
-            value.carried,
-        )
-    if isinstance(value, Graph):
-        inputs = [replace(each, line=None) for each in value.inputs.values()]
-        return (inputs, list(map(_meaning, value.nodes)), value.outputs, value.device, value.precision)
-    return replaced(value, Graph | np.ndarray, lambda x: _meaning(x) if isinstance(x, Graph) else (x.dtype, x.tolist()))
+            return follow(job, request.out, self._say, self.halted)
 
 
 def _fed(name: str, kept: _Kept) -> Outputs:

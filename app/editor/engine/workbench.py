@@ -62,11 +62,9 @@ class Workbench:
 
     def load(self, subject: Subject) -> LoadedDocument:
         if subject.allow_code != self._allowed or any(stamp(x) != then for x, then in self.library.stamps.items()):
-            self.library, self._allowed, self.generation = (
-                Library(subject.allow_code),
-                subject.allow_code,
-                self.generation + 1,
-            )
+            self.library = Library(subject.allow_code)
+            self._allowed = subject.allow_code
+            self.generation = self.generation + 1
         try:
             graph, problems = read_partly(subject.text.encode(errors="replace"), subject.file, subject.allow_code)
         except WorkflowError as error:

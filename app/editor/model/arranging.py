@@ -8,12 +8,14 @@ from statistics import fmean
 from clflow.app.editor.core import stable_order
 from clflow.app.editor.model.edits import Position
 
-COLUMN, _GAP = 260, 28
+COLUMN = 260
+_GAP = 28
 
 
 def arranged(needs: Mapping[str, Sequence[str]], heights: Mapping[str, float]) -> dict[str, Position]:
     order = _ordered(needs)
-    depth, users = dict[str, int](), defaultdict(list)
+    depth: dict[str, int] = {}
+    users = defaultdict(list)
     for name in order:
         before = [each for each in needs[name] if each in depth]
         depth[name] = max((depth[each] + 1 for each in before), default=0)

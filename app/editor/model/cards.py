@@ -17,7 +17,12 @@ from clflow.app.editor.model.findings import Findings, Form
 from clflow.app.editor.model.outline import Member, Outline, Socket, entry
 from clflow.app.editor.model.spelling import inline
 
-WIDTH, HEAD, ROW, THUMBNAIL, LINE, FOOT = 200, 48, 19, 96, 15, 24
+WIDTH = 200
+HEAD = 48
+ROW = 19
+THUMBNAIL = 96
+LINE = 15
+FOOT = 24
 
 _LETTERS, _MOST_LINES = 28, 5  # of a message or a note
 _UNKNOWN = Form()
@@ -43,9 +48,10 @@ class Face(NamedTuple):
 
     @property
     def height(self) -> int:
-        text = LINE * len(self.lines) + 8 * bool(self.lines)
+        text = LINE * len(self.lines) + 8 if self.lines else 0
         rows = ROW * (len(self.inputs) + len(self.outputs))
-        return HEAD + rows + (THUMBNAIL + 6) * bool(self.picture) + text + FOOT if self.op else text + 14
+        picture = THUMBNAIL + 6 if self.picture else 0
+        return HEAD + rows + picture + text + FOOT if self.op else text + 14
 
 
 @dataclass
@@ -72,7 +78,8 @@ class Card:
 @lru_cache(1024)
 def _row_of(ports: tuple[str, ...], port: str | None) -> int:
     """A column, or a part of a bundle, comes from the first output."""
-    wanted, names = (port or "0").lower(), [each.lower() for each in ports]
+    wanted = (port or "0").lower()
+    names = [each.lower() for each in ports]
     found = next((names.index(each) for each in (wanted, wanted.partition(".")[0]) if each in names), None)
     return found if found is not None else int(wanted) if wanted.isdecimal() and int(wanted) < len(names) else 0
 
@@ -99,7 +106,8 @@ class Board:
     earlier: Mapping[str, Position] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        outline, asked = self.outline, defaultdict[str, list[str | None]](list)
+        outline = self.outline
+        asked = defaultdict[str, list[str | None]](list)
         for source in (x.source for member in outline.members.values() for x in member.sockets if x.source):
             asked[source.name].append(source.port)
         self._ports = {name: self._ports_of(member, asked[name]) for name, member in outline.members.items()}
@@ -126,8 +134,11 @@ class Board:
         return found or tuple(dict.fromkeys(each or "0" for each in asked)) or ("0",)
 
     def _face(self, member: Member) -> Face:
-        findings, name, ports = self.findings, member.name, self._ports[member.name]
-        forms, problem = findings.forms(name), findings.problem(name) or findings.note(name)
+        findings = self.findings
+        name = member.name
+        ports = self._ports[member.name]
+        forms = findings.forms(name)
+        problem = findings.problem(name) or findings.note(name)
         outputs = []
         for row, port in enumerate(ports):
             exported = (name, port) in self.outline.results or (row == 0 and (name, None) in self.outline.results)
@@ -135,19 +146,19 @@ class Board:
         picture = next((port for port in ports if forms.get(port, _UNKNOWN).pictured), None)
         heat, figure = self._heat.get(name, (None, ""))
         return Face(
-            name,
-            member.op_name,
-            "Read and write" if member.is_input else category_of(member.op),
-            "" if member.is_input else findings.device(name) or _wish(member),
-            tuple((_label(socket), self._kind(socket.source)) for socket in member.sockets),
-            tuple(outputs),
-            picture,
-            findings.thumbnail(name, picture)[0] if picture else 0,
-            tuple(textwrap.wrap(problem, _LETTERS, max_lines=_MOST_LINES, placeholder=" …")) if problem else (),
-            findings.status(name),
-            figure,
-            heat,
-            entry(member.content, "bypass") is True,
+            name=name,
+            op=member.op_name,
+            category="Read and write" if member.is_input else category_of(member.op),
+            device="" if member.is_input else findings.device(name) or _wish(member),
+            inputs=tuple((_label(socket), self._kind(socket.source)) for socket in member.sockets),
+            outputs=tuple(outputs),
+            picture=picture,
+            version=findings.thumbnail(name, picture)[0] if picture else 0,
+            lines=tuple(textwrap.wrap(problem, _LETTERS, max_lines=_MOST_LINES, placeholder=" …")) if problem else (),
+            status=findings.status(name),
+            figure=figure,
+            heat=heat,
+            bypassed=entry(member.content, "bypass") is True,
             warns=not findings.problem(name),
         )
 

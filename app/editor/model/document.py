@@ -46,9 +46,12 @@ class Document:
     """Its relative paths start beside `place`, which is its `file` once it has one."""
 
     def __init__(self, text: str = EMPTY, place: Path | None = None):
-        self.text, self.place = text, place or Path.cwd() / "untitled.yaml"
+        self.text = text
+        self.place = place or Path.cwd() / "untitled.yaml"
         self.file: Path | None = None
-        self._saved, self._stamp, self._mark = text, "", b""
+        self._saved = text
+        self._stamp = ""
+        self._mark = b""
         self._undo: list[_UndoStep] = []
         self._redo: list[_UndoStep] = []
         self._tree: Tree | None = None
@@ -63,7 +66,8 @@ class Document:
     def _read(self) -> str:
         if require_file(self.place).stat().st_size > MOST_BYTES:
             raise OpError(f"{self.place.name} is over the limit of {MOST_BYTES >> 20} MiB for a workflow")
-        self._stamp, data = stamp(self.place), self.place.read_bytes()
+        self._stamp = stamp(self.place)
+        data = self.place.read_bytes()
         self._mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
         try:
             return data[len(self._mark) :].decode(_MARKS.get(self._mark, "utf-8"))
@@ -112,7 +116,8 @@ class Document:
     def _move(self, source: list[_UndoStep], target: list[_UndoStep]) -> None:
         if source:
             step = source.pop()
-            text, self.text = self.text, step.undone(self.text)
+            text = self.text
+            self.text = step.undone(self.text)
             target.append(_UndoStep.between(step.label, text, self.text))
 
     # The file
@@ -120,7 +125,8 @@ class Document:
     def save(self, file: Path | None = None) -> None:
         """Through a link, and with the rights that the file had."""
         target = (file or self.place).absolute()
-        real, data = target.resolve(), self._mark + self.text.encode(_MARKS.get(self._mark, "utf-8"))
+        real = target.resolve()
+        data = self._mark + self.text.encode(_MARKS.get(self._mark, "utf-8"))
 
         def write(draft: Path) -> None:
             draft.write_bytes(data)
@@ -129,7 +135,8 @@ class Document:
 
         write_whole(real, write)
         self.file = self.place = target
-        self._saved, self._stamp = self.text, stamp(target)
+        self._saved = self.text
+        self._stamp = stamp(target)
 
     def changed_on_disk(self) -> str | None:
         """The file's text, once for each time that something else changes it. It is the saved text from then on."""
@@ -138,7 +145,8 @@ class Document:
         try:
             text = self._read()
         except (OpError, OSError):  # so the text here is the only one left
-            self._stamp, self._saved = stamp(self.file), ""
+            self._stamp = stamp(self.file)
+            self._saved = ""
             raise EditError(f"{self.file.name} can no longer be read; saving writes it again") from None
         known, self._saved = self._saved, text
         return None if text == known else text

@@ -88,7 +88,8 @@ def move(section: Section, positions: Mapping[str, Position]) -> None:
 
 
 def add_node(section: Section, op: str, at: Position, ports: Mapping[str, Any] | None = None) -> str:
-    name, given = fresh_name(op, names_in(section)), _STARTERS.get(op, {}) | dict(ports or {})
+    name = fresh_name(op, names_in(section))
+    given = _STARTERS.get(op, {}) | dict(ports or {})
     part(section, "nodes")[name] = {"op": op} | ({"with": given} if given else {})
     move(section, {name: at})
     return name
@@ -177,7 +178,10 @@ def retarget(
     outputs = entries(section, "outputs") if nodes is None else {}
     for key, value in list(outputs.items()):
         if (given := reference_in(value)) and (new := change(given)) != given:
-            outputs.update({key: str(new)}) if new else outputs.pop(key)
+            if new:
+                outputs.update({key: str(new)})
+            else:
+                outputs.pop(key)
 
 
 def remove(section: Section, names: Collection[str]) -> None:
@@ -253,17 +257,19 @@ def rebase(section: Section, change: Callable[[str], str]) -> None:
 
     outline = Outline(section)
     for name, declared in outline.inputs.items():
-        kind, value = str(entry(declared, "type")).lower(), entry(declared, "default")
+        kind = str(entry(declared, "type")).lower()
+        value = entry(declared, "default")
         if kind == "path" or (kind != "text" and is_file(value, (*tensors.SUFFIXES, *records.SUFFIXES))):
             set_value(section, name, ("default",), changed(value))
     for member in outline.members.values():
-        for port in member.op.ports if member.op else ():
-            value = entry(entries(member.content, "with"), port.name)
-            if value is not None and (
-                port.annotation in (Path, Model)
-                or (port.annotation is Body and is_file(value, (".yaml", ".yml", ".onnx")))
-            ):
-                set_value(section, member.name, ("with", port.name), changed(value))
+        if member.op:
+            for port in member.op.ports:
+                value = entry(entries(member.content, "with"), port.name)
+                if value is not None and (
+                    port.annotation in (Path, Model)
+                    or (port.annotation is Body and is_file(value, (".yaml", ".yml", ".onnx")))
+                ):
+                    set_value(section, member.name, ("with", port.name), changed(value))
     if entry(section, "plugins"):
         set_key(section, "plugins", changed(entry(section, "plugins")))
     for subflow in entries(section, "subflows").values():

@@ -120,7 +120,9 @@ class Outline:
 
     def _node(self, name: str, content: dict[str, Any]) -> Member:
         op_name = str(entry(content, "op") or "no op")
-        op, given, args = self.op_named(op_name), entries(content, "with"), entry(content, "args")
+        op = self.op_named(op_name)
+        given = entries(content, "with")
+        args = entry(content, "args")
         inputs, outputs = self.bodies.get(name, ((), ()))
         sockets: dict[Place, Socket] = {}
 
@@ -130,19 +132,19 @@ class Outline:
             wired = source and source.name in self._ends and not (source.port and source.name in self._files)
             sockets.setdefault(place, Socket(place, label, port, value, source if wired else None))
 
-        for port in op.ports if op else ():
-            value = entry(given, port.name)
-            if port.variadic:
-                for number, item in enumerate(
-                    [*(value if isinstance(value, list) else [value] * (value is not None)), None]
-                ):
-                    add(("with", port.name, number), f"{port.name} {number}", port, item)
-            elif port.takes_tensor or port.annotation is Table:
-                add(("with", port.name), port.name, port, value)
-            elif port.annotation == Entries and port.name == "columns":
-                for key, item in (value if isinstance(value, dict) else {}).items():
-                    add(("with", port.name, key), key, None, item)
-                add(("with", port.name, ""), "new column", None, None)
+        if op:
+            for port in op.ports:
+                value = entry(given, port.name)
+                if port.variadic:
+                    listed = value if isinstance(value, list) else [] if value is None else [value]
+                    for number, item in enumerate([*listed, None]):
+                        add(("with", port.name, number), f"{port.name} {number}", port, item)
+                elif port.takes_tensor or port.annotation is Table:
+                    add(("with", port.name), port.name, port, value)
+                elif port.annotation == Entries and port.name == "columns":
+                    for key, item in (value if isinstance(value, dict) else {}).items():
+                        add(("with", port.name, key), key, None, item)
+                    add(("with", port.name, ""), "new column", None, None)
         for place, reference in references_under(given):
             own = op.port(str(place[0])) if op else None
             if reference.name in self._ends and not (own and own.variadic):
@@ -174,7 +176,8 @@ class Outline:
 
     def upstream(self, name: str) -> set[str]:
         """The member, and all that it waits for."""
-        found, pending = set(), [name]
+        found = set()
+        pending = [name]
         while pending:
             if (each := pending.pop()) not in found:
                 found.add(each)

@@ -12,7 +12,9 @@ from clflow.app.editor.model.splicing import EditError, Tree, copied, same
 
 
 def _subflows_used(root: Section, section: Section, nodes: Mapping[str, Any]) -> dict[str, Any]:
-    visible, found, pending = entries(root, "subflows") | entries(section, "subflows"), {}, list(nodes.values())
+    visible = entries(root, "subflows") | entries(section, "subflows")
+    found = {}
+    pending = list(nodes.values())
     while pending:
         for value in entries(pending.pop(), "with").values():
             if isinstance(value, str) and value in visible and value not in found:
@@ -43,7 +45,8 @@ def paste(root: Section, section: Section, text: str, at: Position) -> list[str]
     outline = Outline(piece)
     if not outline.members and not outline.notes:
         raise EditError("the clipboard holds no nodes")
-    taken, names = names_in(section), {}
+    taken = names_in(section)
+    names = {}
     for key in ("inputs", "nodes"):
         for name, content in entries(piece, key).items():
             if key == "nodes" or not same(content, entries(section, key).get(name)):
@@ -74,17 +77,19 @@ def _add_subflows(root: Section, piece: Section) -> None:
     here, new = entries(root, "subflows"), entries(piece, "subflows")
     names = {name: fresh_name(name, {*here, *new}) for name in new if name in here and not same(here[name], new[name])}
     for section in (piece, *new.values()):
-        for member in Outline(section).members.values() if names else ():
-            for port in member.body_ports:
-                if str(old := entry(entries(member.content, "with"), port)) in names:
-                    edits.set_value(section, member.name, ("with", port), names[old])
+        if names:
+            for member in Outline(section).members.values():
+                for port in member.body_ports:
+                    if str(old := entry(entries(member.content, "with"), port)) in names:
+                        edits.set_value(section, member.name, ("with", port), names[old])
     if new:
         part(root, "subflows").update({names.get(name, name): content for name, content in new.items()})
 
 
 def collapse(section: Section, positions: Mapping[str, Position], tables: Collection[Reference]) -> str:
     """Move the nodes named in `positions` into a new subflow, and return the node that runs it."""
-    outline, nodes = Outline(section), entries(section, "nodes")
+    outline = Outline(section)
+    nodes = entries(section, "nodes")
     inside = [name for name in nodes if name in positions]
     if not inside:
         raise EditError("select the nodes to collapse")
@@ -104,7 +109,8 @@ def collapse(section: Section, positions: Mapping[str, Position], tables: Collec
         name = next((key for key, value in args.items() if value == str(old)), None)
         name = name or fresh_name(f"{old.name}_{old.port}".replace(".", "_") if old.port else old.name, names_in(body))
         declared = entry(outline.inputs.get(old.name), "type") if old.port is None else None
-        args[name], body["inputs"][name] = str(old), {"type": declared or ("table" if old in tables else "tensor")}
+        args[name] = str(old)
+        body["inputs"][name] = {"type": declared or ("table" if old in tables else "tensor")}
         return Reference(name)
 
     def given_out(old: Reference) -> Reference:

@@ -89,7 +89,8 @@ class Tree:
         raise EditError("this edit does not fit the way the file is written; make it in the YAML tab")
 
     def _spliced(self, splices: Iterator[Splice]) -> "Tree":
-        pieces, done = [], 0
+        pieces = []
+        done = 0
         for start, end, text in sorted(splices, key=lambda each: each[:2]):
             pieces += [self.text[done:start], text.replace("\n", self._newline)]
             done = max(done, end)
@@ -182,10 +183,8 @@ class Tree:
         if (splices := self._inside(entry.node, entry.key_end, old, new, path)) is not None:
             yield from splices
             return
-        start, text = (
-            self._span(entry.node, entry.key_end)[0],
-            f" {inline(new)}" if flow else after_key(new, path, entry.column),
-        )
+        start = self._span(entry.node, entry.key_end)[0]
+        text = f" {inline(new)}" if flow else after_key(new, path, entry.column)
         if start < entry.end and "\n" not in text + self.text[entry.key_end : entry.end]:
             yield start, entry.end, text[1:]  # which keeps the spaces that line it up
         elif "\n" in text and "\n" not in self.text[entry.key_end : entry.end] and is_section(path):
@@ -194,12 +193,15 @@ class Tree:
             yield entry.key_end, entry.end, f":{text}"
 
     def _mapping(self, node: Any, old: dict[str, Any], new: dict[str, Any], path: Path) -> Iterator[Splice]:
-        entries, flow, keys = self._entries(node), bool(node.flow_style), list(new)
+        entries = self._entries(node)
+        flow = bool(node.flow_style)
+        keys = list(new)
         renamed = {
             a: b for a, b in zip(old, keys, strict=False) if a not in new and b not in old and len(old) == len(new)
         }
         kept = {renamed.get(x.key, x.key): x for x in entries if x.key == "<<" or renamed.get(x.key, x.key) in new}
-        first, staying = next(iter(kept.values())), {id(each) for each in kept.values()}
+        first = next(iter(kept.values()))
+        staying = {id(each) for each in kept.values()}
         for before, entry in zip([None, *entries], entries, strict=False):
             if id(entry) in staying:
                 continue
@@ -225,6 +227,7 @@ class Tree:
         if flow:
             text = f"{inline(key)}: {inline(value)}"
             return (last.end, last.end, f", {text}") if last else (first.start, first.start, f"{text}, ")
-        text, margin = f"{inline(key)}:{after_key(value, (*path, key), first.column)}", "\n" + " " * first.column
+        text = f"{inline(key)}:{after_key(value, (*path, key), first.column)}"
+        margin = "\n" + " " * first.column
         place = self._line_end(last.end) if last else first.start
         return place, place, margin + text if last else text + margin

@@ -38,9 +38,13 @@ class Canvas(Viewport):
 
     def __init__(self, session: Session):
         super().__init__(session)
-        self.commands, self.search, self.menu = Commands(session), Search(session, self), QMenu(self)
+        self.commands = Commands(session)
+        self.search = Search(session, self)
+        self.menu = QMenu(self)
         self.gesture: Gesture | None = None
-        self._pressed, self._space, self._presses = QPointF(), False, 0
+        self._pressed = QPointF()
+        self._space = False
+        self._presses = 0
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAcceptDrops(True)
         self.setAccessibleName("Canvas")
@@ -49,8 +53,11 @@ class Canvas(Viewport):
     # The mouse
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        point, session = self.to_board(event.position()), self.session
-        hit, self._pressed, self.steered = self.hit(point), event.position(), True
+        point = self.to_board(event.position())
+        session = self.session
+        hit = self.hit(point)
+        self._pressed = event.position()
+        self.steered = True
         adds = bool(event.modifiers() & (Qt.KeyboardModifier.ShiftModifier | Qt.KeyboardModifier.ControlModifier))
         if event.button() == Qt.MouseButton.MiddleButton or self._space:
             self.gesture = gestures.Pan(self, point)
@@ -85,9 +92,13 @@ class Canvas(Viewport):
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         self.mouseMoveEvent(event)
-        gesture, self.gesture = self.gesture, None
+        gesture = self.gesture
+        self.gesture = None
         if gesture:
-            gesture.drop() if gesture.dragged else gesture.click()
+            if gesture.dragged:
+                gesture.drop()
+            else:
+                gesture.click()
             self.update()
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
@@ -137,7 +148,8 @@ class Canvas(Viewport):
 
     def spot(self) -> QPointF:
         """For something new: under the mouse on empty canvas, else beside the selection, or in the middle."""
-        mouse, cards = QPointF(self.mapFromGlobal(QCursor.pos())), self.session.board.cards
+        mouse = QPointF(self.mapFromGlobal(QCursor.pos()))
+        cards = self.session.board.cards
         if self.underMouse() and self.hit(self.to_board(mouse)) is None and not self.session.selection:
             return self.to_board(mouse)
         last = cards.get(self.session.selection[-1]) if self.session.selection else None
@@ -166,8 +178,10 @@ class Canvas(Viewport):
             event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        point, self.steered = self.to_board(event.position()), True
-        corner, hit = point - QPointF(WIDTH / 2, 20), self.hit(point)
+        point = self.to_board(event.position())
+        self.steered = True
+        corner = point - QPointF(WIDTH / 2, 20)
+        hit = self.hit(point)
         if event.mimeData().hasFormat(OP_TYPE):
             self.add(bytes(event.mimeData().data(OP_TYPE).data()).decode(), corner)
         for number, file in enumerate(Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()):
@@ -198,16 +212,22 @@ class Canvas(Viewport):
         return super().event(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        key, card, session = Key(event.key()), self._current(), self.session
+        key = Key(event.key())
+        card = self._current()
+        session = self.session
         if key in _STEPS and event.modifiers() & Qt.KeyboardModifier.ControlModifier:
             across, down = (10 * each for each in _STEPS[key])
-            self._presses, self.steered = self._presses + (not event.isAutoRepeat()), True
+            self._presses = self._presses + (not event.isAutoRepeat())
+            self.steered = True
             places = {
                 name: (x + across, y + down)
                 for name, (x, y) in session.board.positions.items()
                 if name in session.selection
             }
-            session.move(places, ("keys", self._presses)) if places else self.pan(QPointF(-10 * across, -10 * down))
+            if places:
+                session.move(places, ("keys", self._presses))
+            else:
+                self.pan(QPointF(-10 * across, -10 * down))
         elif key in _STEPS:
             self._walk(card, QPointF(*_STEPS[key]), adds=bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier))
         elif key in (Key.Key_Return, Key.Key_Enter) and card:

@@ -40,13 +40,15 @@ class Engines(QObject):
     def send(self, request: object) -> None:
         number = (self._checker if isinstance(request, _CHECKERS) else self.runner).send(request)
         if isinstance(request, _WORK):
-            self._awaited, self._job = number, number if isinstance(request, messages.RunAll) else self._job
+            self._awaited = number
+            self._job = number if isinstance(request, messages.RunAll) else self._job
             self._since_stop = request
             self.busy_changed.emit()
 
     def stop(self) -> None:
         """A kernel cannot be interrupted, so a runner that does not stop by itself is killed."""
-        self._stopped, self._since_stop = self._awaited, None
+        self._stopped = self._awaited
+        self._since_stop = None
         if self.busy and not self._deadline.isActive():
             self.runner.send(messages.Halt())
             self._deadline.start()
@@ -64,7 +66,8 @@ class Engines(QObject):
     def _replace_runner(self, why: str, suspects: Sequence[str]) -> None:
         self._deadline.stop()
         self.runner.kill()
-        self.runner, self._suspects = Link(self._heard.emit, yields=True), ()
+        self.runner = Link(self._heard.emit, yields=True)
+        self._suspects = ()
         self._awaited = self._served = self._job = 0
         self.lost.emit(why, suspects)
         self.busy_changed.emit()

@@ -39,10 +39,8 @@ class Line(_Giver):
 
     def __init__(self, default: Any = None, offers: Sequence[str] = (), *, verbatim: bool = False):
         super().__init__()
-        self.text, self._verbatim = (
-            QLineEdit(placeholderText="" if default is None else shown(_plain(default))),
-            verbatim,
-        )
+        self.text = QLineEdit(placeholderText="" if default is None else shown(_plain(default)))
+        self._verbatim = verbatim
         self.text.editingFinished.connect(self._finish)
         self.parts = row(self.text, spacing=4)
         self.setLayout(self.parts)
@@ -74,7 +72,10 @@ class Slider(Line):
 
     def __init__(self, low: float, high: float, default: Any, *, whole: bool):
         super().__init__(default)
-        self._low, self._span, self._whole, self._default = low, high - low, whole, default
+        self._low = low
+        self._span = high - low
+        self._whole = whole
+        self._default = default
         self._power = 1 if high - low <= 10 else 2 if high - low <= 300 else 4
         self._drag: object = None
         self.slider = slider("", _NOTCHES)
@@ -113,7 +114,8 @@ class Slider(Line):
 class File(Line):
     def __init__(self, folder: Path, *, verbatim: bool = True):
         super().__init__(verbatim=verbatim)
-        self._folder, start = folder, str(folder)
+        self._folder = folder
+        start = str(folder)
         choices = {
             "File…": lambda: self._take(QFileDialog.getOpenFileName(self, dir=start)[0]),
             "Folder…": lambda: self._take(QFileDialog.getExistingDirectory(self, dir=start)),
@@ -130,7 +132,8 @@ class Choice(_Giver):
 
     def __init__(self, choices: Sequence[Any], otherwise: str):
         super().__init__()
-        self.box, self._values = combo(""), [None, *choices]
+        self.box = combo("")
+        self._values = [None, *choices]
         self.box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.box.addItems([otherwise, *map(shown, choices)])
         self.box.activated.connect(lambda place: self.given.emit(self._values[place], None))
@@ -150,7 +153,8 @@ class Block(_Giver):
 
     def __init__(self, *, code: bool):
         super().__init__()
-        self.text, self._code = QPlainTextEdit(tabChangesFocus=True), code
+        self.text = QPlainTextEdit(tabChangesFocus=True)
+        self._code = code
         if code:
             self.text.setFont(font(11, fixed=True))
             self.text.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
@@ -163,7 +167,9 @@ class Block(_Giver):
         if event.type() == QEvent.Type.FocusOut and self.text.document().isModified():
             self.text.document().setModified(False)
             typed = self.text.toPlainText().strip()
-            self.given.emit(typed + "\n" * self._code if typed else None, None)
+            if typed and self._code:
+                typed += "\n"
+            self.given.emit(typed or None, None)
         return False
 
     def display(self, value: Any) -> None:
@@ -182,7 +188,8 @@ def _plain(value: Any) -> Any:
 
 def field_for(port: Port, folder: Path, offers: Sequence[str]) -> Field:
     """`offers` are the references or subflows that it could name."""
-    kind, limits = port.annotation, port.limits or Range()
+    kind = port.annotation
+    limits = port.limits or Range()
     default = "default" if port.default is None else f"{shown(_plain(port.default))} (default)"
     choices = {bool: (True, False), DType: [each.name for each in DTYPES]}.get(kind, ())
     if choices := typing.get_args(kind) if typing.get_origin(kind) is Literal else choices:

@@ -27,8 +27,12 @@ class Files(QObject):
 
     def __init__(self, window: QWidget, session: Session, banners: Banners, settings: QSettings):
         super().__init__(window)
-        self._window, self._session, self._banners, self._settings = window, session, banners, settings
-        self._rescue, self._imports = Rescue(), state_folder() / "imported"
+        self._window = window
+        self._session = session
+        self._banners = banners
+        self._settings = settings
+        self._rescue = Rescue()
+        self._imports = state_folder() / "imported"
         self._keeping, self._watching = QTimer(self, singleShot=True, interval=200), QTimer(self, interval=700)
         self._keeping.timeout.connect(lambda: self._trying(lambda: self._rescue.keep(session.document)))
         self._watching.timeout.connect(lambda: self._trying(self._look_at_disk))
@@ -139,7 +143,8 @@ class Files(QObject):
             try:
                 document.save(file)
             except OSError:
-                document.undo() if document.text != text else None
+                if document.text != text:
+                    document.undo()
                 raise
 
         if not self._trying(write):
@@ -160,7 +165,7 @@ class Files(QObject):
         """A path as `file` must write it. An imported model's weights go along, under a name that is free."""
         old = self._session.document.place.parent
         if self._imported() and (old / path).parent == old:
-            names = (file.with_suffix(f"{f'.{n}' * (n > 1)}.weights.npz") for n in range(1, 1000))
+            names = (file.with_suffix(f".{n}.weights.npz" if n > 1 else ".weights.npz") for n in range(1, 1000))
             target = next(each for each in names if not each.exists())
             write_whole(target, partial(shutil.copyfile, old / path))
             return target.name

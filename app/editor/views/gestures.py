@@ -83,7 +83,8 @@ class Carry(Gesture):
         self._places = self._before = {name: positions[name] for name in self.session.selection}
 
     def move(self) -> None:
-        board, step = self.session.board, self.point - self.start
+        board = self.session.board
+        step = self.point - self.start
         self._places = {
             name: (round((x + step.x()) / _GRID) * _GRID, round((y + step.y()) / _GRID) * _GRID)
             for name, (x, y) in self._before.items()
@@ -107,17 +108,22 @@ class Wiring(Gesture):
 
     def __init__(self, canvas: Viewport, start: QPointF, hit: Hit):
         super().__init__(canvas, start)
-        self._held, self._unplugged = hit, None
+        self._held = hit
+        self._unplugged = None
         wires = (x for x in self.session.board.wires if x.target is hit.card and x.input == hit.row)
         if hit.part == "input" and (wire := next(wires, None)):
-            self._held, self._unplugged = Hit("output", wire.source, wire.output), hit
+            self._held = Hit("output", wire.source, wire.output)
+            self._unplugged = hit
         self._pair: tuple[Hit, Hit] | None = None
         self._over: Hit | None = None
         self.refusal: str | None = None
 
     def move(self) -> None:
-        held, over = self._held, self.canvas.hit(self.point, wires=False)
-        self._over, self._pair, self.refusal = over, None, None
+        held = self._held
+        over = self.canvas.hit(self.point, wires=False)
+        self._over = over
+        self._pair = None
+        self.refusal = None
         if over is None or over.card.member is None:
             return
         if held.part == "output":
@@ -166,7 +172,9 @@ class Wiring(Gesture):
             self.session.inspect(held.card.face.name, held.card.ports[held.row])
 
     def paint(self, painter: QPainter) -> None:
-        held, theme, mouse = self._held, self.session.theme, (self.point.x(), self.point.y())
+        held = self._held
+        theme = self.session.theme
+        mouse = (self.point.x(), self.point.y())
         if self._pair:
             ends = (
                 self._pair[0].card.output_point(self._pair[0].row),

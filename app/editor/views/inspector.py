@@ -19,7 +19,9 @@ class Inspector(QWidget):
         self._session = session
         self.pinned, self.main = Pane(session, "pinned"), Pane(session, "main")
         self.facts: dict[str, str] = {}
-        self._grid, self.histogram, self.pointer = QGridLayout(), Plot(bare=True), label(style="muted")
+        self._grid = QGridLayout()
+        self.histogram = Plot(bare=True)
+        self.pointer = label(style="muted")
         self._grid.setVerticalSpacing(1)
         self.pin = button("Pin", self._toggle_pin, "Keep this value in view beside the next")
         self.difference = button("Difference", self._refresh, "Show this value less the pinned one")

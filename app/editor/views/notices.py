@@ -15,7 +15,8 @@ from clflow.app.editor.views.widgets import Choices, button, clear, column, labe
 class Banners(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self._rows, self.shown = column(spacing=1), dict[str, QFrame]()
+        self._rows = column(spacing=1)
+        self.shown: dict[str, QFrame] = {}
         self.setLayout(self._rows)
 
     def ask(self, topic: str, text: str, answers: Choices) -> None:
@@ -41,7 +42,8 @@ class Banners(QWidget):
 class Breadcrumb(QWidget):
     def __init__(self, session: Session):
         super().__init__()
-        self._session, self._row = session, row(margin=4)
+        self._session = session
+        self._row = row(margin=4)
         self.setLayout(self._row)
         self.hide()
         session.entered.connect(self._refresh)
@@ -54,7 +56,8 @@ class Breadcrumb(QWidget):
             self._row.addWidget(button(name, partial(session.leave, depth)))
             self._row.addWidget(label("›", "muted"))
         self._row.addWidget(label(names[-1], "heading"))
-        self._row.addWidget(label("  another file, so it cannot be edited here" * (session.path is None), "muted"), 1)
+        remark = "  another file, so it cannot be edited here" if session.path is None else ""
+        self._row.addWidget(label(remark, "muted"), 1)
         self.setVisible(bool(session.trail))
 
 
@@ -63,7 +66,8 @@ class Start(QWidget):
 
     def __init__(self, canvas: QWidget, opened: Callable[[str], object]):
         super().__init__(canvas)
-        self._opened, self._grid = opened, QGridLayout()
+        self._opened = opened
+        self._grid = QGridLayout()
         self.buttons: dict[str, QPushButton] = {}
         heading = label("Drop a photo, a video or a model here, or drag in an op", "name")
         self.setLayout(column(None, row(None, column(heading, self._grid, spacing=14), None), None))

@@ -42,7 +42,9 @@ def chip_of(face: Face) -> QRectF:
 
 def curve(start: Position, end: Position, detour: float | None = None) -> QPainterPath:
     """With a `detour`, it runs level at that height."""
-    (x0, y0), (x1, y1), path = start, end, QPainterPath(QPointF(*start))
+    x0, y0 = start
+    x1, y1 = end
+    path = QPainterPath(QPointF(*start))
     if detour is None:
         bend = max(30, abs(x1 - x0) / 2)
         path.cubicTo(x0 + bend, y0, x1 - bend, y1, x1, y1)
@@ -94,7 +96,8 @@ class Painter:
         self._sketch: tuple[Theme, dict[int, list[QRectF]], list[QLineF]] | None = None
 
     def forget_places(self) -> None:
-        self._routes, self._sketch = {}, None
+        self._routes = {}
+        self._sketch = None
 
     def wires_within(self, board: Board, area: QRectF) -> list[tuple[Wire, QPainterPath]]:
         xs, ys = board.wire_ends[:, ::2], board.wire_ends[:, 1::2]
@@ -129,9 +132,10 @@ class Painter:
                 painter.restore()
         painter.setPen(QPen(QColor(theme.focus), 2 / min(1, zoom)))
         painter.setBrush(Qt.BrushStyle.NoBrush)
-        for card in cards if selection else ():
-            if card.face.name in selection:
-                painter.drawRoundedRect(rect_of(card).adjusted(-3, -3, 3, 3), 10, 10)
+        if selection:
+            for card in cards:
+                if card.face.name in selection:
+                    painter.drawRoundedRect(rect_of(card).adjusted(-3, -3, 3, 3), 10, 10)
 
     def sketch(self, painter: QPainter, board: Board, theme: Theme, *, wires: bool) -> None:
         if self._sketch is None or self._sketch[0] is not theme:
@@ -197,7 +201,9 @@ class _Brush:
         )
 
     def card(self, face: Face, board: Board) -> None:
-        theme, whole, inside = self._theme, QRectF(0, 0, WIDTH, face.height), WIDTH - 24
+        theme = self._theme
+        whole = QRectF(0, 0, WIDTH, face.height)
+        inside = WIDTH - 24
         if not face.op:
             self.box(whole, theme.chip, 4)
             self._lines(face, 10, theme.text)
@@ -214,7 +220,9 @@ class _Brush:
             font(13 if len(face.name) < 13 else 11, bold=True),
             name=True,
         )
-        self.text(face.op + " (bypassed)" * face.bypassed, QRectF(20, 25, inside - 4, 16), theme.muted, font(11))
+        self.text(
+            f"{face.op} (bypassed)" if face.bypassed else face.op, QRectF(20, 25, inside - 4, 16), theme.muted, font(11)
+        )
         if face.device:
             self.box(chip, theme.chip, 4)
             self.text(_chip_text(face), chip, theme.text, font(10), _CENTRE)

@@ -87,9 +87,11 @@ class Palette(QWidget):
 
     def __init__(self, session: Session):
         super().__init__()
-        self._session, self._plugins = session, list[str]()
+        self._session = session
+        self._plugins: list[str] = []
         self.tree = _Tree()
-        self.search, self.help = _Typing(self.tree), label(style="muted", wrap=True)
+        self.search = _Typing(self.tree)
+        self.help = label(style="muted", wrap=True)
         self.help.setFixedHeight(64)
         self.help.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.setLayout(column(self.search, self.tree, self.help, margin=8))
@@ -114,7 +116,9 @@ class Palette(QWidget):
             self.chosen.emit(item.data(0, _NAME))
 
     def _fill(self) -> None:
-        text, groups, first = self.search.text(), dict[str, QTreeWidgetItem](), None
+        text = self.search.text()
+        groups: dict[str, QTreeWidgetItem] = {}
+        first = None
         self._plugins = list(self._session.findings.checked.plugins)
         self.tree.clear()
         for op in matching(_all_ops(self._session), text):
@@ -124,7 +128,8 @@ class Palette(QWidget):
             item.setData(0, Qt.ItemDataRole.StatusTipRole, summary(op))
             first = first or item
         for name in (each for each in CATEGORIES if each in groups):
-            heading, style = groups[name], self.font()
+            heading = groups[name]
+            style = self.font()
             style.setBold(True)
             heading.setFont(0, style)
             heading.setIcon(0, _dot(self._session.theme.category(name)))
@@ -151,10 +156,13 @@ class Search(QFrame):
 
     def __init__(self, session: Session, canvas: QWidget):
         super().__init__(canvas)
-        self._session, self._canvas, self._ops = session, canvas, list[Op]()
+        self._session = session
+        self._canvas = canvas
+        self._ops: list[Op] = []
         self._chosen: Callable[[str], object] = print
         self.list = QListWidget()
-        self.text, self.help = _Typing(self.list), label(style="muted", wrap=True)
+        self.text = _Typing(self.list)
+        self.help = label(style="muted", wrap=True)
         self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.help.setFixedHeight(32)
         self.setObjectName("search")
@@ -169,7 +177,8 @@ class Search(QFrame):
         )
 
     def offer(self, corner: QPoint, wire: Hit | None, chosen: Callable[[str], object]) -> None:
-        self._ops, self._chosen = [op for op in _all_ops(self._session) if wire is None or _fits(op, wire)], chosen
+        self._ops = [op for op in _all_ops(self._session) if wire is None or _fits(op, wire)]
+        self._chosen = chosen
         self.text.clear()
         self._fill()
         self.resize(280, min(280, self._canvas.height()))
@@ -204,7 +213,8 @@ def _fits(op: Op, wire: Hit) -> bool:
     if wire.part != "output":
         port = wire.card.member.sockets[wire.row].port if wire.card.member else None
         return op.role != "sink" and (op.has_parts or op.takes_args or port is None or port.annotation is not Table)
-    form, ports = wire.card.face.outputs[wire.row][1], [x for x in op.ports if x.takes_tensor or x.annotation is Table]
+    form = wire.card.face.outputs[wire.row][1]
+    ports = [x for x in op.ports if x.takes_tensor or x.annotation is Table]
     ports = [port for port in ports if port.required] or ports
     return (
         op.takes_args

@@ -31,13 +31,18 @@ class Pane(QWidget):
         self._session, self._name = session, name
         self.key: Key | None = None
         self.less: Key | None = None
-        self._form, self._axes, self._places = Form(), list[int](), list[int]()
+        self._form = Form()
+        self._axes: list[int] = []
+        self._places: list[int] = []
         self.contrast = (0.0, 1.0)
         self.excerpt: Excerpt | None = None
         self.title, self.hint = label(style="heading"), label("Click a port or a wire to see its value.", "muted")
         self.hint.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.title.setMinimumWidth(40)
-        self.picture, self.plot, self.table, self.stack = Picture(), Plot(), QTableView(), QStackedWidget()
+        self.picture = Picture()
+        self.plot = Plot()
+        self.table = QTableView()
+        self.stack = QStackedWidget()
         self.cells = Cells(lambda window: self._ask(window))
         self.table.setModel(self.cells)
         self.table.verticalHeader().setDefaultSectionSize(22)
@@ -45,7 +50,8 @@ class Pane(QWidget):
             self.stack.addWidget(display)
         self.mode, self.channel = combo("Display"), combo("Channel")
         self.colours = combo("Colour map", ["gray", "viridis", "inferno", "turbo", "jet"])
-        self.controls, self.sliders = row(), dict[int, QSlider]()
+        self.controls = row()
+        self.sliders: dict[int, QSlider] = {}
         self._controls = holding(self.controls)
         top = row(self.title, self.mode, self.channel, self.colours)
         top.setStretch(0, 1)
@@ -70,11 +76,14 @@ class Pane(QWidget):
         self._ask()
 
     def _start(self, form: Form) -> None:
-        same_rank, self._form, shape = len(form.shape) == len(self._form.shape), form, form.shape
+        same_rank = len(form.shape) == len(self._form.shape)
+        self._form = form
+        shape = form.shape
         long = sum(size > 1 for size in shape) if form.kind != "text" and 0 not in shape else 0
         modes = [mode for mode, count in _AXES.items() if count <= long or mode == "Values"]
         before = self.mode.currentText() if same_rank and self.mode.count() == len(modes) else ""
-        self._axes, self._places = _usual_axes(shape), [0] * len(shape)
+        self._axes = _usual_axes(shape)
+        self._places = [0] * len(shape)
         channels = shape[self._axes[2]] if len(shape) > 2 else 0
         self.mode.clear()
         self.mode.addItems(modes)
@@ -94,12 +103,14 @@ class Pane(QWidget):
     @property
     def _shown_axes(self) -> list[int]:
         """In the order of the array that is asked for."""
-        mode, axes = self.mode.currentText(), self._axes
+        mode = self.mode.currentText()
+        axes = self._axes
         coloured = mode == "Picture" and self.channel.currentIndex() == 0
         return [axes[1], axes[0], axes[2]] if coloured else axes[: _AXES[mode]][::-1]
 
     def _rearrange(self, *_: object, ask: bool = True, focused: int | None = None) -> None:
-        mode, shape = self.mode.currentText(), self._form.shape
+        mode = self.mode.currentText()
+        shape = self._form.shape
         self.channel.setVisible(mode == "Picture" and self.channel.count() > 0)
         picked = self._axes[2] if mode == "Picture" and self.channel.currentIndex() > 0 else None
         if picked is not None:

@@ -39,7 +39,8 @@ class ProblemList(QListWidget):
 
     def __init__(self, session: Session):
         super().__init__()
-        self._session, self.problems = session, list[Problem]()
+        self._session = session
+        self.problems: list[Problem] = []
         self.setWordWrap(True)
         session.changed.connect(self._refresh)
         for signal in (self.itemClicked, self.itemActivated):
@@ -59,7 +60,8 @@ class ProblemList(QListWidget):
     def _text(self, problem: Problem) -> str:
         if problem.file not in ("", str(self._session.document.place)):
             return str(problem)
-        return ": ".join(filter(None, (f"Line {problem.line}" * bool(problem.line), problem.node, problem.message)))
+        line = f"Line {problem.line}" if problem.line else None
+        return ": ".join(filter(None, (line, problem.node, problem.message)))
 
 
 class YamlText(QPlainTextEdit):
@@ -67,8 +69,11 @@ class YamlText(QPlainTextEdit):
 
     def __init__(self, session: Session):
         super().__init__(undoRedoEnabled=False)
-        self._session, self._shown, self._bursts = session, "", itertools.count()
-        self._burst, self._highlighter = next(self._bursts), _Highlighter(self, session, _YAML)
+        self._session = session
+        self._shown = ""
+        self._bursts = itertools.count()
+        self._burst = next(self._bursts)
+        self._highlighter = _Highlighter(self, session, _YAML)
         self._pause = QTimer(self, singleShot=True, interval=250)
         self._pause.timeout.connect(self.commit)
         self._untouched = ""  # what it holds until the user types; highlighting counts as a change for Qt
@@ -77,14 +82,17 @@ class YamlText(QPlainTextEdit):
 
     def commit(self) -> None:
         if (typed := self.document().toRawText()) != self._untouched:
-            self._untouched, self._shown = typed, typed.replace("\u2029", "\r\n" if "\r\n" in self._shown else "\n")
+            self._untouched = typed
+            self._shown = typed.replace("\u2029", "\r\n" if "\r\n" in self._shown else "\n")
             self._session.replace_text("Typing", self._shown, ("typing", self._burst))
 
     def _refresh(self) -> None:
         text = self._session.document.text
         if self.isVisible() and text != self._shown:
-            place, scrolled = self.textCursor().position(), self.verticalScrollBar().value()
-            self._shown, self._burst = text, next(self._bursts)
+            place = self.textCursor().position()
+            scrolled = self.verticalScrollBar().value()
+            self._shown = text
+            self._burst = next(self._bursts)
             self.setPlainText(text)
             self._untouched = self.document().toRawText()
             cursor = self.textCursor()
@@ -112,13 +120,17 @@ class YamlText(QPlainTextEdit):
         return super().event(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        self.insertPlainText("  ") if event.key() == Qt.Key.Key_Tab else super().keyPressEvent(event)
+        if event.key() == Qt.Key.Key_Tab:
+            self.insertPlainText("  ")
+        else:
+            super().keyPressEvent(event)
 
 
 class KernelText(QPlainTextEdit):
     def __init__(self, session: Session):
         super().__init__(readOnly=True, placeholderText="Run, and select a node, to see the OpenCL C that it became.")
-        self._session, self._highlighter = session, _Highlighter(self, session, _C)
+        self._session = session
+        self._highlighter = _Highlighter(self, session, _C)
         for signal in (session.changed, session.selected):
             signal.connect(self._refresh)
 

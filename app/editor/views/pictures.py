@@ -50,7 +50,8 @@ class Picture(pg.GraphicsView):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.box = pg.ViewBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
-        self.pixels, self.checks = _Pixels(axisOrder="row-major", autoDownsample=False), QGraphicsRectItem()
+        self.pixels = _Pixels(axisOrder="row-major", autoDownsample=False)
+        self.checks = QGraphicsRectItem()
         self.excerpt: Excerpt | None = None
         squares = QImage(bytes([200, 140, 0, 0, 140, 200, 0, 0]), 2, 2, 4, QImage.Format.Format_Grayscale8).copy()
         self._squares = QBrush(squares)
@@ -87,10 +88,12 @@ class Picture(pg.GraphicsView):  # type: ignore[misc]
             self.box.enableAutoRange()
 
     def _point(self, place: QPointF) -> None:
-        point, values = self.box.mapSceneToView(place), self.pixels.values
+        point = self.box.mapSceneToView(place)
+        values = self.pixels.values
         x, y = int(np.floor(point.x())), int(np.floor(point.y()))
         if self.excerpt and 0 <= y < values.shape[0] and 0 <= x < values.shape[1]:
-            step, zoom = int(self.excerpt.step), 1 / self.box.viewPixelSize()[0] / self.excerpt.step
+            step = int(self.excerpt.step)
+            zoom = 1 / self.box.viewPixelSize()[0] / self.excerpt.step
             where = f"x {x * step}  y {y * step}  " if self.excerpt.request.mode == "picture" else ""
             self.pointed.emit(
                 f"{where}value {', '.join(map(number_text, np.atleast_1d(values[y, x])))}  zoom {zoom:.0%}"
@@ -147,27 +150,29 @@ class Cells(QAbstractTableModel):
 
     def __init__(self, fetch: Callable[[tuple[int, int]], None]):
         super().__init__()
-        self._fetch, self._windows = fetch, dict[tuple[int, int], Any]()
+        self._fetch = fetch
+        self._windows: dict[tuple[int, int], Any] = {}
         self._excerpt: Excerpt | None = None
         self._wanted: list[tuple[int, int]] = []
 
     def forget(self) -> None:
-        self._windows, self._wanted = {}, []
+        self._windows = {}
+        self._wanted = []
 
     def take(self, excerpt: Excerpt) -> None:
         resized = self._excerpt is None or (self._excerpt.size, self._excerpt.headings) != (
             excerpt.size,
             excerpt.headings,
         )
-        self.beginResetModel() if resized else None
-        self._excerpt, self._windows = (
-            excerpt,
-            dict(list(self._windows.items())[-8:]) | {excerpt.request.window: excerpt.array},
-        )
+        if resized:
+            self.beginResetModel()
+        self._excerpt = excerpt
+        self._windows = dict(list(self._windows.items())[-8:]) | {excerpt.request.window: excerpt.array}
         self._wanted = []
-        self.endResetModel() if resized else self.dataChanged.emit(
-            self.index(0, 0), self.index(excerpt.size[0] - 1, excerpt.size[1] - 1)
-        )
+        if resized:
+            self.endResetModel()
+        else:
+            self.dataChanged.emit(self.index(0, 0), self.index(excerpt.size[0] - 1, excerpt.size[1] - 1))
 
     def rowCount(self, parent: Index | None = None) -> int:
         return self._excerpt.size[0] if self._excerpt else 0

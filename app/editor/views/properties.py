@@ -26,7 +26,9 @@ class Properties(QScrollArea):
 
     def __init__(self, session: Session):
         super().__init__(widgetResizable=True)
-        self._session, self._form, self._facts = session, column(margin=12, spacing=4), QGridLayout()
+        self._session = session
+        self._form = column(margin=12, spacing=4)
+        self._facts = QGridLayout()
         self._made_for: object = None
         self._updates: list[Callable[[], None]] = []
         self.fields: dict[str, fields.Field] = {}
@@ -68,13 +70,21 @@ class Properties(QScrollArea):
         )
         if key != self._made_for:
             focused = next((label for label, field in self.fields.items() if field.hasFocus()), None)
-            self._made_for, self._updates, self.fields = key, [], {}
+            self._made_for = key
+            self._updates = []
+            self.fields = {}
             clear(self._form)
             if member:
                 self._name(member.name)
-                self._input_form(member.name) if member.is_input else self._node_form(member)
+                if member.is_input:
+                    self._input_form(member.name)
+                else:
+                    self._node_form(member)
             else:
-                self._note_form(name) if name in outline.notes and name else self._workflow_form()
+                if name in outline.notes and name:
+                    self._note_form(name)
+                else:
+                    self._workflow_form()
             self._form.addStretch(1)
             if focused in self.fields:
                 self.fields[focused].setFocus()
@@ -164,8 +174,10 @@ class Properties(QScrollArea):
 
     def _default_field(self, name: str, within: Port | None = None) -> fields.Field:
         """For an input's default. Its own limits and choices come before those of the port that uses it."""
-        declared, folder = self._session.outline.inputs[name], self._session.document.place.parent
-        kind, choices = str(entry(declared, "type")).lower(), entry(declared, "choices")
+        declared = self._session.outline.inputs[name]
+        folder = self._session.document.place.parent
+        kind = str(entry(declared, "type")).lower()
+        choices = entry(declared, "choices")
         if isinstance(choices, list):
             return fields.Choice(choices, "none")
         if INPUT_TYPES.get(kind) is None:
@@ -190,35 +202,36 @@ class Properties(QScrollArea):
         problem = label(style="error", wrap=True)
         self._form.addWidget(problem)
         self._updates.append(partial(self._show_problem, name, problem))
-        for port in op.ports if op else ():
-            value = entry(entries(member.content, "with"), port.name)
-            source = reference_in(value)
-            if (
-                source
-                and source.name in session.outline.inputs
-                and source.name not in session.outline.members
-                and not source.port
-            ):
-                self._add_value(
-                    port.name,
-                    self._default_field(source.name, port),
-                    source.name,
-                    ("default",),
-                    self._input_switch(name, port, source),
-                )
-            else:
-                field = (
-                    fields.Line()
-                    if source and not port.takes_tensor
-                    else fields.field_for(port, session.document.place.parent, self._offers(member, port))
-                )
-                self._add_value(
-                    port.name,
-                    field,
-                    name,
-                    ("with", port.name),
-                    None if source else self._input_switch(name, port, None),
-                )
+        if op:
+            for port in op.ports:
+                value = entry(entries(member.content, "with"), port.name)
+                source = reference_in(value)
+                if (
+                    source
+                    and source.name in session.outline.inputs
+                    and source.name not in session.outline.members
+                    and not source.port
+                ):
+                    self._add_value(
+                        port.name,
+                        self._default_field(source.name, port),
+                        source.name,
+                        ("default",),
+                        self._input_switch(name, port, source),
+                    )
+                else:
+                    field = (
+                        fields.Line()
+                        if source and not port.takes_tensor
+                        else fields.field_for(port, session.document.place.parent, self._offers(member, port))
+                    )
+                    self._add_value(
+                        port.name,
+                        field,
+                        name,
+                        ("with", port.name),
+                        None if source else self._input_switch(name, port, None),
+                    )
         if op is None:
             self._add_value("with", fields.Line(), name, ("with",))
         for socket in (each for each in member.sockets if each.place[0] == "args"):

@@ -50,7 +50,9 @@ class Session(QObject):
 
     def __init__(self) -> None:
         super().__init__()
-        self.engines, self.theme, self.live = Engines(), system_theme(), True
+        self.engines = Engines()
+        self.theme = system_theme()
+        self.live = True
         self.engines.answered.connect(self._take)
         self.engines.lost.connect(self._lose_runner)
         self.engines.busy_changed.connect(self._catch_up)
@@ -62,11 +64,14 @@ class Session(QObject):
 
     def show(self, document: Document, *, trusted: bool = False) -> None:
         self.engines.stop()
-        self.document, self.trusted, self.item = document, trusted, 0
+        self.document = document
+        self.trusted = trusted
+        self.item = 0
         self.against: str | None = None
         self.trail: list[Level] = []
         self.selection: list[str] = []
-        self.findings, self.owed = Findings(), False
+        self.findings = Findings()
+        self.owed = False
         self.board = Board(Outline({}), self.findings)
         self._outlined: object = None
         self._after_edit()
@@ -91,7 +96,8 @@ class Session(QObject):
         return self.board.outline
 
     def enter(self, name: str, port: str) -> None:
-        body, path = entry(entries(self.outline.members[name].content, "with"), port), self.path
+        body = entry(entries(self.outline.members[name].content, "with"), port)
+        path = self.path
         while path is not None and str(body) not in entries(holder := _at(self.document.tree.data, path), "subflows"):
             path = path[:-2] if path else None
         self.trail.append(
@@ -102,7 +108,8 @@ class Session(QObject):
     def leave(self, depth: int) -> None:
         """Go to that level of the trail."""
         del self.trail[depth:]
-        self.selection, self.board = [], Board(Outline({}), self.findings)
+        self.selection = []
+        self.board = Board(Outline({}), self.findings)
         self.findings = replace(self.findings, prefix=self.prefix)
         self.refresh()
         self._rebuild()
@@ -200,7 +207,10 @@ class Session(QObject):
         self._after_edit()
 
     def step_history(self, *, forwards: bool) -> None:
-        self.document.redo() if forwards else self.document.undo()
+        if forwards:
+            self.document.redo()
+        else:
+            self.document.undo()
         self._after_edit()
 
     def _after_edit(self, *, meaning: bool = True) -> None:
@@ -278,7 +288,9 @@ class Session(QObject):
         self.found.emit(answer)
 
     def _lose_runner(self, why: str, suspects: Iterable[str]) -> None:
-        failures = tuple(Problem(f"{why}{' while this node ran' * bool(name)}", node=name or None) for name in suspects)
+        failures = tuple(
+            Problem(f"{why} while this node ran", node=name) if name else Problem(why) for name in suspects
+        )
         self.owed = False
         self._note(previewed=messages.Previewed(), failures=failures)
         self.said.emit(str(failures[0]) if failures else why, bool(failures))

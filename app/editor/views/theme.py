@@ -76,7 +76,8 @@ def font(pixels: int, *, bold: bool = False, fixed: bool = False) -> QFont:
 
 
 def palette_of(theme: Theme) -> QPalette:
-    palette, roles = QPalette(QColor(theme.chip), QColor(theme.window)), QPalette.ColorRole
+    palette = QPalette(QColor(theme.chip), QColor(theme.window))
+    roles = QPalette.ColorRole
     colours = {
         theme.text: (roles.WindowText, roles.Text, roles.ButtonText, roles.ToolTipText),
         theme.field: (roles.Base, roles.ToolTipBase),

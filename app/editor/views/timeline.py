@@ -12,7 +12,9 @@ from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.theme import font
 from clflow.app.editor.views.widgets import tip
 
-_MARGIN, _TOP, _TICKS = 130, 26, 6
+_MARGIN = 130
+_TOP = 26
+_TICKS = 6
 
 
 class Timeline(QWidget):
@@ -32,7 +34,8 @@ class Timeline(QWidget):
 
     def _take(self, answer: object) -> None:
         if isinstance(answer, Measured) and answer.bars:
-            self.bars, self.tracks = answer.bars, sorted({bar.track for bar in answer.bars})
+            self.bars = answer.bars
+            self.tracks = sorted({bar.track for bar in answer.bars})
             self._zero = self._start = min(bar.start for bar in self.bars)
             self._span = self._whole = max(1e-6, max(bar.end for bar in self.bars) - self._zero)
             self.update()
@@ -42,7 +45,8 @@ class Timeline(QWidget):
         return QRectF(10, _TOP + height * self.tracks.index(track), _MARGIN - 14, height * 0.68)
 
     def box(self, bar: Bar) -> QRectF:
-        scale, track = (self.width() - _MARGIN - 14) / self._span, self._track(bar.track)
+        scale = (self.width() - _MARGIN - 14) / self._span
+        track = self._track(bar.track)
         return QRectF(
             _MARGIN + (bar.start - self._start) * scale,
             track.top(),
@@ -54,7 +58,8 @@ class Timeline(QWidget):
         return next((bar for bar in self.bars if self.box(bar).adjusted(-2, 0, 2, 0).contains(point)), None)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        theme, chosen = self._session.theme, {self._session.prefix + name for name in self._session.selection}
+        theme = self._session.theme
+        chosen = {self._session.prefix + name for name in self._session.selection}
         with QPainter(self) as painter:
             painter.setFont(font(11))
             painter.setPen(QColor(theme.muted))
@@ -96,7 +101,8 @@ class Timeline(QWidget):
         share = max(0, (event.position().x() - _MARGIN) / (self.width() - _MARGIN - 14))
         span = min(self._whole, max(1e-6, self._span / 1.002 ** event.angleDelta().y()))
         start = self._start + share * (self._span - span)
-        self._start, self._span = min(max(start, self._zero), self._zero + self._whole - span), span
+        self._start = min(max(start, self._zero), self._zero + self._whole - span)
+        self._span = span
         self.update()
 
     def mousePressEvent(self, event: QMouseEvent) -> None:

@@ -27,7 +27,8 @@ class Toolbar(QToolBar):
         self.run.setObjectName("run")
         self.device = self._menu(lambda: {x: self._setter("device", x) for x in ("auto", *session.devices.usable)})
         self.precision = self._menu(lambda: {x: self._setter("precision", x) for x in PRECISIONS})
-        self.back, self.item = button("◀", lambda: session.go_to(session.item - 1), "Previous item"), label()
+        self.back = button("◀", lambda: session.go_to(session.item - 1), "Previous item")
+        self.item = label()
         self.forth = button("▶", lambda: session.go_to(session.item + 1), "Next item")
         self._stepper = [self.addWidget(each) for each in (self.back, self.item, self.forth)]
         self.colouring = self._menu(self._colourings)
@@ -77,7 +78,8 @@ class Toolbar(QToolBar):
         self.colouring.setText(
             f"Colour by: {session.findings.colouring}{f' against {session.against}' if session.against else ''} ▾"
         )
-        name, place = checked.item_name, min(session.item + 1, checked.items)
+        name = checked.item_name
+        place = min(session.item + 1, checked.items)
         self.item.setText(f"{name if len(name) < 24 else '…' + name[-22:]}  {place:,} / {checked.items:,}")
         for action in self._stepper:
             action.setVisible(checked.items > 1)
@@ -94,6 +96,11 @@ class Toolbar(QToolBar):
             for each in (file, session.out)
         ]
         words = ["run-workflow", f"./{paths[0]}" if paths[0].startswith("-") else paths[0]]
-        words += ["--out", paths[1]] * (paths[1] != "out") + ["--allow-code"] * session.trusted
-        QGuiApplication.clipboard().setText(shlex.join(words))
-        session.said.emit(f"Copied: {shlex.join(words)}{'  (save first)' * session.document.modified}", False)
+        if paths[1] != "out":
+            words += ["--out", paths[1]]
+        if session.trusted:
+            words.append("--allow-code")
+        command = shlex.join(words)
+        QGuiApplication.clipboard().setText(command)
+        remark = "  (save first)" if session.document.modified else ""
+        session.said.emit(f"Copied: {command}{remark}", False)

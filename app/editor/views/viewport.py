@@ -32,8 +32,10 @@ class Viewport(QWidget):
 
     def __init__(self, session: Session):
         super().__init__()
-        self.session, self.painter = session, Painter()
-        self.zoom, self.corner = 1.0, QPointF(-40, -40)
+        self.session = session
+        self.painter = Painter()
+        self.zoom = 1.0
+        self.corner = QPointF(-40, -40)
         self.steered = False  # by the user, since the graph was opened
         self._extent = QRectF()
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
@@ -54,9 +56,13 @@ class Viewport(QWidget):
         return QRectF(self.corner, self.to_board(QPointF(self.width(), self.height())))
 
     def hit(self, point: QPointF, *, wires: bool = True) -> Hit | None:
-        x, y, board = point.x(), point.y(), self.session.board
+        x = point.x()
+        y = point.y()
+        board = self.session.board
         for card in reversed(board.within(x - _REACH, y, x + _REACH, y)):
-            across, row, inputs = x - card.x, int((y - card.y - HEAD) // ROW), len(card.face.inputs)
+            across = x - card.x
+            row = int((y - card.y - HEAD) // ROW)
+            inputs = len(card.face.inputs)
             close = self.zoom >= SKETCH_ZOOM
             if close and 0 <= row < inputs and across < (_REACH if wires else WIDTH):
                 return Hit("input", card, row)
@@ -69,9 +75,10 @@ class Viewport(QWidget):
                 return Hit("chip" if on_chip else "body", card)
         stroker = QPainterPathStroker()
         stroker.setWidth(_REACH)
-        for wire, path in self.painter.wires_within(board, QRectF(x, y, 1, 1)) if wires else ():
-            if stroker.createStroke(path).contains(point):
-                return Hit("wire", wire.source, wire.output)
+        if wires:
+            for wire, path in self.painter.wires_within(board, QRectF(x, y, 1, 1)):
+                if stroker.createStroke(path).contains(point):
+                    return Hit("wire", wire.source, wire.output)
         return None
 
     def moved(self) -> None:
@@ -106,7 +113,8 @@ class Viewport(QWidget):
 
     def _frame(self, box: QRectF, most: float) -> None:
         if box.isEmpty():
-            self.zoom, self.corner = 1, QPointF(-40, -40)
+            self.zoom = 1
+            self.corner = QPointF(-40, -40)
         else:
             self.zoom = max(
                 _LEAST_ZOOM, min(most, (self.width() - 40) / box.width(), (self.height() - 40) / box.height())
@@ -126,16 +134,19 @@ class Viewport(QWidget):
 
     def bring_into_view(self, name: str) -> None:
         if (card := self.session.board.cards.get(name)) and (self.zoom < 0.4 or not self.area.contains(rect_of(card))):
-            self.steered, self.zoom = True, max(self.zoom, _READABLE_ZOOM) if self.zoom < 0.4 else self.zoom
+            self.steered = True
+            self.zoom = max(self.zoom, _READABLE_ZOOM) if self.zoom < 0.4 else self.zoom
             self.centre_on(rect_of(card).center())
 
     def pan(self, pixels: QPointF) -> None:
-        self.steered, self.corner = True, self.corner - pixels / self.zoom
+        self.steered = True
+        self.corner = self.corner - pixels / self.zoom
         self.update()
 
     def zoom_by(self, factor: float, about: QPointF | None = None) -> None:
         about = QPointF(self.rect().center()) if about is None else about
-        fixed, self.zoom = self.to_board(about), min(_MOST_ZOOM, max(_LEAST_ZOOM, self.zoom * factor))
+        fixed = self.to_board(about)
+        self.zoom = min(_MOST_ZOOM, max(_LEAST_ZOOM, self.zoom * factor))
         self.pan(about - self.to_screen(fixed))
 
     def wheelEvent(self, event: QWheelEvent) -> None:
@@ -155,7 +166,8 @@ class Viewport(QWidget):
 
     def onto_minimap(self) -> QTransform:
         """A long chain is squeezed more in length than in height, or it would be a hairline."""
-        box, extent = self.minimap.adjusted(6, 6, -6, -6), self._extent
+        box = self.minimap.adjusted(6, 6, -6, -6)
+        extent = self._extent
         across, down = box.width() / extent.width(), box.height() / extent.height()
         across, down = min(across, down), min(down, max(across, 0.03))
         return (

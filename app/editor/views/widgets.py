@@ -63,7 +63,10 @@ class _Combo(QComboBox):
 
 class _Slider(QSlider):
     def wheelEvent(self, event: QWheelEvent) -> None:
-        super().wheelEvent(event) if self.hasFocus() else event.ignore()
+        if self.hasFocus():
+            super().wheelEvent(event)
+        else:
+            event.ignore()
 
 
 def combo(name: str, items: Iterable[str] = ()) -> QComboBox:

@@ -33,12 +33,20 @@ class Window(QMainWindow):
             str(platformdirs.user_config_path("clflow") / "editor.ini"), QSettings.Format.IniFormat
         )
         session = self.session = Session()
-        self.canvas, self.ops, self.properties = Canvas(session), Palette(session), Properties(session)
-        self.banners, self.inspector, self.problems = Banners(), Inspector(session), panels.ProblemList(session)
-        self.timeline, self.yaml, self.kernel = Timeline(session), panels.YamlText(session), panels.KernelText(session)
+        self.canvas = Canvas(session)
+        self.ops = Palette(session)
+        self.properties = Properties(session)
+        self.banners = Banners()
+        self.inspector = Inspector(session)
+        self.problems = panels.ProblemList(session)
+        self.timeline = Timeline(session)
+        self.yaml = panels.YamlText(session)
+        self.kernel = panels.KernelText(session)
         self.files = Files(self, session, self.banners, self.settings)
-        self.start, self.tabs = Start(self.canvas, self.files.open), QTabWidget(documentMode=True)
-        self.status, self.progress = label(), QProgressBar(format="%v of %m")
+        self.start = Start(self.canvas, self.files.open)
+        self.tabs = QTabWidget(documentMode=True)
+        self.status = label()
+        self.progress = QProgressBar(format="%v of %m")
         self.progress.setMaximumWidth(220)
         self._arrange()
         own = menus.WindowCommands(
@@ -182,7 +190,8 @@ class Window(QMainWindow):
 
     def _refresh(self) -> None:
         session, document = self.session, self.session.document
-        self.setWindowTitle(f"{document.place.name}{' •' * document.modified} — clflow")
+        mark = " •" if document.modified else ""
+        self.setWindowTitle(f"{document.place.name}{mark} — clflow")
         for name, step in zip(("Undo", "Redo"), document.labels, strict=True):
             self.named[name].setText(f"&{name}{f': {step}'.replace('&', '&&') if step else ''}")
         count = len(session.findings.problems)

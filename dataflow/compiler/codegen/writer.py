@@ -25,8 +25,9 @@ from clflow.dataflow.compiler.codegen.task import (
 from clflow.dataflow.compiler.codegen.templates import prelude
 from clflow.devices.program import KernelSource
 from clflow.ops.errors import OpError
-from clflow.ops.primitives.lazy import MOST_ELEMENTS, DType
+from clflow.ops.primitives.lazy import DType
 from clflow.ops.primitives.reduction import neutral
+from clflow.ops.primitives.shapes import MOST_ELEMENTS
 from clflow.ops.primitives.types import NARROW, c_type, computing
 
 # Sizes and strides are arguments, so that a new shape builds nothing. Up to this they are constants in the
@@ -144,7 +145,8 @@ class Writer:
     def block(self, header: str) -> Iterator[None]:
         self.line(f"{header} {{".lstrip())
         self._depth += 1
-        self._variables, position = self._variables.new_child(), dict(self.position)
+        position = dict(self.position)
+        self._variables = self._variables.new_child()
         yield
         self._variables, self.position = self._variables.parents, position
         self._depth -= 1
@@ -154,7 +156,8 @@ class Writer:
     def loops(self, dimensions: Sequence[Dimension], innermost_hint: str = "") -> Iterator[None]:
         with ExitStack() as stack:
             for dimension in dimensions:
-                name, hint = dimension.name, innermost_hint if dimension is dimensions[-1] else ""
+                name = dimension.name
+                hint = innermost_hint if dimension is dimensions[-1] else ""
                 header = f"{hint} for (int {name} = 0; {name} < {self.size(dimension)}; {name}++)"
                 stack.enter_context(self.block(header))
                 self.position[dimension] = name
@@ -163,11 +166,17 @@ class Writer:
     @contextmanager
     def fragment(self, into: dict[str, str], key: str) -> Iterator[None]:
         """Write lines for a place in a template."""
-        lines, self._lines, depth, self._depth = self._lines, [], self._depth, 0
-        self._variables, position = self._variables.new_child(), dict(self.position)
+        lines, depth = self._lines, self._depth
+        self._lines = []
+        self._depth = 0
+        position = dict(self.position)
+        self._variables = self._variables.new_child()
         yield
         into[key] = "\n".join(self._lines)
-        self._lines, self._depth, self._variables, self.position = lines, depth, self._variables.parents, position
+        self._lines = lines
+        self._depth = depth
+        self._variables = self._variables.parents
+        self.position = position
 
     def assign(self, kind: str, text: str) -> str:
         """A variable holding `text`; the same one if that is in scope already."""
@@ -228,7 +237,8 @@ class Writer:
             if isinstance(expression, Scalar):
                 return self.scalar(expression, expression.value, expression.dtype)
             if isinstance(expression, Apply):
-                operands, source = [visit(part) for part in expression.operands], expression.operands[-1].dtype
+                operands = [visit(part) for part in expression.operands]
+                source = expression.operands[-1].dtype
                 text = functions.render(expression.function, operands, source, expression.dtype)
             else:
                 assert isinstance(expression, Access)
@@ -243,7 +253,9 @@ class Writer:
         """Write the lines that compute the task's value here; returns the statement that stores it."""
         target = self.task.target
         assert target.memory is not None
-        value, address, conditions = self.value(self.task.value), self.offset(target), []
+        value = self.value(self.task.value)
+        address = self.offset(target)
+        conditions = []
         for index, (last, stride) in zip(target.indices, self._bounds(target), strict=True):
             place = self.value(index.value)
             conditions.append(f"{place} >= 0 && {place} <= {last}")

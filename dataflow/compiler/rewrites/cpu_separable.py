@@ -31,7 +31,8 @@ def cpu_separable(tensor: Lazy, context: Context) -> Lazy | None:
 
 def _blurred(blur: Lazy) -> Lazy | None:
     _, image, weights = blur.sources
-    taps, channels = weights.size, image.shape[2]
+    taps = weights.size
+    channels = image.shape[2]
     if taps > _MOST_TAPS:
         return None
     span = min(max(_SPAN // channels, 4 * taps), (_LINE - 64) // channels - taps)
@@ -40,7 +41,8 @@ def _blurred(blur: Lazy) -> Lazy | None:
 
 def _resized(resize: Lazy) -> Lazy | None:
     _, image, _, weights_down, _, weights_across = resize.sources
-    tall, wide = weights_down.shape[1], weights_across.shape[1]
+    tall = weights_down.shape[1]
+    wide = weights_across.shape[1]
     if max(tall, wide) > _MOST_TAPS:
         return None
     height, width, channels = resize.shape

@@ -24,7 +24,8 @@ Matrix = NDArray[Any]
 _POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 _FEWEST_CHANNELS = 16  # one vector
 # In the time of one multiply-add: fetching a weight from main memory, and transforming a value.
-_WEIGHT_COST, _TRANSFORM_COST = 40, 28
+_WEIGHT_COST = 40
+_TRANSFORM_COST = 28
 
 
 @rule(Composite)

@@ -68,7 +68,8 @@ class Environment:
         if not isinstance(found, Outputs):
             return self._inside(self.values, value.name, value.name, value.port)
         # $node.area and $node.table.area both mean a part of its first output, unless it has an output "area".
-        ports, (port, _, part) = list(found), (value.port or "").partition(".")
+        ports = list(found)
+        port, _, part = (value.port or "").partition(".")
         first = found[ports[0]] if ports else None
         parts = first.columns if isinstance(first, Table) else first if isinstance(first, Mapping) else None
         if part and isinstance(found.get(port), Table):

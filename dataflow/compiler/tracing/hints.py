@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from clflow.ops.declare.ports import Op
 from clflow.ops.errors import Code, OpError, describe_shape
-from clflow.ops.primitives.lazy import Lazy, broadcast_shapes
+from clflow.ops.primitives.lazy import Lazy
+from clflow.ops.primitives.shapes import broadcast_shapes
 
 _GIVE_A_CHANNEL = "to go pixel by pixel, give the one with two axes a third, by Unsqueeze with axes: [2]"
 

@@ -33,7 +33,8 @@ class Requests:
 
     def __init__(self, settings: Settings, boundary: Boundary | None):
         self._settings, self._boundary = settings, boundary
-        self.traced, self.problems = Traced(), Problems()
+        self.traced = Traced()
+        self.problems = Problems()
         self.guesses = False
         self.times: list[Lazy] = []
         self._environments: list[Environment] = []

@@ -43,13 +43,14 @@ def attempt(
                 with suppress(UnknownError):
                     results[key] = compacted(result) if isinstance(result, Table) else result  # type: ignore[index]
     complete = None not in traced.nodes.values()
-    for name in () if problems else [name for name in settings.keep if name not in traced.outputs]:
-        if complete and name in tracer.in_bodies:
-            warnings.warn(f'"{name}" has no value, since its body did not run', stacklevel=1)
-            traced.outputs[name] = Empty.EMPTY
-        elif complete or _head(name) not in map(_head, [*tracer.keepable, *graph.inputs]):
-            message = f'there is no value "{name}" to keep{suggest(name, tracer.keepable)}'
-            problems.append(Problem(message, str(graph.file)))
+    if not problems:
+        for name in [name for name in settings.keep if name not in traced.outputs]:
+            if complete and name in tracer.in_bodies:
+                warnings.warn(f'"{name}" has no value, since its body did not run', stacklevel=1)
+                traced.outputs[name] = Empty.EMPTY
+            elif complete or _head(name) not in map(_head, [*tracer.keepable, *graph.inputs]):
+                message = f'there is no value "{name}" to keep{suggest(name, tracer.keepable)}'
+                problems.append(Problem(message, str(graph.file)))
     return traced, problems
 
 

@@ -84,10 +84,17 @@ class GraphTracer(Requests):
         return list(_Body(body, None)([each for each in inputs if each is not None]).values())
 
     def repeat(self, loop: Loop) -> Turn:
-        origin, traced, times, depth = current.get().origin, self.traced, self.clocks(), self.depth
-        settings, library, keepable, in_bodies = self._settings, self._library, self.keepable, self.in_bodies
+        origin = current.get().origin
+        traced = self.traced
+        times = self.clocks()
+        depth = self.depth
+        settings = self._settings
+        library = self._library
+        keepable = self.keepable
+        in_bodies = self.in_bodies
 
-        guesses, entered = self.guesses or loop.most_turns == 0, self.entered
+        guesses = self.guesses or loop.most_turns == 0
+        entered = self.entered
 
         def one_turn(number: Slot, state: Sequence[Any], boundary: Boundary | None) -> Traced:
             inner = GraphTracer(settings, library, boundary, Given({}))
@@ -121,7 +128,8 @@ class GraphTracer(Requests):
         return Turn(lazy(done.state), lazy(done.rows))
 
     def _turn(self, loop: Loop, times: Sequence[Lazy], number: Lazy, state: Sequence[Any]) -> Turn:
-        outer, self.times = self.times, [*times, number]
+        outer = self.times
+        self.times = [*times, number]
         try:
             return loops.checked(loop.step(number, state))
         finally:
@@ -188,15 +196,16 @@ class GraphTracer(Requests):
 
     def _node(self, node: Node, environment: Environment) -> None:
         graph, settings, outer = environment.graph, self._settings, current.get().origin
-        wish, precision = node.device or graph.device, node.precision or graph.precision
+        wish = node.device or graph.device
+        precision = node.precision or graph.precision
         origin = Origin(
-            environment.prefix + node.name,
-            node.op.name,
-            settings.device_for(wish) if wish and not settings.device_forced else outer.device,
-            precision if precision and not settings.precision_forced else outer.precision,
-            str(graph.file),
-            node.line,
-            graph.metadata,
+            name=environment.prefix + node.name,
+            op=node.op.name,
+            device=settings.device_for(wish) if wish and not settings.device_forced else outer.device,
+            precision=precision if precision and not settings.precision_forced else outer.precision,
+            file=str(graph.file),
+            line=node.line,
+            metadata=graph.metadata,
         )
         self.traced.nodes[origin] = None
         with self._reporting(node.line_of, graph.file, origin.name), tracing(origin, self):

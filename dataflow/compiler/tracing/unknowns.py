@@ -35,10 +35,11 @@ def check_without_data(node: Node, environment: Environment, bodies: Sequence[Gr
 def known_settings(node: Node, environment: Environment, body: Graph) -> dict[str, Any]:
     """The body's inputs that are no tensors, where the node gives them by name."""
     settings = {}
-    for name, value in node.args.items() if isinstance(node.args, Mapping) else ():
-        given = _setting(value, environment)
-        if name in body.inputs and INPUT_TYPES[body.inputs[name].type] and given is not None:
-            settings[name] = host_input(body.inputs[name], given)
+    if isinstance(node.args, Mapping):
+        for name, value in node.args.items():
+            given = _setting(value, environment)
+            if name in body.inputs and INPUT_TYPES[body.inputs[name].type] and given is not None:
+                settings[name] = host_input(body.inputs[name], given)
     return settings
 
 

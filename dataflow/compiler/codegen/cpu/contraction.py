@@ -50,7 +50,9 @@ def contraction(writer: Writer, product: Product, sizes: Blocks) -> Kernel:
     assert product.left.memory and product.right.memory
     vector_width = sizes.vector_width
     batch, rows, depth, column = writer.contraction_dimensions(product)
-    panel, length, element = product.panel, extent(depth), product.right.memory.dtype.itemsize
+    panel = product.panel
+    length = extent(depth)
+    element = product.right.memory.dtype.itemsize
     height = _TILES[vector_width][panel // vector_width]
     bands, band_panels = _parts(-(-column.size // panel), min(_WIDEST_BAND, sizes.band_bytes // (4 * length)) // panel)
     blocks, block_tiles = _parts(
@@ -97,9 +99,11 @@ def contraction(writer: Writer, product: Product, sizes: Blocks) -> Kernel:
 def _inner_loop(product: Product, loops: list[tuple[str, str]], vector_width: int) -> dict[str, str]:
     """The parts of tile.cl that depend on the depth's sizes and strides, and on how A and B are stored."""
     assert product.left.memory and product.right.memory
-    headers, start = [], "0"
+    headers = []
+    start = "0"
     for number, (size, stride) in enumerate(loops):
-        step, place = f"step{number}", f"place{number}"
+        step = f"step{number}"
+        place = f"place{number}"
         headers.append(f"for (long {step} = {size}, {place} = {start}; {step} > 0; {step}--, {place} += {stride})")
         start = place
     halves = ", ".join(f"load_half(c * {vector_width} + {lane}, panel)" for lane in range(vector_width))

@@ -33,7 +33,8 @@ def _loops(writer: Writer) -> Kernel:
     writer.innermost = {dimension for dimension in (channels, lane) if dimension}
     span = min(lane.size, reductions.TOTALS if reduced else _ITEM_ELEMENTS) if lane else 1
     spans = -(-lane.size // span) if lane else 1
-    rows, item_rows = extent(outer), -(-_ITEM_ELEMENTS // (span * min(extent(reduced), 4 if lane else _ITEM_ELEMENTS)))
+    rows = extent(outer)
+    item_rows = -(-_ITEM_ELEMENTS // (span * min(extent(reduced), 4 if lane else _ITEM_ELEMENTS)))
 
     if lane:
         writer.line(f"int first_lane = get_global_id(0) * {writer.number('span', span)};")

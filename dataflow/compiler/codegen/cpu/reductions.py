@@ -26,8 +26,10 @@ def along_row(writer: Writer, reduction: Reduction, total: str, reduced: Sequenc
             writer.line(f"{total} = {key} {sign} {total} ? {key} : {total};")
         writer.results[reduction] = writer.assign("float", f"as_float(ordered(as_float({total})))")
         return
-    kind, kept = register_type(reduction.dtype), len(reduced) == 1 and _is_needed_again(writer, reduction)
-    writer.line(f"{kind} {total} = {writer.start_of(reduction)}{f', {total}_terms[{LONGEST}]' * kept};")
+    kind = register_type(reduction.dtype)
+    kept = len(reduced) == 1 and _is_needed_again(writer, reduction)
+    terms = f", {total}_terms[{LONGEST}]" if kept else ""
+    writer.line(f"{kind} {total} = {writer.start_of(reduction)}{terms};")
     with writer.loops(reduced, "ALONG_ROW"):
         writer.combine(reduction, total, value := writer.value(reduction.operand))
         if kept:
@@ -69,7 +71,8 @@ def across_lanes(
             writer.line("\n".join(f"*(Floats *)({total} + {name}_lane) = {name};" for name in sums))
 
     writer.line(f"{register_type(reduction.dtype)} {total}[{TOTALS}] __attribute__((aligned(64)));")
-    changing, operand = varying(lane.axis, reduction.operand), reduction.operand
+    changing = varying(lane.axis, reduction.operand)
+    operand = reduction.operand
     # A product and its sum become one instruction only within one statement.
     fused = reduction.function == "add" and isinstance(operand, Apply) and operand.function == "multiply"
     factors = operand.operands if fused and isinstance(operand, Apply) else (operand,)

@@ -36,7 +36,10 @@ def contraction(writer: Writer, product: Product, tiles: Tiles) -> Kernel:
     left, right = product.left.memory, product.right.memory
     assert left and right
     batch, rows, depth, column = writer.contraction_dimensions(product)
-    panels, down, each, slab = -(-column.size // product.panel), tiles.group // tiles.across, tiles.rows, tiles.slab
+    panels = -(-column.size // product.panel)
+    down = tiles.group // tiles.across
+    each = tiles.rows
+    slab = tiles.slab
     if -(-extent(rows) // (down * each)) * panels * extent(batch) < tiles.cores:
         each = 4  # more and smaller tiles, so that fewer cores are idle
     while slab > 4 and 4 * slab * (down * each + 4 + product.panel) > tiles.local_bytes:

@@ -54,7 +54,9 @@ class GpuFamily:
         writer.line("int row = get_group_id(0), member = get_local_id(0);")
         writer.unravel("row", outer)
         for number, reduction in enumerate(writer.task.reductions):
-            kind, total, shared = register_type(reduction.dtype), f"total{number}", f"shared{number}"
+            kind = register_type(reduction.dtype)
+            total = f"total{number}"
+            shared = f"shared{number}"
             writer.line(f"local {c_type(reduction.dtype) if kind == 'bool' else kind} {shared}[{group}];")
             writer.line(f"{kind} {total} = {writer.start_of(reduction)};")
             with writer.block(along_row):

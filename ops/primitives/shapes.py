@@ -1,0 +1,32 @@
+"""The limits on a tensor's shape, and how shapes broadcast."""
+
+import itertools
+import math
+
+from clflow.ops.errors import Code, OpError, describe_shape
+from clflow.ops.primitives.affine import Shape
+
+MOST_ELEMENTS = 2_000_000_000  # kernels index with int, and may add a tile to an index before they test it
+MOST_AXES = 32  # NumPy's limit for broadcasting
+
+_MOST_VIEWED = 1 << 52  # elements; a view of windows is never stored, and may have more than a tensor that is
+
+
+def checked_size(shape: Shape) -> int:
+    if len(shape) > MOST_AXES:
+        raise OpError(f"a tensor has at most {MOST_AXES} axes, not {len(shape)}")
+    size = math.prod(shape)
+    if (size or math.prod(filter(None, shape))) > _MOST_VIEWED:
+        raise OpError(f"a tensor of {describe_shape(shape)} is far over the limit of {MOST_ELEMENTS:,} elements")
+    return size
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    result: list[int] = []
+    for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
+        distinct = set(sizes) - {1}
+        if len(distinct) > 1:
+            listed = " and ".join(map(describe_shape, shapes))
+            raise OpError(f"shapes {listed} do not broadcast", code=Code.NO_BROADCAST)
+        result.append(distinct.pop() if distinct else 1)
+    return tuple(reversed(result))
