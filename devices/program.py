@@ -7,17 +7,20 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, cast
 
 from clflow.devices import pocl_cache
 from clflow.devices.description import Description
 from clflow.devices.driver import cl, is_pocl, translated_errors
 from clflow.devices.event import interruptibly
+from clflow.devices.program_index import ProgramIndex
 
 _CACHED_SECONDS = 0.25  # a build that is quicker came from the driver's cache
+_KERNEL_NAME = re.compile(r"kernel void (k_[0-9a-f]+)\(")
 
 _log = logging.getLogger(__name__)
 
@@ -34,10 +37,14 @@ class KernelSource:
     title: str = field(compare=False)
     entry: str | None = None
 
-    @property
+    @cached_property
     def name(self) -> str:
-        words = "_".join(re.findall("[A-Za-z0-9]+", self.title))[-40:]
-        return f"k_{words}_{hashlib.sha256(self.text.encode()).hexdigest()[:8]}"
+        """By its content alone, so that renaming a node builds nothing."""
+        return f"k_{hashlib.sha256((self.prelude + self.text).encode()).hexdigest()[:20]}"
+
+    @property
+    def code(self) -> str:
+        return self.text if self.entry else self.text.replace("KERNEL", self.name)
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,8 @@ class KernelCache:
     def __init__(self, device: Description, context: cl.Context):
         self._device, self._context = device, context
         self._built: dict[KernelSource, tuple[cl.Program, str]] = {}
+        self._loaded: dict[str, cl.Program] = {}  # by name, every kernel of their programs
+        self._index = ProgramIndex(device.full_name) if is_pocl(device._native) else None
         self._users: dict[str, cl.Program] = {}
         self._lock = threading.Lock()
 
@@ -64,19 +73,34 @@ class KernelCache:
 
     def build(self, sources: Iterable[KernelSource]) -> None:
         """Build the new ones together: a program costs as much as four kernels."""
-        with self._lock:
+        with self._lock, translated_errors(f"building kernels for {self._device}"):
             new = [source for source in dict.fromkeys(sources) if source not in self._built and not source.entry]
-            start = time.monotonic()
-            if new:
-                _log.info("Building %d kernel%s for %s", len(new), "s" if len(new) > 1 else "", self._device)
-            for prelude in dict.fromkeys(source.prelude for source in new):
-                batch = [source for source in new if source.prelude == prelude]
-                kernels = [source.text.replace("KERNEL", source.name) for source in batch]
-                with translated_errors(f"building kernels for {self._device}"):
-                    program = self._program("\n".join([prelude, *kernels]))
-                self._built |= {source: (program, source.name) for source in batch}
-            if new and time.monotonic() < start + _CACHED_SECONDS:  # else they are new, and are yet to be linked
-                _log.info("")
+            if self._index:
+                for text in self._index.covering([source.name for source in self._missing(new)]):
+                    self._load(text)
+            if missing := self._missing(new):
+                self._compile(missing)
+            self._built |= {source: (self._loaded[source.name], source.name) for source in new}
+
+    def _missing(self, sources: Sequence[KernelSource]) -> list[KernelSource]:
+        return [source for source in sources if source.name not in self._loaded]
+
+    def _compile(self, sources: Sequence[KernelSource]) -> None:
+        start = time.monotonic()
+        _log.info("Building %d kernel%s for %s", len(sources), "s" if len(sources) > 1 else "", self._device)
+        for prelude in dict.fromkeys(source.prelude for source in sources):
+            batch = [source for source in sources if source.prelude == prelude]
+            text = "\n".join([prelude, *(source.code for source in batch)])
+            self._load(text)
+            if self._index:
+                self._index.add(text, [source.name for source in batch])
+        if time.monotonic() < start + _CACHED_SECONDS:  # else they are new, and are yet to be linked
+            _log.info("")
+
+    def _load(self, text: str) -> None:
+        program = self._program(text)
+        for name in _KERNEL_NAME.findall(text):
+            self._loaded.setdefault(name, program)
 
     def kernels_of(self, text: str) -> dict[str, list[Parameter]]:
         """Build a user's program, and return each kernel's parameters."""

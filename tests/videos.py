@@ -47,7 +47,7 @@ def make_video(path, times, size=(48, 64), sound=None, rotation=0, mirror=False,
     return str(path)
 
 
-def invariant(count, rate=25):
+def steady(count, rate=25):
     return [number / Fraction(rate) for number in range(count)]
 
 

@@ -28,6 +28,7 @@ from clflow.dataflow.workflow.writer import write_workflow
 from clflow.dataflow.workflow.yaml_text import scalar
 from clflow.devices import DeviceError, Tensor, list_devices
 from clflow.devices.memory import describe_size
+from clflow.devices.program import KernelSource
 from clflow.ops.declare.ports import (
     Body,
     Destination,
@@ -83,6 +84,7 @@ __all__ = [
     "InvariantCache",
     "Items",
     "Job",
+    "KernelSource",
     "Label",
     "Library",
     "Model",

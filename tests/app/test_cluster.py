@@ -12,7 +12,7 @@ import pytest
 from tests.app.test_commands import command
 from tests.app.test_resume import prepare, run, running
 from tests.support import files_in, write
-from tests.videos import invariant, make_video
+from tests.videos import steady, make_video
 
 pytestmark = pytest.mark.slow
 
@@ -62,7 +62,7 @@ def test_a_killed_client_resumes_on_the_cluster(cluster):
 def test_a_videos_frames_come_back_in_order(cluster):
     flow = write(f"""
         nodes:
-          read: {{op: io.ReadVideo, with: {{path: {make_video("in.mp4", invariant(60), sound="aac")}}}}}
+          read: {{op: io.ReadVideo, with: {{path: {make_video("in.mp4", steady(60), sound="aac")}}}}}
           save: {{op: io.WriteVideo, with: {{frame: $read, path: copy.mp4}}}}
     """)
     run(flow, "--out", "alone"), run(flow, "--cluster", cluster.scheduler.address)

@@ -15,7 +15,7 @@ import pytest
 
 from tests.app.test_commands import BIN, command
 from tests.support import files_in, rows_of, with_peak_memory, write
-from tests.videos import invariant, make_video
+from tests.videos import steady, make_video
 
 pytestmark = pytest.mark.slow
 
@@ -123,7 +123,7 @@ def test_a_damaged_journal_costs_only_time():
 
 def test_a_video_that_was_stopped_is_done_again_and_says_so():
     Path("in").mkdir()
-    make_video("in/a.mp4", invariant(5)), make_video("in/b.mp4", invariant(400), (240, 320))
+    make_video("in/a.mp4", steady(5)), make_video("in/b.mp4", steady(400), (240, 320))
     run("motion", "video=in", "--out", "whole")
     with running("motion", "video=in", until="a-motion.mp4") as process:
         time.sleep(0.3)
@@ -136,7 +136,7 @@ def test_a_video_that_was_stopped_is_done_again_and_says_so():
 
 def test_ten_times_the_frames_take_no_more_memory():
     def peak(count):
-        video = make_video(f"{count}.mp4", invariant(count), (120, 160))
+        video = make_video(f"{count}.mp4", steady(count), (120, 160))
         ended, held = with_peak_memory([BIN / "run-workflow", "motion", f"video={video}"])
         assert ended.returncode == 0 and len(rows_of("out/motion.csv")) == count
         return held

@@ -12,7 +12,7 @@ import pytest
 from clflow.ops.errors import OpError
 from clflow.ops.io import video_timeline
 from clflow.ops.io.video_reading import read_video
-from tests.videos import ffmpeg, field_coded, invariant, make_video, pattern, read_all
+from tests.videos import ffmpeg, field_coded, steady, make_video, pattern, read_all
 
 X264 = "-c:v libx264 -g 10"
 X265 = "-c:v libx265 -x265-params log-level=none:keyint=10"
@@ -98,7 +98,7 @@ def test_two_fields_are_one_frame(name):
                 target.mux(packet)
     results = read_all(name)
     assert [each.value.mean() for each in results] == pytest.approx((np.arange(10) * 10 + 14) * 255 / 219, abs=2)
-    assert [each.metadata.moment.time - results[0].metadata.moment.time for each in results] == invariant(10)
+    assert [each.metadata.moment.time - results[0].metadata.moment.time for each in results] == steady(10)
     assert {each.metadata.moment.duration for each in results} == {Fraction(1, 25)}
 
 
@@ -117,7 +117,7 @@ def test_frames_that_change_size_are_scaled_to_the_first_ones():
     with pytest.warns(UserWarning, match="change size"):
         results = read_all("both.ts")
     assert [each.value.shape for each in results] == [(48, 64, 3)] * 50
-    assert [each.metadata.moment.time - results[0].metadata.moment.time for each in results] == invariant(50)
+    assert [each.metadata.moment.time - results[0].metadata.moment.time for each in results] == steady(50)
 
 
 @pytest.mark.parametrize("words", [f"{X264} a.mp4", f"{X265} a.mov", "-c:v libvpx-vp9 -cpu-used 8 a.webm"])
@@ -205,7 +205,7 @@ def test_a_folder_takes_videos_by_their_content():
 
 
 def test_a_name_that_is_not_utf8_is_read():
-    Path(make_video("a.mp4", invariant(3))).rename(os.fsdecode(b"caf\xe9.mp4"))
+    Path(make_video("a.mp4", steady(3))).rename(os.fsdecode(b"caf\xe9.mp4"))
     assert [each.value.shape for each in read_all(".")] == [(48, 64, 3)] * 3
 
 

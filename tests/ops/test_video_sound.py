@@ -9,7 +9,7 @@ import av
 import numpy as np
 import pytest
 
-from tests.videos import ffmpeg, invariant, make_video, read_all, sound_of, write_all
+from tests.videos import ffmpeg, steady, make_video, read_all, sound_of, write_all
 
 SUFFIXES = (".mp4", ".mov", ".mkv", ".webm")
 
@@ -91,7 +91,7 @@ def test_frames_from_after_the_sounds_end_are_written(codec):
 
 @pytest.mark.parametrize(("codec", "target"), [("aac", "b.webm"), ("eac3", "b.mp4")], ids=["encoded", "copied"])
 def test_damaged_sound_fails_no_frame(codec, target):
-    packet = sound_of(make_video("a.mp4", invariant(25), sound=codec))[20]
+    packet = sound_of(make_video("a.mp4", steady(25), sound=codec))[20]
     Path("a.mp4").write_bytes(Path("a.mp4").read_bytes().replace(packet, b"\x21" * len(packet)))
     assert "is damaged" in notes_of_writing(read_all("a.mp4"), target)[-1]
     assert len(read_all(target)) == 25
@@ -103,7 +103,7 @@ def test_damaged_sound_fails_no_frame(codec, target):
 def test_a_full_disk_is_an_error_wherever_it_strikes(suffix, capfd):
     resource = pytest.importorskip("resource")
     # Long enough that some of it is written while frames are still being added.
-    frames = read_all(make_video("a.mov", invariant(40, 2), (16, 16), sound="pcm_s16le", aspect=2), stop=14)
+    frames = read_all(make_video("a.mov", steady(40, 2), (16, 16), sound="pcm_s16le", aspect=2), stop=14)
     size = Path(write_all(frames, f"b{suffix}")).stat().st_size
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

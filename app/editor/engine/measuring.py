@@ -1,12 +1,19 @@
 """Each node's time and kernels, and the timeline, from a profiled run."""
 
-import sys
 from collections import defaultdict
+from collections.abc import Sequence
 
-from clflow.app.editor.core import Engine, Step, mean_seconds, report
+from clflow.app.editor.core import Engine, KernelSource, Step, mean_seconds, report
 from clflow.app.editor.engine.messages import Bar, Measured
 
 _MOST_BARS = 20_000
+
+
+def _titled(source: KernelSource, nodes: Sequence[str]) -> str:
+    """A user's own program stays as it is, so that its lines keep their numbers."""
+    if source.entry:
+        return source.code
+    return f"// {' '.join(', '.join(filter(None, nodes)).split())}\n{source.code}"
 
 
 def measured(engine: Engine) -> Measured:
@@ -25,11 +32,9 @@ def measured(engine: Engine) -> Measured:
         bars.append(Bar(f"{device} stream {stream}", step.origin.name, *span.event.times, not step.kernel, awaited))
     kernels: dict[str, dict[str, None]] = defaultdict(dict)
     for step in waits:
-        for origin in step.nodes:
-            if step.kernel:
-                source = step.kernel.source
-                kernels[origin.name][
-                    sys.intern(source.text if source.entry else source.text.replace("KERNEL", source.name))
-                ] = None
+        if step.kernel:
+            code = _titled(step.kernel.source, [origin.name for origin in step.nodes])
+            for origin in step.nodes:
+                kernels[origin.name][code] = None
     reports = {each.name: each for each in report(engine.last_trace, plans, engine.settings, mean_seconds(spans))}
     return Measured(reports, bars, {name: list(texts) for name, texts in kernels.items()})
