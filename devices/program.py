@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, cast
 
 from clflow.devices import pocl_cache
@@ -20,6 +21,9 @@ from clflow.devices.event import interruptibly
 from clflow.devices.program_index import ProgramIndex
 
 _CACHED_SECONDS = 0.25  # a build that is quicker came from the driver's cache
+# PoCL 3 parses the declarations of all built-in functions for each program, which is 90% of a small build.
+_PARSES_ALL_BUILT_INS = re.compile(r"Portable Computing Language 3\.")
+_BUILT_INS = Path(__file__).with_name("pocl_builtins.cl")
 _KERNEL_NAME = re.compile(r"kernel void (k_[0-9a-f]+)\(")
 
 _log = logging.getLogger(__name__)
@@ -98,7 +102,10 @@ class KernelCache:
             _log.info("")
 
     def _load(self, text: str) -> None:
-        program = self._program(text)
+        if _PARSES_ALL_BUILT_INS.match(self._device.engine):
+            program = self._program(_BUILT_INS.read_text("utf-8") + text, "-D_OPENCL_H_")  # that header's guard
+        else:
+            program = self._program(text)
         for name in _KERNEL_NAME.findall(text):
             self._loaded.setdefault(name, program)
 

@@ -12,7 +12,7 @@ import pytest
 from tests.app.test_commands import command
 from tests.app.test_resume import prepare, run, running
 from tests.support import files_in, write
-from tests.videos import steady, make_video
+from tests.videos import make_video, steady
 
 pytestmark = pytest.mark.slow
 

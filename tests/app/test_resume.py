@@ -15,7 +15,7 @@ import pytest
 
 from tests.app.test_commands import BIN, command
 from tests.support import files_in, rows_of, with_peak_memory, write
-from tests.videos import steady, make_video
+from tests.videos import make_video, steady
 
 pytestmark = pytest.mark.slow
 

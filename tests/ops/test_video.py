@@ -11,7 +11,7 @@ import pytest
 
 from clflow.dataflow import WorkflowError
 from tests.support import files_in, load
-from tests.videos import frame_of, frames_of, steady, make_video, sound_of
+from tests.videos import frame_of, frames_of, make_video, sound_of, steady
 
 UNEVEN = [Fraction(time, 1000) for time in (0, 40, 80, 100, 250, 260, 500, 540)]
 

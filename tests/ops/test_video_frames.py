@@ -12,7 +12,7 @@ import pytest
 from clflow.ops.errors import OpError
 from clflow.ops.io import video_timeline
 from clflow.ops.io.video_reading import read_video
-from tests.videos import ffmpeg, field_coded, steady, make_video, pattern, read_all
+from tests.videos import ffmpeg, field_coded, make_video, pattern, read_all, steady
 
 X264 = "-c:v libx264 -g 10"
 X265 = "-c:v libx265 -x265-params log-level=none:keyint=10"

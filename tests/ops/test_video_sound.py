@@ -9,7 +9,7 @@ import av
 import numpy as np
 import pytest
 
-from tests.videos import ffmpeg, steady, make_video, read_all, sound_of, write_all
+from tests.videos import ffmpeg, make_video, read_all, sound_of, steady, write_all
 
 SUFFIXES = (".mp4", ".mov", ".mkv", ".webm")
 
