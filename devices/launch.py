@@ -34,7 +34,10 @@ class Launch:
 
 
 class Series:
-    """Kernels that run in order on one stream, with one event for all: on a CPU, host time is taken from them."""
+    """Kernels that run in order on one stream, with one event for all: on a CPU, host time is taken from them.
+
+    On PoCL, neither holding them back with a user event until all are enqueued nor POCL_AFFINITY gains anything.
+    """
 
     def __init__(self, stream: Stream, launches: Sequence[Launch]):
         self._stream, self._launches = stream, launches  # a kernel does not keep its buffers alive

@@ -23,6 +23,7 @@ from clflow.devices.program_index import ProgramIndex
 _CACHED_SECONDS = 0.25  # a build that is quicker came from the driver's cache
 # PoCL 3 parses the declarations of all built-in functions for each program, which is 90% of a small build.
 _PARSES_ALL_BUILT_INS = re.compile(r"Portable Computing Language 3\.")
+_SKIP_HEADER = "-D_OPENCL_H_"  # its include guard
 _BUILT_INS = Path(__file__).with_name("pocl_builtins.cl")
 _KERNEL_NAME = re.compile(r"kernel void (k_[0-9a-f]+)\(")
 
@@ -62,13 +63,14 @@ class Parameter:
 
 
 class KernelCache:
-    """The kernels built for one context."""
+    """The kernels built for one context. `options` are added to those of each of our own programs."""
 
     def __init__(self, device: Description, context: cl.Context):
         self._device, self._context = device, context
         self._built: dict[KernelSource, tuple[cl.Program, str]] = {}
         self._loaded: dict[str, cl.Program] = {}  # by name, every kernel of their programs
         self._index = ProgramIndex(device.full_name) if is_pocl(device._native) else None
+        self.options: tuple[str, ...] = ()
         self._users: dict[str, cl.Program] = {}
         self._lock = threading.Lock()
 
@@ -103,9 +105,9 @@ class KernelCache:
 
     def _load(self, text: str) -> None:
         if _PARSES_ALL_BUILT_INS.match(self._device.engine):
-            program = self._program(_BUILT_INS.read_text("utf-8") + text, "-D_OPENCL_H_")  # that header's guard
+            program = self._program(_BUILT_INS.read_text("utf-8") + text, _SKIP_HEADER, *self.options)
         else:
-            program = self._program(text)
+            program = self._program(text, *self.options)
         for name in _KERNEL_NAME.findall(text):
             self._loaded.setdefault(name, program)
 

@@ -67,10 +67,29 @@ def foreign(cpu):
     return _first(lambda each: each.engine != cpu.engine, "two platforms")
 
 
+@pytest.fixture(scope="session")
+def _unoptimised(device):
+    """The same CPU device, whose compiler takes a third of the time."""
+    from clflow.devices import Device
+    from clflow.devices.driver import cl, is_pocl
+
+    if device.type != "cpu" or not is_pocl(device._native):
+        return device
+    own = Device.from_context(cl.Context([device._native]))
+    own._context().kernels.options = ("-cl-opt-disable",)
+    return own
+
+
+@pytest.fixture
+def gpu(request, device, _unoptimised):
+    """For the GPU family's kernels. PoCL, as a stand-in, optimises them only in tests that are marked `optimised`."""
+    return device if request.node.get_closest_marker("optimised") else _unoptimised
+
+
 @pytest.fixture(params=["cpu", "gpu"])
-def family(request, cpu, device):
-    """Arguments of `compile` for each kernel family. Without a GPU, the GPU's kernels run on the CPU."""
-    return {"device": cpu if request.param == "cpu" else device, "_family": request.param}
+def family(request, cpu, gpu):
+    """Arguments of `compile` for each kernel family."""
+    return {"device": cpu if request.param == "cpu" else gpu, "_family": request.param}
 
 
 @pytest.fixture(autouse=True)

@@ -78,6 +78,12 @@ def holds(pattern):
     return lambda: any(Path().glob(pattern))
 
 
+def has_begun_a_program():
+    """PoCL makes a program's folder before it compiles it."""
+    tested = [each.stat().st_mtime_ns for each in Path("cache/clflow").glob("selftest-*.json")]
+    return tested and any(each.stat().st_mtime_ns > tested[0] for each in Path("cache/clflow/pocl").glob("??/*"))
+
+
 @pytest.mark.parametrize("phase", ["arguments", "imports", "self-test", "tracing", "building", "linking"])
 def test_ctrl_c_before_the_first_result(phase, cold):
     np.save("x.npy", np.zeros((1, 3, 48, 320), np.float32))
@@ -87,11 +93,10 @@ def test_ctrl_c_before_the_first_result(phase, cold):
             "imports": has_loaded(process, "_multiarray_umath"),
             "self-test": holds("cache/clflow/pocl/*/*/program.bc"),
             "tracing": holds("cache/clflow/selftest-*"),
-            "building": holds("cache/clflow/selftest-*"),
+            "building": has_begun_a_program,
             "linking": holds("cache/clflow/programs/*"),
         }
         until(process, signs[phase])
-        time.sleep(0.7 if phase == "building" else 0)
         interrupt(process)
     assert not files_in("out")
     command("run-workflow", write(NEGATION), "--device", "cpu", env=cold)
@@ -100,8 +105,7 @@ def test_ctrl_c_before_the_first_result(phase, cold):
 @pytest.mark.parametrize("name", ["run", "compare", "tune"])
 def test_ctrl_c_during_a_kernel_that_never_ends(name, cold):
     with started("clflow", name, write(ENDLESS), "--allow-code", "--device", "cpu", env=cold) as process:
-        until(process, holds("cache/clflow/pocl/*/*/spin/*/*.so"))
-        time.sleep(0.3)
+        until(process, has_loaded(process, "/spin.so"))
         interrupt(process)
 
 
@@ -238,7 +242,7 @@ TOO_MUCH = {
     "5,000,000": _laughs,
     "1,000,000 nodes": _doubling,
     "2,000,000,000": lambda: _node("Expand", "input: 1.0, shape: [100000, 100000]"),
-    "33,554,432": lambda: _node("Resize", "X: [1.0], sizes: [2000000000]"),
+    "33,554,432": lambda: _node("image.Resize", "image: [[1.0]], width: 40000000, height: 1"),
     "parts are over": lambda: _node("SplitToSequence", "input: $big").replace(
         "{n:", "{big: {op: Expand, with: {input: 1.0, shape: [1000000000]}}, n:"
     ),

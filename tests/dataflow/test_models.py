@@ -35,6 +35,7 @@ def minilm():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_minilm_at_several_batch_sizes_and_lengths(minilm, family):
     executable = Workflow.load(minilm).compile(**family)
     for size in [(1, 1), (1, 37), (3, 16)] + [(1, 128), (5, 67), (1, 512)] * (family["_family"] == "cpu"):
@@ -43,6 +44,7 @@ def test_minilm_at_several_batch_sizes_and_lengths(minilm, family):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_a_new_length_builds_no_kernel(minilm, cpu):
     executable = Workflow.load("hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx").compile(cpu)
     executable.run(tokens(1, 20))
@@ -90,6 +92,7 @@ def resnet50():
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_resnet50_with_external_weights(family):
     Path("models").mkdir()
     onnx.save(resnet50(), "models/net.onnx", save_as_external_data=True, location="net.data")
@@ -212,6 +215,7 @@ def test_free_sizes_in_any_spelling_and_weights_as_constant_nodes(shape):
 
 
 @pytest.mark.slow
+@pytest.mark.optimised
 def test_a_size_that_a_model_cannot_take_names_its_node():
     with pytest.raises(WorkflowError, match=r"Add\.\d+: shapes \[1, \d+, 7, 7\] and \[1, \d+, 8, 8\]"):
         Workflow.load(downloads.text_detector()).compile().run({"x": np.zeros((1, 3, 100, 100), np.float32)})

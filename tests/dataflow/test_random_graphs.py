@@ -119,7 +119,11 @@ def test_modes_give_the_same_bytes(device, seed):
     assert all(other[name].tobytes() == first[name].tobytes() for other in others for name in first)
 
 
-@pytest.mark.parametrize("without", [PASSES, *([name] for name in PASSES)], ids="+".join)
+# These graphs give the other rules nothing to do; test_rewrites.py does.
+APPLYING = [name for name in PASSES if name not in ("share_weights", "winograd", "cpu_separable", "cpu_strips")]
+
+
+@pytest.mark.parametrize("without", [PASSES, *([name] for name in APPLYING)], ids="+".join)
 @settings(max_examples=10)
 @given(seed=SEEDS)
 def test_passes_change_only_rounding(device, without, seed):
@@ -128,8 +132,8 @@ def test_passes_change_only_rounding(device, without, seed):
 
 @settings(max_examples=20)
 @given(seed=SEEDS)
-def test_the_gpu_family_agrees(device, seed):
-    checked_run(*random_graph(seed), device=device, _family="gpu")
+def test_the_gpu_family_agrees(gpu, seed):
+    checked_run(*random_graph(seed), device=gpu, _family="gpu")
 
 
 @settings(max_examples=15)

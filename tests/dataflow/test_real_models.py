@@ -15,7 +15,7 @@ from tests import downloads
 from tests.dataflow.test_models import tokens
 from tests.support import arrays, assert_same, onnxruntime_outputs
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.optimised]
 
 TOLERANCE = 1e-3
 

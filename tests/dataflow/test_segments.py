@@ -6,7 +6,8 @@ from onnx import ValueInfoProto, helper
 
 from clflow.dataflow import RunError
 from clflow.dataflow.runtime import engine
-from tests.support import arrays, assert_same, kernels_built, load, model_of, onnxruntime_outputs, workflow_of
+from clflow.devices import Tensor
+from tests.support import arrays, assert_same, kernels_built, load, model_of, onnxruntime_outputs, stalled, workflow_of
 
 POSITIVES = """
     inputs: {x: {type: tensor}}
@@ -40,8 +41,15 @@ BRANCHES = """
 
 @pytest.fixture
 def traces(monkeypatch):
+    """Those that are run, and so not the one that first checks the workflow."""
     calls, real = [], engine.trace
-    monkeypatch.setattr(engine, "trace", lambda *arguments: calls.append(1) or real(*arguments))
+
+    def trace(graph, given, settings, library, boundary):
+        if boundary:
+            calls.append(boundary)
+        return real(graph, given, settings, library, boundary)
+
+    monkeypatch.setattr(engine, "trace", trace)
     return calls
 
 
@@ -103,18 +111,22 @@ def test_a_misfit_found_after_kernels_ran_is_a_run_error():
     assert executable.run({"x": np.float32([1, 0, 1])})["total"].numpy().tolist() == [[3, 4]]
 
 
-def test_after_orders_nodes_that_share_no_data(cpu, twin):
+@pytest.mark.parametrize("after", ["[early]", "[]"])
+def test_after_orders_nodes_that_share_no_data(after, cpu, twin):
     executable = load(f"""
-        inputs: {{x: {{type: tensor}}}}
+        inputs: {{x: {{type: tensor}}, y: {{type: tensor}}}}
         nodes:
-          late: {{op: Neg, with: {{X: $x}}, after: [early], device: "{twin}"}}
-          early: {{op: MatMul, with: {{A: $x, B: $x}}, device: "{cpu}"}}
+          late: {{op: Neg, with: {{X: $y}}, after: {after}, device: "{twin}"}}
+          early: {{op: Neg, with: {{X: $x}}, device: "{cpu}"}}
         outputs: {{late: $late, early: $early}}
-    """).compile(profile=True)
-    for _ in range(2):
-        executable.run({"x": np.ones((700, 700), np.float32)})
-    times = {span.step.origin.name: span.event.times for span in executable._engine.resources.spans}
-    assert times["late"][0] > times["early"][1] - 2e-4  # the two clocks are calibrated no better
+    """).compile()
+    inputs = {"x": Tensor(np.float32([1]), cpu), "y": Tensor(np.float32([2]), twin)}
+    executable.run(inputs)
+    executable._engine.resources.drain()
+    with stalled(executable._engine.resources.streams[cpu, 0]):
+        late = executable.run(inputs)["late"]
+        held_back = not late._buffer.written._enqueued  # as it is until another device's event has happened
+    assert (held_back, late.numpy().tolist()) == (after == "[early]", [-2])
 
 
 def test_keeping_a_value_of_the_branch_not_taken_gives_nothing():

@@ -27,7 +27,7 @@ def test_a_stream_waits_for_any_devices_event_without_blocking(cpu, other, reque
     with stalled(first):
         second.wait(first.record())
         later = second.record()
-        time.sleep(0.05)
+        Stream(second.device).synchronize()  # the device has had its turn
         assert not later.done
     second.synchronize()
     assert later.done

@@ -3,10 +3,10 @@
 import time
 from contextlib import contextmanager
 
-from PySide6.QtCore import QEventLoop, QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
+from PySide6.QtCore import QEvent, QEventLoop, QMimeData, QObject, QPoint, QPointF, Qt, QTimer, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QAbstractButton, QApplication, QLineEdit
+from PySide6.QtWidgets import QAbstractButton, QApplication, QFileDialog, QLineEdit, QMenu
 
 from clflow.app.editor.views.painting import chip_of, rect_of
 
@@ -27,21 +27,34 @@ def until(condition, seconds=180):
     return found
 
 
+class _Answerer(QObject):
+    def __init__(self, kind, answer):
+        super().__init__()
+        self._kind = kind
+        self._answer = answer
+
+    def eventFilter(self, target, event):
+        if event.type() == QEvent.Type.Show and isinstance(target, self._kind):
+            QTimer.singleShot(0, target, lambda: self._answer_and_close(target))
+        return False
+
+    def _answer_and_close(self, widget):
+        try:
+            self._answer(widget)
+        finally:
+            if widget.isVisible():  # so that the test fails, and does not hang
+                widget.close()
+
+
 @contextmanager
-def once_open(find, answer, seconds=120):
-    """Answer the dialog or menu while it is open. One that stays open is closed, so a test fails and does not hang."""
-    end, timer = time.monotonic() + seconds, QTimer(interval=200)
-
-    def look():
-        if widget := find():
-            answer(widget) if time.monotonic() < end else widget.close()
-
-    timer.timeout.connect(look)
-    timer.start()
+def once_open(kind, answer):
+    """Answer the dialog or menu of this class when it is shown."""
+    answerer = _Answerer(kind, answer)
+    QApplication.instance().installEventFilter(answerer)
     try:
         yield
     finally:
-        timer.stop()
+        QApplication.instance().removeEventFilter(answerer)
 
 
 class Hands:
@@ -169,7 +182,7 @@ class Hands:
             picked.append(next((each for each in menu.actions() if each.text().startswith(text)), None))
             QTest.mouseClick(menu, LEFT, PLAIN, menu.actionGeometry(picked[0]).center()) if picked[0] else menu.close()
 
-        with once_open(QApplication.activePopupWidget, pick):
+        with once_open(QMenu, pick):
             self.click(place)
             assert until(lambda: picked)[0], f"the menu has no {text}"
         self.activate()
@@ -225,11 +238,10 @@ class Hands:
         """Enter a file's name in the dialog that `act` opens."""
 
         def answer(dialog):
-            # At once, as a paste is: typing it would open the list of completions, which can take the Return.
-            field = dialog.findChild(QLineEdit, "fileNameEdit")
-            field.setText(str(file))
-            QTest.keyClick(field, Qt.Key.Key_Return)
+            # Not by keys: the list of completions opens when it will, and can take the Return.
+            dialog.findChild(QLineEdit, "fileNameEdit").setText(str(file))
+            dialog.accept()
 
-        with once_open(QApplication.activeModalWidget, answer):
+        with once_open(QFileDialog, answer):
             act()
         self.activate()

@@ -1,5 +1,6 @@
 """What the inspector shows is the value itself."""
 
+import re
 from pathlib import Path
 
 import cv2
@@ -124,4 +125,5 @@ def test_a_tensor_inside_a_model_and_its_kernel(hands):
     hands.click(hands.output("flip"))
     np.testing.assert_array_equal(hands.excerpt(), -x)
     hands.show_tab("Kernel")
-    assert "kernel void" in hands.window.kernel.toPlainText()
+    code = hands.window.kernel.toPlainText()
+    assert "kernel void" in code and re.match("// .*(flip|clip)", code)

@@ -6,18 +6,19 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
+import threading
 from pathlib import Path
 
 import cv2
 import numpy as np
 import onnx
+import psutil
 import pytest
 from onnx import helper
 from PySide6.QtCore import QPoint
 
 from clflow.app.editor.views.recovery import state_folder
-from tests.editor.hands import pause, until
+from tests.editor.hands import until
 from tests.support import PHOTOS, files_in, model_of, onnxruntime_outputs, relative_error, write
 
 COMMANDS = Path(sys.executable).parent
@@ -196,31 +197,50 @@ nodes:
     assert changed == [f"{sign}             sigma:   {x}    # pixels{ending}" for sign, x in (("-", "2.50"), ("+", 4))]
 
 
+GATE = """
+import time
+from pathlib import Path
+from clflow.ops import op
+
+@op("my.Gate")
+def gate(x):
+    while x.max() == 39 or (x.max() >= 20 and not Path("go").exists()):
+        time.sleep(0.01)
+    return x
+"""
+
+
 def test_stepping_through_a_folder_and_stopping_half_way(hands):
     Path("photos").mkdir()
-    for number in range(400):
-        cv2.imwrite(f"photos/{number:03}.png", np.full((600, 800), number % 250, np.uint8))
+    for number in range(40):
+        cv2.imwrite(f"photos/{number:03}.png", np.full((60, 80), number, np.uint8))
+    Path("gate.py").write_text(GATE)
     hands.open(
         write("""
+        plugins: [gate.py]
         nodes:
           read: {op: io.ReadImage, with: {path: photos}}
-          soft: {op: image.GaussianBlur, with: {image: $read, sigma: 9}}
+          gate: {op: my.Gate, with: {x: $read}}
+          soft: {op: image.GaussianBlur, with: {image: $gate, sigma: 9}}
           save: {op: io.WriteImage, with: {image: $soft, path: "{stem}.png"}}
         """)
     )
+    hands.press_button("Allow its code")
+    hands.settle()
     toolbar = hands.window.toolbar
     for _ in range(3):
         hands.click(toolbar.forth)
     hands.keys("Alt+Left")
     assert (value_of(hands, "soft") == 2).all()
-    assert toolbar.item.text() == "002.png  3 / 400"
+    assert toolbar.item.text() == "002.png  3 / 40"
     hands.click(toolbar.run)
-    until(lambda: hands.window.progress.isVisible() and hands.window.progress.value() > 10)
+    until(lambda: hands.window.progress.isVisible() and Path("out/010.png").exists())
     hands.click(toolbar.stop)
+    Path("go").touch()
     until(lambda: hands.status.startswith("Stopped"))
     written = sorted(Path("out").glob("*.png"))
-    assert 10 < len(written) < 400
-    assert all((cv2.imread(each) == int(each.stem) % 250).all() for each in written)
+    assert 10 < len(written) < 40
+    assert all((cv2.imread(each) == int(each.stem)).all() for each in written)
 
 
 KERNEL = """
@@ -246,9 +266,11 @@ def test_endless_and_crashing_kernels_leave_the_window_working(hands, cpu):
     assert value_of(hands, "mine").tolist() == [7] * 4
     hands.set_field("how", "1")
     hands.click(hands.window.toolbar.run)
-    pause(2)
-    assert hands.session.engines.busy
     endless = hands.session.engines.runner.process
+    times = psutil.Process(endless.pid).cpu_times
+    idle = times().user
+    until(lambda: times().user > idle + 1)  # which nothing but the loop takes
+    assert hands.session.engines.busy
     hands.click(hands.window.toolbar.stop)
     until(lambda: hands.status == "Stopped." and endless.poll() is not None)
 
@@ -283,15 +305,25 @@ def test_work_dragged_in_with_a_real_mouse_is_offered_back_after_a_kill(start, x
     def unsaved():
         return "".join(each.read_text() for each in state_folder().glob("unsaved/*.json"))
 
-    with subprocess.Popen([COMMANDS / "clflow", "edit", write("name: Mine\n")], env=xdotool.environment) as editor:
+    def after(words, event):
+        xdotool(words)
+        return next(line.split()[1:] for line in editor.stdout if line.startswith(event))
+
+    command = [sys.executable, "-m", "tests.editor.observed", write("name: Mine\n")]
+    environment = xdotool.environment | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as editor:
+        watchdog = threading.Timer(120, editor.kill)
+        watchdog.start()
         try:
-            xdotool("search --sync --onlyvisible --name flow.yaml")
-            end = time.monotonic() + 120
-            while "io.ReadImage" not in unsaved():  # the window may not have been drawn yet
-                assert time.monotonic() < end
-                path = " sleep 0.2 ".join(f"mousemove {x} 163" for x in (110, 150, 300, 400, 410))
-                xdotool(f"sleep 1 mousemove 90 163 sleep 0.2 mousedown 1 {path} sleep 0.3 mouseup 1 sleep 1")
+            x, y, left, top = map(int, after("search --sync --onlyvisible --name clflow", "placed"))
+            after(f"mousemove {x} {y} mousedown 1", "pressed")
+            after(f"mousemove {x + 3} {y}", "moved")
+            after(f"mousemove {x + 30} {y} mousemove {x + 40} {y}", "dragging")
+            after(f"mousemove {left + 40} {top + 30} mousemove {left + 50} {top + 30}", "entered")
+            xdotool("mouseup 1")
+            until(lambda: "io.ReadImage" in unsaved(), 60)
         finally:
+            watchdog.cancel()
             editor.send_signal(signal.SIGKILL)
     assert Path("flow.yaml").read_text() == "version: 1\nname: Mine\n"
     hands = start()

@@ -40,7 +40,7 @@ def bits(tensor):
 
 
 @pytest.fixture
-def both_ways(kind, cpu, device, monkeypatch):
+def both_ways(kind, cpu, gpu, monkeypatch):
     """From named functions of two tensors, their results on the host and on the device, with a row for each."""
 
     def run(functions, x, y):
@@ -57,7 +57,7 @@ def both_ways(kind, cpu, device, monkeypatch):
 
         folded, hints = [], dict.fromkeys(("a", "b", "return"), Lazy)
         monkeypatch.setitem(registry._PLUGINS, "test.both", registry.described("test.Both", both, hints, "rows"))
-        options = {"device": cpu if kind == "cpu" else device, "_family": kind}
+        options = {"device": cpu if kind == "cpu" else gpu, "_family": kind}
         fed = run_op("test.Both", options, ("rows",), a=x, b=y)
         return zip(functions, folded[0], fed, strict=True)
 

@@ -23,13 +23,14 @@ def _check(case, options):
     return executable
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize("case", SMALL, ids=str)
 def test_matches_onnxruntime(case, family):
     _check(case, family)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", LARGE + OPERATORS, ids=str)
+@pytest.mark.parametrize("case", [*(pytest.param(x, marks=pytest.mark.optimised) for x in LARGE), *OPERATORS], ids=str)
 def test_matches_onnxruntime_at_awkward_sizes(case, family):
     _check(case, family)
 

@@ -92,8 +92,8 @@ def test_node_case(case, cpu):
 
 
 @pytest.mark.parametrize("case", list(_marked(PLAIN)))
-def test_node_case_in_the_gpu_family(case, device):
-    _check(case, _prepared(case, device, _family="gpu").run)
+def test_node_case_in_the_gpu_family(case, gpu):
+    _check(case, _prepared(case, gpu, _family="gpu").run)
 
 
 @pytest.mark.parametrize("case", list(_marked(case for case in PLAIN if not _why_it_fails(case))))

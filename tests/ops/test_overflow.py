@@ -11,6 +11,8 @@ from onnx import helper
 from clflow.dataflow import WorkflowError
 from tests.support import arrays, model_of, run_op, workflow_of
 
+pytestmark = pytest.mark.optimised  # it is an optimiser that acts on undefined behaviour
+
 
 def _extremes(dtype, shape):
     facts, random = np.iinfo(dtype), np.random.default_rng(0)

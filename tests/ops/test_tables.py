@@ -49,7 +49,7 @@ def test_one_plan_serves_every_count_of_rows(monkeypatch):
         ("{op: Neg, with: {X: $band}}", "this is a table; name one of its columns: score, name, run"),
         ("{op: table.Make, with: {table: $made, columns: {x: [1, 2]}}}", "score has 4, .* x has 2"),
         ("{op: table.Filter, with: {table: $scores, column: x}}", "expected a table"),
-        ("{op: io.WriteTable, with: {table: $band, path: t.xlsx}}", "ends in .csv or .jsonl"),
+        ("{op: io.WriteTable, with: {table: $band, path: t.xlsx}}", "ends in .csv, .json or .jsonl"),
     ],
 )
 def test_a_misused_table_is_refused(node, message):

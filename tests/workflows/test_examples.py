@@ -23,7 +23,7 @@ from tests.resnet18 import resnet18
 from tests.support import PHOTOS, files_in, model_of, onnxruntime_outputs, rows_of
 from tests.videos import frames_of
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.optimised]
 
 SAMPLES = examples()["edges"].parent / "data"
 PARTS = cv2.imread(str(SAMPLES / "parts.png"), cv2.IMREAD_COLOR_RGB)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from clflow.dataflow.compiler.codegen.functions import render
+from clflow.dataflow.compiler.codegen.outlining import outlined
 from clflow.dataflow.compiler.codegen.task import Kernel, Memory
 from clflow.dataflow.compiler.codegen.templates import filled, prelude
 from clflow.devices.program import KernelSource
@@ -27,15 +28,18 @@ def hand_written(launch: TemplateLaunch | UserLaunch, tensor: Lazy, buffers: Seq
     if tensor.sources:
         dtype = tensor.sources[0].dtype
         text = {"T": c_type(dtype), "combined": render(launch.combine, ["total", "value"], dtype, dtype)}
-    source = KernelSource(filled(launch.file, text | dict(launch.text)), prelude(family), title)
+    code = filled(launch.file, text | dict(launch.text))
 
     items, scalars = launch.items, launch.scalars
     if launch.grain == "elements":
         span = _CPU_SPAN if family == "cpu" else 1
         scalars = (span, items, *scalars)
         items = -(-items // span)
-    # A group of one can go to any core.
-    group = 1 if family == "cpu" and launch.grain != "fine" else min(_GROUP, tensor.origin.device._largest_group)
+    group = min(_GROUP, tensor.origin.device._largest_group)
+    if family == "cpu" and launch.grain != "fine":
+        group = 1  # which can go to any core
+        code = outlined(code)
+    source = KernelSource(code, prelude(family), title)
     if launch.buffers is not None:
         buffers = [buffers[place] for place in launch.buffers]
     groups = max(1, -(-items // group))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from clflow.dataflow.compiler.codegen import functions, narrow
+from clflow.dataflow.compiler.codegen.outlining import outlined
 from clflow.dataflow.compiler.codegen.task import (
     Access,
     Apply,
@@ -192,7 +193,7 @@ class Writer:
         # Knowing its group, a compiler leaves a kernel few enough registers for it.
         group = f"__attribute__((reqd_work_group_size({local_size[0]}, 1, 1)))\n" if family == "gpu" else ""
         text = f"{helpers}{group}kernel void KERNEL(\n    {declarations}\n) {{\n{body}\n}}\n"
-        source = KernelSource(text, prelude(family), self.task.title)
+        source = KernelSource(outlined(text) if family == "cpu" else text, prelude(family), self.task.title)
         return Kernel(source, self._arguments, tuple(global_size), tuple(local_size))
 
     # Expressions

@@ -4,9 +4,11 @@
 #if defined(__AVX512F__)
 #define LANES 16
 #define MASKED_TAIL vectorize_predicate(enable)
+#define WORK_ITEM static __attribute__((noinline, min_vector_width(512)))
 #else
 #define LANES 8
 #define MASKED_TAIL  // masked stores are slow on AMD's older CPUs
+#define WORK_ITEM static __attribute__((noinline))
 #endif
 typedef float Floats __attribute__((ext_vector_type(LANES), aligned(4)));
 
