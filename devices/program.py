@@ -7,8 +7,8 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -81,27 +81,31 @@ class KernelCache:
         """Build the new ones together: a program costs as much as four kernels."""
         with self._lock, translated_errors(f"building kernels for {self._device}"):
             new = [source for source in dict.fromkeys(sources) if source not in self._built and not source.entry]
-            if self._index:
-                for text in self._index.covering([source.name for source in self._missing(new)]):
-                    self._load(text)
             if missing := self._missing(new):
-                self._compile(missing)
+                with self._announced(len(missing)):
+                    for text in self._index.covering([source.name for source in missing]) if self._index else ():
+                        self._load(text)
+                    self._compile(self._missing(missing))
             self._built |= {source: (self._loaded[source.name], source.name) for source in new}
 
     def _missing(self, sources: Sequence[KernelSource]) -> list[KernelSource]:
         return [source for source in sources if source.name not in self._loaded]
 
-    def _compile(self, sources: Sequence[KernelSource]) -> None:
+    @contextmanager
+    def _announced(self, count: int) -> Iterator[None]:
         start = time.monotonic()
-        _log.info("Building %d kernel%s for %s", len(sources), "s" if len(sources) > 1 else "", self._device)
+        _log.info("Building %d kernel%s for %s", count, "s" if count > 1 else "", self._device)
+        yield
+        if time.monotonic() < start + _CACHED_SECONDS:  # else they are new, and are yet to be linked
+            _log.info("")
+
+    def _compile(self, sources: Sequence[KernelSource]) -> None:
         for prelude in dict.fromkeys(source.prelude for source in sources):
             batch = [source for source in sources if source.prelude == prelude]
             text = "\n".join([prelude, *(source.code for source in batch)])
             self._load(text)
             if self._index:
                 self._index.add(text, [source.name for source in batch])
-        if time.monotonic() < start + _CACHED_SECONDS:  # else they are new, and are yet to be linked
-            _log.info("")
 
     def _load(self, text: str) -> None:
         if _PARSES_ALL_BUILT_INS.match(self._device.engine):

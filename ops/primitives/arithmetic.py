@@ -1,4 +1,4 @@
-"""Each elementwise function on NumPy arrays, with the results that ops/kernels/functions.py gives on a device."""
+"""Each elementwise function on NumPy arrays, with the results that the compiler's functions.py gives on a device."""
 
 import math
 from collections.abc import Callable, Sequence

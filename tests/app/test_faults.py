@@ -242,7 +242,9 @@ TOO_MUCH = {
     "5,000,000": _laughs,
     "1,000,000 nodes": _doubling,
     "2,000,000,000": lambda: _node("Expand", "input: 1.0, shape: [100000, 100000]"),
-    "33,554,432": lambda: _node("image.Resize", "image: [[1.0]], width: 40000000, height: 1"),
+    "33,554,432": lambda: _node("Reshape", "data: [1.0], shape: $big").replace(
+        "{n:", "{big: {op: Expand, with: {input: 1, shape: [40000000]}}, n:"
+    ),
     "parts are over": lambda: _node("SplitToSequence", "input: $big").replace(
         "{n:", "{big: {op: Expand, with: {input: 1.0, shape: [1000000000]}}, n:"
     ),

@@ -125,7 +125,12 @@ def test_a_video_that_was_stopped_is_done_again_and_says_so():
     Path("in").mkdir()
     make_video("in/a.mp4", steady(5)), make_video("in/b.mp4", steady(400), (240, 320))
     run("motion", "video=in", "--out", "whole")
-    with running("motion", "video=in", until="*b-motion*.part") as process:
+    with running("motion", "video=in", until="a-motion.mp4") as process:
+        seen = set()
+        while len(seen) < 4:  # until the journal has frames of the second
+            assert process.poll() is None
+            seen.add(max(each.stat().st_mtime_ns for each in Path("out").glob("*.journal*")))
+            time.sleep(0.005)
         process.kill()
     assert not Path("out/b-motion.mp4").exists()
     summary = run("motion", "video=in", "--resume")

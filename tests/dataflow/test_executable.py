@@ -96,12 +96,12 @@ def test_new_shapes_reuse_kernels_and_packed_weights(network, own, monkeypatch):
     monkeypatch.setattr(segments, "_SPARE_BYTES", 0)
     executable = network.compile(own, keep=["conv"])
     executable.run({"x": X})
-    built, constants = kernels_built(own), dict(executable._engine.resources.constants)
+    built, constants = kernels_built(own), dict(own._context().invariants)
     for height in range(21, 60):  # more than the cache of plans holds
         x = RANDOM.standard_normal((1, 8, height, 31), np.float32)
         assert relative_error(executable.run({"x": x})["conv"], conv(x)) < 1e-6
     assert kernels_built(own) == built
-    assert constants and dict(executable._engine.resources.constants) == constants
+    assert constants and dict(own._context().invariants) == constants
     assert len(executable._engine._segments.cached) == 32
 
 

@@ -1,5 +1,6 @@
 """Whole models against ONNX Runtime."""
 
+import gc
 from pathlib import Path
 
 import numpy as np
@@ -249,5 +250,9 @@ def test_weights_that_are_rewritten_change_no_result_and_crash_nothing():
     executable.run(x)
     Path("m.data").write_bytes(b"")
     np.testing.assert_array_equal(executable.run(x)["y"].numpy(), table[[0, 299]])
+    with workflow.compile() as second:  # which shares the device's copy
+        np.testing.assert_array_equal(second.run(x)["y"].numpy(), table[[0, 299]])
+    executable.close()
+    gc.collect()
     with pytest.raises(RunError, match=r"m\.data has changed since the model was loaded"):
         workflow.compile().run(x)

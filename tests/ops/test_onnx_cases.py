@@ -17,8 +17,6 @@ pytestmark = pytest.mark.slow
 
 with warnings.catch_warnings(action="ignore"):
     CASES = load_model_tests(kind="node")
-# An expanded case is an operator's function body, made of operators that have their own cases.
-PLAIN = [case for case in CASES if "_expanded" not in case.name]
 DRAWN = ("test_training_dropout", "test_training_dropout_default", "test_training_dropout_default_mask")
 
 
@@ -28,6 +26,11 @@ class UnsupportedError(Exception):
 
 class OtherValuesError(AssertionError):
     """The result has the right dtype and shape."""
+
+
+def _is_expanded(case):
+    """Such a case is an operator's function body, made of operators that have their own cases."""
+    return "_expanded" in case.name
 
 
 def _why_it_fails(case):
@@ -86,23 +89,25 @@ def _check(case, run):
         _assert_close(run(_value(list(inputs))), _value(list(expected)), case)
 
 
-@pytest.mark.parametrize("case", list(_marked(CASES)))
-def test_node_case(case, cpu):
-    _check(case, _prepared(case, cpu).run)
-
-
-@pytest.mark.parametrize("case", list(_marked(PLAIN)))
-def test_node_case_in_the_gpu_family(case, gpu):
-    _check(case, _prepared(case, gpu, _family="gpu").run)
-
-
-@pytest.mark.parametrize("case", list(_marked(case for case in PLAIN if not _why_it_fails(case))))
-def test_node_case_imported_as_a_workflow(case, cpu):
+def _imported(case, device):
     onnx.save(case.model, "case.onnx")
     import_("case.onnx", Path("case.yaml"), force=False)
     workflow = Workflow.load("case.yaml")
-    executable = workflow.compile(cpu)
-    _check(case, lambda inputs: executable.run(dict(zip(workflow.inputs, inputs, strict=True))).values())
+    executable = workflow.compile(device)
+    return lambda inputs: executable.run(dict(zip(workflow.inputs, inputs, strict=True))).values()
+
+
+@pytest.mark.parametrize("case", list(_marked(CASES)))
+def test_node_case_as_a_model_and_imported_as_a_workflow(case, cpu):
+    """One test, so that one process builds the kernels of both."""
+    _check(case, _prepared(case, cpu).run)
+    if not _is_expanded(case):
+        _check(case, _imported(case, cpu))
+
+
+@pytest.mark.parametrize("case", list(_marked(case for case in CASES if not _is_expanded(case))))
+def test_node_case_in_the_gpu_family(case, gpu):
+    _check(case, _prepared(case, gpu, _family="gpu").run)
 
 
 def test_enough_cases_pass():

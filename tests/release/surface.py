@@ -41,7 +41,8 @@ def python_names():
             found = getattr(module, name)
             failure = inspect.isclass(found) and issubclass(found, Exception)
             yield f"{module.__name__}.{name}{'' if failure else _parameters(found)}"
-            for member in _public({*vars(found), *attributes.get(found, ())}) if inspect.isclass(found) else ():
+            ours = [x for x in getattr(found, "__mro__", ()) if x.__module__.startswith("clflow")]
+            for member in _public({*attributes.get(found, ()), *(name for each in ours for name in vars(each))}):
                 method = getattr(found, member, None)
                 yield f"{module.__name__}.{name}.{member}{_parameters(method) if callable(method) else ''}"
     for returned in (NodeReport, OutputReport, Problem, Result):

@@ -1,4 +1,7 @@
-"""A CPU kernel's innermost loop, and what its compiler is told about it."""
+"""A CPU kernel's innermost loop, and what its compiler is told about it.
+
+On PoCL, neither prefetching the rows that a fused map reads nor a separate unmasked tail gains anything.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
