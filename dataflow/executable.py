@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from clflow.dataflow.compiler.report import NodeReport, report
+from clflow.dataflow.compiler.report import NodeReport
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.errors import Problem, WorkflowError, failing_at
 from clflow.dataflow.jobs.items import InvariantCache
@@ -21,7 +21,7 @@ class Executable:
     """Runs a workflow on inputs of any shapes. Get one from `Workflow.compile`."""
 
     def __init__(self, _graph: Graph, _settings: Settings):
-        self._open_engine: Engine | None = Engine(_graph, _settings)
+        self._open_engine: Engine | None = Engine(_graph, _settings, keeps_plans=True)
         self._invariant: InvariantCache = {}
         # With no file to read or write, a run needs no job, which takes as long as a small model.
         self._only_computes = all(node.op.role == "device" for node in _graph.nodes)
@@ -58,15 +58,13 @@ class Executable:
     def report(self) -> list[NodeReport]:
         """What each node was in the latest run; with its mean time, if compiled with `profile`."""
         engine = self._engine
-        seconds = profile.mean_seconds(engine.resources.spans or ())
-        return report(engine.last_trace, engine.last_plans, engine.settings, seconds)
+        return engine.report(profile.mean_seconds(engine.resources.spans or ()))
 
     def write_trace(self, path: str | PathLike[str]) -> None:
         """Write every run so far as a trace that Perfetto opens."""
-        spans = self._engine.resources.spans
-        if spans is None:
+        if self._engine.resources.spans is None:
             raise ValueError("a trace needs compile(profile=True)")
-        profile.write_trace(spans, Path(path))
+        profile.write_trace(self._engine.resources, Path(path))
 
     def close(self) -> None:
         """Free its plans, weights and buffers. Tensors that it returned stay valid."""

@@ -1,12 +1,13 @@
 """Open whatever a user names as a workflow: a YAML file, an ONNX model, or a bundled example."""
 
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
+from clflow.dataflow.cache_files import identity_of, name_for
 from clflow.dataflow.errors import Problem, Problems
-from clflow.dataflow.onnx.importer import read_model
 from clflow.dataflow.workflow.graph import Graph
-from clflow.dataflow.workflow.reader import read_workflow
+from clflow.ops.declare.registry import plugin_ops
 from clflow.ops.errors import Code, OpError, suggest
 from clflow.ops.io import paths
 
@@ -31,7 +32,19 @@ def load_graph(name: str, allow_code: bool = False) -> Graph:
 def read_graph(path: Path, allow_code: bool = False) -> Graph:
     """Plugins are loaded only with `allow_code`."""
     model = paths.require_file(path).suffix.lower() == ".onnx"
-    return read_model(path) if model else read_workflow(path, allow_code)
+    before = identity_of(path)
+    if model:
+        from clflow.dataflow.onnx.importer import read_model
+
+        graph = read_model(path)
+    else:
+        from clflow.dataflow.workflow.reader import read_workflow
+
+        graph = read_workflow(path, allow_code)
+    ops = [node.op for body in graph.with_bodies() for node in body.nodes]
+    if graph.unloaded or any(op.runs_code or op.name in plugin_ops() for op in ops):
+        return graph
+    return replace(graph, identity=name_for(before, *map(identity_of, graph.files)))
 
 
 def runnable(graph: Graph, allow_code: bool) -> Graph:
@@ -54,7 +67,7 @@ class Library:
 
     def __init__(self, allow_code: bool):
         self._allow_code = allow_code
-        self._graphs: dict[Path, Graph] = {}
+        self.graphs: dict[Path, Graph] = {}
         self.stamps: dict[Path, str] = {}
 
     def noted(self, path: Path) -> Path:
@@ -62,8 +75,11 @@ class Library:
         return path
 
     def graph(self, path: Path) -> Graph:
-        if path not in self._graphs:
-            graph = self._graphs[path] = runnable(read_graph(self.noted(path), self._allow_code), self._allow_code)
+        if path not in self.graphs:
+            graph = self.graphs[path] = runnable(read_graph(self.noted(path), self._allow_code), self._allow_code)
             for file in graph.files:
                 self.noted(file)
-        return self._graphs[path]
+        return self.graphs[path]
+
+    def whole(self, graph: Graph) -> Graph:
+        return graph

@@ -84,12 +84,15 @@ class Device(Description):
     def _context(self) -> Context:
         if self.disabled:
             raise DeviceError(f"{self} is disabled")
+        if opened := self._opened:
+            return opened
         with self._lock:
             if self._opened is None:
                 if not self.valid:
                     raise DeviceError(f"{self} {self.full_name} does not work: {self.reason}")
                 with translated_errors(f"opening {self}"):
-                    self._opened = Context(self, self._callers or cl.Context([self._native]))
+                    origin = self._callers or cl.Context([self._native])
+                    self._opened = Context(self, origin, sequences=self._verdict.sequences)
             return self._opened
 
 

@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections import defaultdict, deque
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,11 @@ class Buffer:
     host: NDArray[np.uint8] | None = None  # where the device shares host memory, the same bytes
     written: Event | None = None
 
+    @cached_property
+    def address(self) -> int:
+        assert self.host is not None
+        return self.host.ctypes.data
+
 
 class Pool:
     """Recycles a device's buffers: fresh pages cost more than many kernels do."""
@@ -86,6 +92,15 @@ class Pool:
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
         with translated_errors(f"sharing {describe_size(array.nbytes)} with {self._device}"):
             return Buffer(cl.Buffer(self._context, flags, hostbuf=array), array)
+
+    def part(self, whole: Buffer, start: int, size: int) -> Buffer:
+        """Some of a buffer that is in host memory, for reading."""
+        if not size:
+            return whole
+        assert whole.host is not None
+        part = self.borrow(np.asarray(Lease(whole, whole.host[start : start + size])))
+        part.written = whole.written
+        return part
 
     def trim(self) -> None:
         with self._lock:

@@ -7,7 +7,7 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from clflow.devices import pocl_cache
+from clflow.devices.addresses import addresses_in, sequence_text, with_addresses
 from clflow.devices.description import Description
 from clflow.devices.driver import cl, is_pocl, translated_errors
 from clflow.devices.event import interruptibly
@@ -26,6 +27,8 @@ _PARSES_ALL_BUILT_INS = re.compile(r"Portable Computing Language 3\.")
 _SKIP_HEADER = "-D_OPENCL_H_"  # its include guard
 _BUILT_INS = Path(__file__).with_name("pocl_builtins.cl")
 _KERNEL_NAME = re.compile(r"kernel void (k_[0-9a-f]+)\(")
+
+_FUNCTIONS = re.compile(r"^ITEMS\((k_[0-9a-f]+)_items,", re.MULTILINE)
 
 _log = logging.getLogger(__name__)
 
@@ -41,6 +44,7 @@ class KernelSource:
     prelude: str
     title: str = field(compare=False)
     entry: str | None = None
+    has_items: bool = False  # it defines KERNEL_items, by sequence.cl's ITEMS
 
     @cached_property
     def name(self) -> str:
@@ -65,8 +69,11 @@ class Parameter:
 class KernelCache:
     """The kernels built for one context. `options` are added to those of each of our own programs."""
 
-    def __init__(self, device: Description, context: cl.Context):
-        self._device, self._context = device, context
+    def __init__(self, device: Description, context: cl.Context, *, sequences: bool):
+        self._device, self._context, self._sequences = device, context, sequences
+        self._functions: dict[cl.Program, list[str]] = {}  # of the programs whose addresses are yet to be found
+        self._addresses: dict[str, int] = {}
+        self._walker: cl.Program | None = None
         self._built: dict[KernelSource, tuple[cl.Program, str]] = {}
         self._loaded: dict[str, cl.Program] = {}  # by name, every kernel of their programs
         self._index = ProgramIndex(device.full_name) if is_pocl(device._native) else None
@@ -77,8 +84,8 @@ class KernelCache:
     def __len__(self) -> int:
         return len(self._built)
 
-    def build(self, sources: Iterable[KernelSource]) -> None:
-        """Build the new ones together: a program costs as much as four kernels."""
+    def build(self, sources: Sequence[KernelSource], as_functions: bool = False) -> None:
+        """Build the new ones together: a program costs as much as four kernels. A sequence needs them `as_functions`."""
         with self._lock, translated_errors(f"building kernels for {self._device}"):
             new = [source for source in dict.fromkeys(sources) if source not in self._built and not source.entry]
             if missing := self._missing(new):
@@ -87,6 +94,23 @@ class KernelCache:
                         self._load(text)
                     self._compile(self._missing(missing))
             self._built |= {source: (self._loaded[source.name], source.name) for source in new}
+            for source in sources if as_functions else ():
+                if source.has_items and source.name not in self._addresses:
+                    self._find_addresses(self._loaded[source.name])
+
+    def _find_addresses(self, program: cl.Program) -> None:
+        names = self._functions[program]
+        found = addresses_in(program, cl.CommandQueue(self._context, self._device._native), len(names))
+        self._addresses = dict(zip(names, found, strict=True)) | self._addresses
+
+    def address(self, source: KernelSource) -> int:
+        return self._addresses[source.name]
+
+    def walker(self) -> cl.Kernel:
+        """The kernel that runs a sequence."""
+        with self._lock, translated_errors(f"building kernels for {self._device}"):
+            self._walker = self._walker or self._own_program(f"#define WALKER\n{sequence_text()}", ())
+            return cl.Kernel(self._walker, "walker")
 
     def _missing(self, sources: Sequence[KernelSource]) -> list[KernelSource]:
         return [source for source in sources if source.name not in self._loaded]
@@ -108,12 +132,17 @@ class KernelCache:
                 self._index.add(text, [source.name for source in batch])
 
     def _load(self, text: str) -> None:
-        if _PARSES_ALL_BUILT_INS.match(self._device.engine):
-            program = self._program(_BUILT_INS.read_text("utf-8") + text, _SKIP_HEADER, *self.options)
-        else:
-            program = self._program(text, *self.options)
+        functions = _FUNCTIONS.findall(text) if self._sequences else []
+        whole = with_addresses(text, [f"{name}_items" for name in functions]) if functions else text
+        program = self._own_program(whole, self.options)
+        self._functions[program] = functions
         for name in _KERNEL_NAME.findall(text):
             self._loaded.setdefault(name, program)
+
+    def _own_program(self, text: str, options: Sequence[str]) -> cl.Program:
+        if _PARSES_ALL_BUILT_INS.match(self._device.engine):
+            return self._program(_BUILT_INS.read_text("utf-8") + text, _SKIP_HEADER, *options)
+        return self._program(text, *options)
 
     def kernels_of(self, text: str) -> dict[str, list[Parameter]]:
         """Build a user's program, and return each kernel's parameters."""

@@ -16,7 +16,8 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from clflow.devices.driver import CACHE, cl, is_pocl, lacks_the_cpu, native_devices
+from clflow.devices.addresses import addresses_in, sequence_text, sleep_address, with_addresses
+from clflow.devices.driver import CACHE, cl, is_pocl, kind_of, lacks_the_cpu, native_devices
 
 _SECONDS = 120
 
@@ -39,21 +40,26 @@ __attribute__((noinline, target("avx512f"), min_vector_width(512))) void add(glo
 }
 kernel void probe(global int *answer) { add(answer); }
 """
+_ITEMS_PROBE = "ITEMS(count, POINTER(global int *, 0)[ID0] += NUMBER(int, 1))"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Why a device is unusable (None if it works), and how many floats one of its vector registers holds."""
+    """Why a device is unusable (None if it works), and how many floats one of its vector registers holds.
+
+    It runs `sequences` if one of its kernels can call the functions of another program, on the host's memory.
+    """
 
     reason: str | None
     vector_width: int = 4
+    sequences: bool = False
 
 
 def verdict(name: str, engine: str, *, afresh: bool = False) -> Verdict:
     """The remembered verdict on a device, or a new one."""
     native = native_devices()[name, engine]
     machine = (platform.node(), native.version, native.native_vector_width_float, shutil.which("ld"))
-    circumstances = (name, engine, machine, sys.prefix)
+    circumstances = (name, engine, machine, sys.prefix, with_addresses(_ITEMS_PROBE, ["count"]))
     record = CACHE / f"selftest-{hashlib.sha256(repr(circumstances).encode()).hexdigest()[:16]}.json"
     if not afresh:
         with suppress(OSError, ValueError, TypeError):
@@ -72,7 +78,7 @@ def _test_in_subprocess(name: str, engine: str) -> Verdict:
     except subprocess.TimeoutExpired:
         return Verdict(f"a test kernel did not finish in {_SECONDS} s; update the driver")
     if widths := re.findall(r"^width (\d+)$", ended.stdout, re.MULTILINE):
-        return Verdict(None, int(widths[-1]))
+        return Verdict(None, int(widths[-1]), "sequences" in ended.stdout.splitlines())
     said = ended.stderr.strip().splitlines() or [f"exit status {ended.returncode}"]
     last_words = ([line for line in said if "error" in line.lower()] or said)[-1]
     return Verdict(f"a test kernel failed ({last_words}); {_cure(name, engine)}")
@@ -88,10 +94,25 @@ def _cure(name: str, engine: str) -> str:
 
 
 def probe(name: str, engine: str) -> None:
-    """Run in the child: write each vector width that works. Dying at the second leaves the first."""
+    """Run in the child: write each thing that works. Dying at one leaves those before it."""
     native = native_devices()[name, engine]
     if _launch(native, _PROBE) == 8 and native.native_vector_width_float == 16:
         _launch(native, _WIDE_PROBE)
+    if is_pocl(native) and kind_of(native) == "cpu" and (sys.platform, sys.byteorder) == ("linux", "little"):
+        _run_sequence(native)
+
+
+def _run_sequence(native: cl.Device) -> None:
+    context = cl.Context([native])
+    queue = cl.CommandQueue(context)
+    program = cl.Program(context, with_addresses(_ITEMS_PROBE, ["count"])).build()
+    walker = cl.Kernel(cl.Program(context, f"#define WALKER\n{sequence_text()}").build(), "walker")
+    counts = np.zeros(1000, np.int32)
+    step = [*addresses_in(program, queue, 1), 8, 1, counts.size, 1, 1, counts.ctypes.data, 3]
+    table = np.array([*[0] * 32, 35 + 2 * len(step), 2, sleep_address(), *step, *step], np.int64)
+    walker(queue, (2,), (1,), np.int64(table.ctypes.data)).wait()
+    if (counts == 6).all():
+        sys.stdout.write("sequences\n")
 
 
 def _launch(native: cl.Device, source: str) -> int:

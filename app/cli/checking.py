@@ -60,7 +60,9 @@ def _row(node: NodeReport) -> tuple[str, ...]:
         if "." in port and not find_op(node.op).takes_args:
             tables[port.partition(".")[0]].append(port.partition(".")[2])
             del tensors[port]
-    forms = {port: f"{dtype_name(each.dtype)} {describe_shape(each.shape)}" for port, each in tensors.items()}
+    forms = {
+        port: f"{dtype_name(each.dtype)} {describe_shape(each._named or each.shape)}" for port, each in tensors.items()
+    }
     forms |= {port: textwrap.fill(f"table of {', '.join(columns)}", 44) for port, columns in tables.items()}
     outputs = [f"{port}: {form}" if len(forms) > 1 and port != "table" else form for port, form in forms.items()]
     layouts = map(_layout, tensors.values())

@@ -3,12 +3,12 @@
 from clflow.dataflow.comparison.backends import OwnBackend
 from clflow.dataflow.comparison.compare import reference_backend, with_random
 from clflow.dataflow.comparison.differences import difference
-from clflow.dataflow.compiler.report import NodeReport, report
+from clflow.dataflow.compiler.report import NodeReport
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.compiler.steps import Step
 from clflow.dataflow.compiler.tracing.environment import UnknownError
 from clflow.dataflow.compiler.tracing.trace import attempt
-from clflow.dataflow.compiler.tracing.traced import Given, Outputs, Slot, replaced, tensors_in
+from clflow.dataflow.compiler.tracing.traced import Given, Outputs, Slot, free_slot, replaced, tensors_in
 from clflow.dataflow.drafts import write_whole
 from clflow.dataflow.errors import Problem, Problems, RunError, WorkflowError
 from clflow.dataflow.jobs.items import InvariantCache, Items, Label, host_ports
@@ -18,7 +18,7 @@ from clflow.dataflow.loading import Library, examples, load_graph
 from clflow.dataflow.runtime.engine import Computed, Engine
 from clflow.dataflow.runtime.feeds import Feed, Strings, feeds_of, numbered, on_host
 from clflow.dataflow.runtime.profile import mean_seconds
-from clflow.dataflow.runtime.replay import Resources
+from clflow.dataflow.runtime.resources import Resources
 from clflow.dataflow.workflow import yaml_text
 from clflow.dataflow.workflow.graph import MODES, MOST_NODES, PRECISIONS, PREVIOUS, Graph, Node, Reference
 from clflow.dataflow.workflow.inputs import INPUT_TYPES, resolve_inputs
@@ -52,6 +52,9 @@ from clflow.ops.io.images import SUFFIXES as PICTURES
 from clflow.ops.io.paths import require_file, stamp
 from clflow.ops.io.tensors import save_bundle
 from clflow.ops.io.video_reading import SUFFIXES as VIDEOS
+from clflow.ops.primitives.sizes.assumptions import Assumptions, assuming
+from clflow.ops.primitives.sizes.naming import named
+from clflow.ops.primitives.sizes.size import value_of
 from clflow.ops.primitives.types import DTYPES, TEXT, DType, computing, dtype_name
 
 __all__ = [
@@ -68,6 +71,7 @@ __all__ = [
     "TEXT",
     "VERSION",
     "VIDEOS",
+    "Assumptions",
     "Body",
     "Code",
     "Computed",
@@ -111,6 +115,7 @@ __all__ = [
     "TensorSequence",
     "UnknownError",
     "WorkflowError",
+    "assuming",
     "attempt",
     "body_outputs",
     "computing",
@@ -121,11 +126,13 @@ __all__ = [
     "examples",
     "feeds_of",
     "find_op",
+    "free_slot",
     "host_ports",
     "images",
     "list_devices",
     "load_graph",
     "mean_seconds",
+    "named",
     "numbered",
     "on_host",
     "op_names",
@@ -135,7 +142,6 @@ __all__ = [
     "records",
     "reference_backend",
     "replaced",
-    "report",
     "require_file",
     "resolve_inputs",
     "save_bundle",
@@ -145,6 +151,7 @@ __all__ = [
     "stand_in",
     "tensors",
     "tensors_in",
+    "value_of",
     "with_random",
     "write_whole",
     "write_workflow",

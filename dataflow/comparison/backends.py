@@ -56,15 +56,16 @@ class OwnBackend:
         """The nodes' results that an ordinary run stores as float16. Those inside a kernel are never rounded."""
         with closing(Engine(self.graph, self.settings)) as engine:
             engine.compute(values)
+            plans, traced = engine.last_plans, engine.last_trace
         stored = set()
-        for plan in engine.last_plans:
-            for serial, tensor in plan.successors.items():
-                home = plan.lowered.homes.get(tensor.base)
+        for analysis in filter(None, (plan.analysis for plan in plans)):
+            for serial, tensor in analysis.successors.items():
+                home = analysis.lowered.homes.get(tensor.base)
                 if home and home.dtype == FLOAT16:
                     stored.add(serial)
         return frozenset(
             (origin.name, port)
-            for origin, outputs in engine.last_trace.nodes.items()
+            for origin, outputs in traced.nodes.items()
             for port, result in (outputs or {}).items()
             if any(stored & {tensor.serial, tensor.base.serial} for tensor in tensors_in(result))
         )
@@ -75,9 +76,10 @@ class OwnBackend:
         halved = self.halved(values)
         with closing(Engine(self.graph, replace(self.settings, expose=True, halved=halved))) as engine:
             found = on_host(engine.compute(values, fed).exposed)
-        unread = set(_unread(engine.last_trace))
+            traced = engine.last_trace
+        unread = set(_unread(traced))
         used = {key: value for key, value in found.items() if key not in unread}
-        return Results(used, {origin.name: origin.op for origin in engine.last_trace.nodes}, halved)
+        return Results(used, {origin.name: origin.op for origin in traced.nodes}, halved)
 
 
 def _unread(traced: Traced) -> Iterator[tuple[str, str]]:

@@ -23,10 +23,12 @@ from clflow.ops.primitives.kinds import (
     Reduce,
     Reshape,
     Scatter,
+    SizeValue,
     View,
     Write,
 )
 from clflow.ops.primitives.lazy import Lazy
+from clflow.ops.primitives.sizes.size import same
 
 _MOST_REPEATS = 4  # of one element's computation: a gray value for each of four channels
 _MOST_WORDS = 200  # of arguments, estimated; OpenCL promises 1,024 bytes
@@ -93,7 +95,7 @@ class _Fuser:
     def _survey(self, tensor: Lazy, readers: Counter[Lazy]) -> None:
         """Note what is index arithmetic, what is a statistic of rows, and what follows a contraction."""
         match tensor.primitive:
-            case Index() | Constant() if tensor.primitive == Index() or is_scalar(tensor):
+            case Index() | SizeValue() | Constant() if not isinstance(tensor.primitive, Constant) or is_scalar(tensor):
                 self._index_cost[tensor] = 1
             case Reduce(_, axes):
                 self._row_sizes[tensor] = [tensor.sources[0].shape[axis] for axis in axes]
@@ -104,9 +106,9 @@ class _Fuser:
                 if cost <= _CHEAP:
                     self._index_cost[tensor] = cost
                 for source in tensor.sources:
-                    if source.size == tensor.size and source in self._row_sizes:
+                    if source in self._row_sizes and same(source.size, tensor.size):
                         self._row_sizes[tensor] = self._row_sizes[source]
-                    if source.size == tensor.size and source in self._epilogue and readers[source] == 1:
+                    if source in self._epilogue and readers[source] == 1 and same(source.size, tensor.size):
                         self._epilogue.add(tensor)
 
     def _place(self, tensor: Lazy) -> None:
@@ -115,7 +117,7 @@ class _Fuser:
         match tensor.primitive:
             case Placeholder() | Constant():
                 return
-            case Index() if tensor not in fusion.stored:
+            case Index() | SizeValue() if tensor not in fusion.stored:
                 return
             case View(mapping) if tensor not in fusion.dense:
                 if tensor in fusion.stored:
@@ -152,10 +154,10 @@ class _Fuser:
         if isinstance(tensor.primitive, Reduce):
             if not reordered or group.contracts or (group.reduced and unused != group.reduced):
                 return False
-            return not unused or unused_sizes == self._row_sizes[tensor]
+            return not unused or same(unused_sizes, self._row_sizes[tensor])
         if tensor in self._epilogue and group.reduced and not group.contracts:
             return False  # better done once, by the contraction, than in each of a row's loops
-        if not group.reduced and unused_sizes == self._row_sizes.get(tensor):
+        if not group.reduced and tensor in self._row_sizes and same(unused_sizes, self._row_sizes[tensor]):
             return True  # its reduction is about to make these the group's rows
         hoisted = group.reduced if set(group.reduced) <= set(unused) else ()
         visits = math.prod(size for axis, size in enumerate(group.sizes) if axis not in hoisted)
@@ -181,7 +183,7 @@ class _Fuser:
                 group.add_reduced_axes(tensor.sources[0].shape[-depth:])
                 inner = mapping[:-1] + affine.follow(tuple(group.sizes), group.reduced)
                 self.fusion.stored.update(tensor.sources)
-            case Map() | Write() | Index():
+            case Map() | Write() | Index() | SizeValue():
                 pass
         group.members[tensor, mapping] = inner
         group.words += _words(tensor)
@@ -205,8 +207,10 @@ def _words(tensor: Lazy) -> int:
     """How many more words of arguments a kernel takes if it computes this tensor instead of loading it."""
 
     def load(each: Lazy) -> int:
-        scalar = is_scalar(each.sources[0] if isinstance(each.primitive, View) else each)
-        return 2 if scalar else 3 + sum(size != 1 for size in each.shape)
+        read = each.sources[0] if isinstance(each.primitive, View) else each
+        return (
+            2 if is_scalar(read) or isinstance(read.primitive, SizeValue) else 3 + sum(size != 1 for size in each.shape)
+        )
 
     indexed = 2 * len(tensor.sources) if isinstance(tensor.primitive, Gather | Write) else 0
     return sum(map(load, set(tensor.sources))) + indexed - (0 if isinstance(tensor.primitive, Reduce) else load(tensor))

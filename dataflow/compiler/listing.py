@@ -1,11 +1,16 @@
 """Write a graph of lazy tensors as text, a line for each."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+from clflow.ops.errors import describe_shape
 from clflow.ops.primitives import kinds
 from clflow.ops.primitives.affine import Affine
 from clflow.ops.primitives.graph import ancestry
 from clflow.ops.primitives.lazy import Lazy
+from clflow.ops.primitives.sizes.naming import named
+from clflow.ops.primitives.sizes.size import same
+from clflow.ops.primitives.types import dtype_name
 
 _MOST_SHOWN = 4  # values of a constant
 
@@ -27,9 +32,13 @@ def listing(roots: Sequence[Lazy]) -> str:
             node = tensor.origin.name
             lines.append(f"{node} ({tensor.origin.op}):" if node else "inputs:")
         indent = "  " if tensor in outside else "      "
-        lines.append(f"{indent}{names[tensor]}: {tensor} = {_definition(tensor, names)}")
+        lines.append(f"{indent}{names[tensor]}: {_form(tensor)} = {_definition(tensor, names)}")
     lines.append(f"results: {', '.join(names[root] for root in roots)}")
     return "\n".join(lines)
+
+
+def _form(tensor: Lazy) -> str:
+    return f"{dtype_name(tensor.dtype)} {describe_shape(list(map(named, tensor.shape)))}"
 
 
 def _number(tensor: Lazy) -> str | None:
@@ -46,6 +55,8 @@ def _definition(tensor: Lazy, names: Mapping[Lazy, str]) -> str:
             return "weights" if tensor.is_invariant else "input"
         case kinds.Constant(array):
             return f"constant {array!s}".replace("\n", "") if array.size <= _MOST_SHOWN else "constant"
+        case kinds.SizeValue(value):
+            return f"size {named(value)}"
         case kinds.View(mapping):
             return f"{sources[0]}[{', '.join(_places(mapping))}]"
         case kinds.Map(function):
@@ -60,7 +71,7 @@ def _definition(tensor: Lazy, names: Mapping[Lazy, str]) -> str:
             name = "contract_panels" if packed else "contract"
             return f"{name}({operands}, batch={batch}, depth={depth})"
         case kinds.Composite(name, attributes):
-            arguments = [*sources[1:], *(f"{key}={value}" for key, value in attributes.items())]
+            arguments = [*sources[1:], *(f"{key}={value}" for key, value in map(_shown, attributes.items()))]
             return f"{name}({', '.join(arguments)}) as {sources[0]}"
         case kinds.Raw(launches):
             files = (each.entry if isinstance(each, kinds.UserLaunch) else each.file.stem for each in launches)
@@ -68,6 +79,11 @@ def _definition(tensor: Lazy, names: Mapping[Lazy, str]) -> str:
         case kinds.Other(place):
             return f"output {place + 1} of {operands}"
     return f"{type(tensor.primitive).__name__.lower()}({operands})"
+
+
+def _shown(attribute: tuple[str, Any]) -> tuple[str, Any]:
+    key, value = attribute
+    return key, describe_shape(list(map(named, value))) if isinstance(value, list) else value
 
 
 def _indexed(mapping: Affine, axes: Sequence[int], indices: Sequence[str]) -> str:
@@ -81,8 +97,8 @@ def _places(mapping: Affine) -> list[str]:
     """In terms of i0, i1 and so on, the position in the tensor that is being defined."""
     places = []
     for offset, terms in mapping:
-        parts = [f"i{axis}" if step == 1 else f"{step}*i{axis}" for axis, step in terms]
-        if offset or not parts:
-            parts.append(str(offset))
+        parts = [f"i{axis}" if same(step, 1) else f"{named(step)}*i{axis}" for axis, step in terms]
+        if not same(offset, 0) or not parts:
+            parts.append(str(named(offset)))
         places.append("+".join(parts).replace("+-", "-"))
     return places

@@ -41,12 +41,14 @@ from clflow.ops.primitives.kinds import (
     Reduce,
     Reshape,
     Scatter,
+    SizeValue,
     View,
     Write,
 )
 from clflow.ops.primitives.lazy import FLOAT16, FLOAT32, INT32, Lazy
 from clflow.ops.primitives.scope import Origin
 from clflow.ops.primitives.shapes import MOST_ELEMENTS
+from clflow.ops.primitives.sizes.size import same, simplified, value_of
 from clflow.ops.primitives.types import BFLOAT16, DType
 
 
@@ -68,7 +70,7 @@ class Lowered:
 
 def flops(tensor: Lazy) -> int:
     match tensor.primitive:
-        case Map(function) if function not in ("cast", "bitcast", "round", "where") and not tensor.is_constant:
+        case Map(function) if function not in ("cast", "bitcast", "round", "where") and not tensor.is_known:
             return tensor.size
         case Reduce():
             return tensor.sources[0].size
@@ -174,8 +176,8 @@ class _Lowering:
         work = Counter[Origin]({root.origin: 0})
         for member in {member for member, _ in group.members}:
             work[member.origin] += flops(member)
-        nodes = dict(sorted(work.items(), key=lambda entry: (-entry[1], entry[0].name)))
-        task = Task(next(iter(nodes)).name, tuple(group.sizes), group.reduced, value, target)
+        nodes = dict(sorted(work.items(), key=lambda entry: (-value_of(entry[1]), entry[0].name)))
+        task = Task(next(iter(nodes)).name, _simplified(group.sizes), group.reduced, value, target)
         reads = [access for access in task.accesses if access is not target and isinstance(access.memory, Storage)]
         # Ops check their shapes; this keeps a gap in those checks from reaching a device.
         if not all(task.stays_inside(x, x.memory.size) for x in (*reads, target) if isinstance(x.memory, Storage)):
@@ -187,7 +189,9 @@ class _Lowering:
         elsewhere = {
             read.memory
             for read in reads
-            if read.indices or read in operands or (read.strides, read.offset) != (target.strides, target.offset)
+            if read.indices
+            or read in operands
+            or not same((read.strides, read.offset), (target.strides, target.offset))
         }
         alike = [each for each in memories if each.dtype == home.dtype and each not in elsewhere and root is whole]
         kernel = family_for(home.device, self._settings.family).kernel(task)
@@ -203,13 +207,13 @@ class _Expressions:
         self._built: dict[tuple[Lazy, Affine], Expression] = {}
 
     def read(self, tensor: Lazy, mapping: Affine) -> Expression:
-        key = (tensor, () if is_scalar(tensor) else mapping)
+        key = (tensor, () if is_scalar(tensor) or isinstance(tensor.primitive, SizeValue) else mapping)
         if key not in self._built:
             self._built[key] = self._read(tensor, mapping)
         return self._built[key]
 
     def _read(self, tensor: Lazy, mapping: Affine) -> Expression:
-        if (tensor, mapping) in self._group.members or tensor.primitive == Index():
+        if (tensor, mapping) in self._group.members or isinstance(tensor.primitive, Index | SizeValue):
             return self.compute(tensor, mapping)
         if isinstance(tensor.primitive, View) and tensor not in self._lowering.fusion.groups:
             return self.read(tensor.sources[0], affine.compose(tensor.primitive.mapping, mapping))
@@ -219,7 +223,10 @@ class _Expressions:
 
     def compute(self, tensor: Lazy, mapping: Affine) -> Expression:
         if tensor.primitive == Index():
-            return Access(None, INT32, *affine.addresses(mapping, [1], len(self._group.sizes)))
+            strides, offset = affine.addresses(mapping, [1], len(self._group.sizes))
+            return Access(None, INT32, _simplified(strides), simplified(offset))
+        if isinstance(tensor.primitive, SizeValue):
+            return Scalar(tensor.primitive.value, tensor.dtype)
         inner = self._group.members[tensor, mapping]
         match tensor.primitive:
             case Map(function):
@@ -249,17 +256,22 @@ class _Expressions:
     def access(self, tensor: Lazy, mapping: Affine) -> Access:
         layout = self._lowering.result.layouts[tensor]
         strides, offset = affine.addresses(mapping, layout.strides, len(self._group.sizes))
-        return Access(self._lowering.storage(layout.base, self._device), tensor.dtype, strides, layout.offset + offset)
+        storage = self._lowering.storage(layout.base, self._device)
+        return Access(storage, tensor.dtype, _simplified(strides), simplified(layout.offset + offset))
 
     def indexed(self, stored: Lazy, user: Lazy, mapping: Affine) -> Access:
         """The access of a Gather or a Write to the tensor `stored`."""
         assert isinstance(user.primitive, Gather | Write)
         strides = self._lowering.result.layouts[stored].strides
         indices = tuple(
-            ComputedIndex(self.read(index, mapping), strides[axis], stored.shape[axis])
+            ComputedIndex(self.read(index, mapping), simplified(strides[axis]), stored.shape[axis])
             for axis, index in zip(user.primitive.axes, user.sources[1:], strict=True)
         )
         return replace(self.access(stored, affine.compose(user.primitive.mapping, mapping)), indices=indices)
+
+
+def _simplified(sizes: Sequence[int]) -> Shape:
+    return tuple(map(simplified, sizes))
 
 
 def _passing_dtype(tensor: Lazy, exact: bool) -> DType:

@@ -16,6 +16,7 @@ from clflow.ops.primitives.graph import ancestry, substituted
 from clflow.ops.primitives.kinds import Constant, Map, Placeholder
 from clflow.ops.primitives.lazy import DType, Lazy
 from clflow.ops.primitives.scope import tracing
+from clflow.ops.primitives.sizes.assumptions import Assumptions, Guard, assumed, assuming
 
 
 @dataclass(frozen=True)
@@ -25,16 +26,25 @@ class Output:
     shape: tuple[int, ...]
 
 
+@dataclass(frozen=True)
+class Analysis:
+    """For reports. `successors` has, by the serial of each traced tensor, the one that was lowered in its place."""
+
+    lowered: Lowered
+    successors: Mapping[int, Lazy]
+    assumptions: Assumptions
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`successors` has, by the serial of each traced tensor, the one that was lowered in its place."""
+    """It serves any free sizes for which its `guards` hold. One that was kept on disk has no `analysis`."""
 
     once: list[Step]
     steps: list[Step]
     schedule: Schedule
     outputs: list[Output]
-    lowered: Lowered
-    successors: Mapping[int, Lazy]
+    guards: list[Guard]
+    analysis: Analysis | None = None
 
 
 def make_plan(
@@ -45,6 +55,18 @@ def make_plan(
     watcher: Watcher | None = None,
 ) -> Plan:
     """A plan for `wanted`. `materialised` replaces what earlier segments computed; `results` are all the nodes'."""
+    # What planning assumes stays out of the trace, which must go the same way when it finds this plan made already.
+    with assuming(assumed().fork(settled=True)):
+        return _plan(wanted, settings, materialised, results, watcher)
+
+
+def _plan(
+    wanted: Sequence[Lazy],
+    settings: Settings,
+    materialised: Mapping[Lazy, Lazy],
+    results: Iterable[Lazy],
+    watcher: Watcher | None,
+) -> Plan:
     passes = settings.passes
     roots = list(wanted)
     if "drop_dead_code" not in passes:
@@ -61,7 +83,7 @@ def make_plan(
     storages = {output.storage for output in outputs}
     once, steps = hoist(lowered.steps, list(storages))
     timetable = schedule(steps, storages, concurrent=settings.mode != "sequential", reuse="reuse_buffers" in passes)
-    return Plan(once, steps, timetable, outputs, lowered, graph.successors())
+    return Plan(once, steps, timetable, outputs, assumed().guards(), Analysis(lowered, graph.successors(), assumed()))
 
 
 def _computed(tensor: Lazy) -> Lazy:

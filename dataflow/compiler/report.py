@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from clflow.dataflow.compiler.lower import Layout, flops
+from clflow.dataflow.compiler.lower import flops
 from clflow.dataflow.compiler.plan import Plan
 from clflow.dataflow.compiler.rewrites.pack_panels import pack_panels
 from clflow.dataflow.compiler.rewrites.rule import Rewriter
@@ -14,8 +15,12 @@ from clflow.dataflow.compiler.steps import Step
 from clflow.dataflow.compiler.tracing.traced import Outputs, Traced, tensors_in
 from clflow.ops.declare.ports import Table
 from clflow.ops.declare.registry import find_op
+from clflow.ops.primitives.affine import Shape
 from clflow.ops.primitives.lazy import DType, Lazy
 from clflow.ops.primitives.scope import Origin
+from clflow.ops.primitives.sizes.assumptions import Assumptions, assuming
+from clflow.ops.primitives.sizes.naming import named
+from clflow.ops.primitives.sizes.size import Free, value_of
 from clflow.ops.primitives.types import TEXT
 
 
@@ -29,6 +34,7 @@ class OutputReport:
     dtype: DType
     shape: tuple[int | None, ...]
     layout: tuple[int, ...] | None
+    _named: tuple[int | str, ...] = field(default=(), compare=False, repr=False)  # the shape, with free sizes' names
 
 
 @dataclass(frozen=True)
@@ -51,16 +57,33 @@ class NodeReport:
 
 
 def report(
-    traced: Traced, plans: Mapping[Plan, int], settings: Settings, seconds: Mapping[Step, float] | None = None
+    traces: Sequence[tuple[Traced, Sequence[int]]],
+    plans: Mapping[Plan, tuple[int, Sequence[int]]],
+    settings: Settings,
+    seconds: Mapping[Step, float] | None = None,
 ) -> list[NodeReport]:
-    """`plans` counts each one's replays in a run: more than one for a loop's."""
+    """`traces` are a run's and then its loops' last turns', and `plans` have their counts of replays.
+
+    Each comes with the values that its free sizes had.
+    """
+    traced = traces[0][0]
     # Segments trace anew, but a node keeps its name. Of an unrolled loop's turns, the last is shown.
-    nodes = {origin.name: (origin, outputs) for origin, outputs in traced.nodes.items()}
-    figures = _Figures(work=_work(traced, settings))
-    for plan, replays in plans.items():
-        figures.add_plan(plan, replays, traced, seconds or {})
-    figures.add_bodies([origin for origin, _ in nodes.values()])
-    return [figures.describe(origin, outputs) for origin, outputs in nodes.values()]
+    nodes: dict[str, tuple[Origin, Outputs | None, Assumptions]] = {}
+    for each, sizes in traces:
+        assumptions = each.assumptions.fork(sizes, settled=True)
+        for origin, outputs in each.nodes.items():
+            if origin not in each.looped or origin.name not in nodes:
+                nodes[origin.name] = (origin, None if origin in each.looped else outputs, assumptions)
+    with assuming(traced.assumptions.fork(traces[0][1], settled=True)):
+        figures = _Figures(work=_work(traced, settings))
+    for plan, (replays, sizes) in plans.items():
+        figures.add_plan(plan, replays, sizes, traced, seconds or {})
+    figures.add_bodies([origin for origin, _, _ in nodes.values()])
+    reports = []
+    for origin, outputs, assumptions in nodes.values():
+        with assuming(assumptions):
+            reports.append(figures.describe(origin, outputs))
+    return reports
 
 
 def _work(traced: Traced, settings: Settings) -> Counter[str]:
@@ -73,37 +96,47 @@ def _work(traced: Traced, settings: Settings) -> Counter[str]:
     for tensor in graph.order:
         # What a node does to its weights alone is done once, and is no part of a run.
         if not (tensor.is_invariant and tensor.origin in varying):
-            work[tensor.origin.name] += flops(tensor)
+            work[tensor.origin.name] += value_of(flops(tensor))
     return work
 
 
 @dataclass
 class _Figures:
-    """By node, but for `layouts` and `makers`, which are by a traced tensor's serial."""
+    """By node, but for `strides` and `makers`, which are by a traced tensor's serial."""
 
     work: Counter[str]
     workspace: Counter[str] = field(default_factory=Counter)
     time: dict[str, float] = field(default_factory=dict)
     kernels: dict[str, str] = field(default_factory=dict)  # the node whose kernel it is in
-    layouts: dict[int, Layout] = field(default_factory=dict)
+    strides: dict[int, Shape] = field(default_factory=dict)
     makers: dict[int, str] = field(default_factory=dict)
 
-    def add_plan(self, plan: Plan, replays: int, traced: Traced, seconds: Mapping[Step, float]) -> None:
-        for serial, tensor in plan.successors.items():
+    def add_plan(
+        self, plan: Plan, replays: int, sizes: Sequence[int], traced: Traced, seconds: Mapping[Step, float]
+    ) -> None:
+        assert plan.analysis is not None
+        successors, lowered = plan.analysis.successors, plan.analysis.lowered
+        known = Assumptions(sizes)
+
+        def value(size: Any) -> int:
+            found: int = known.value(size.expression) if isinstance(size, Free) else size
+            return found
+
+        for serial, tensor in successors.items():
             self.makers[serial] = tensor.base.origin.name
-            if tensor in plan.lowered.layouts:
-                self.layouts[serial] = plan.lowered.layouts[tensor]
+            if tensor in lowered.layouts:
+                self.strides[serial] = tuple(map(value, lowered.layouts[tensor].strides))
         serials = {each.base.serial for each in tensors_in(list(traced.nodes.values()))}
-        results = {plan.successors[serial].base for serial in serials & plan.successors.keys()}
-        for tensor, storage in plan.lowered.homes.items():
+        results = {successors[serial].base for serial in serials & successors.keys()}
+        for tensor, storage in lowered.homes.items():
             if tensor.base not in results:
-                self.workspace[storage.origin.name] += storage.nbytes
+                self.workspace[storage.origin.name] += value(storage.nbytes)
         for step in plan.steps:
             name = step.origin.name
             for origin, count in step.nodes.items():
                 self.kernels.setdefault(origin.name, name)
                 if replays > 1 or origin in traced.looped:
-                    self.work[origin.name] += count * replays
+                    self.work[origin.name] += value(count) * replays
             self.kernels[name] = name
             if step in seconds:
                 self.time[name] = self.time.get(name, 0) + seconds[step] * replays
@@ -124,11 +157,12 @@ class _Figures:
     def describe(self, origin: Origin, results: Outputs | None) -> NodeReport:
         name = origin.name
         tensors = _tensors(results)
-        outputs = {port: _output(each, self.layouts.get(each.serial)) for port, each in tensors.items()}
+        outputs = {port: _output(each, self.strides.get(each.serial)) for port, each in tensors.items()}
         for port, table in (results or {}).items():
             if isinstance(table, Table):
                 for column, x in table.columns.items():
-                    shape = x.shape if table.kept is None else (None, *x.shape[1:])
+                    sizes = tuple(map(value_of, x.shape))
+                    shape = sizes if table.kept is None else (None, *sizes[1:])
                     outputs[f"{port}.{column}"] = OutputReport(x.dtype, shape, tuple(range(x.rank)))
         kernel = self.kernels.get(name) or self._shared_kernel(name, list(tensors.values()))
         return NodeReport(
@@ -155,7 +189,7 @@ class _Figures:
         if op.role != "device" or op.host or any(each.dtype == TEXT for each in results):
             return "host"
         has_work = origin.name in self.kernels or self.workspace[origin.name]
-        if results and not has_work and all(each.is_constant for each in results):
+        if results and not has_work and all(each.is_known for each in results):
             return "constant"
         return str(origin.device)
 
@@ -171,17 +205,10 @@ def _tensors(outputs: Outputs | None) -> dict[str, Lazy]:
     return found
 
 
-def _output(tensor: Lazy, layout: Layout | None) -> OutputReport:
-    if layout is None:
-        return OutputReport(tensor.dtype, tensor.shape, None)
-    moved = iter(
-        sorted(
-            (axis for axis in range(tensor.rank) if tensor.shape[axis] != 1),
-            key=lambda axis: -abs(layout.strides[axis]),
-        )
-    )
-    return OutputReport(
-        tensor.dtype,
-        tensor.shape,
-        tuple(axis if size == 1 else next(moved) for axis, size in enumerate(tensor.shape)),
-    )
+def _output(tensor: Lazy, strides: Shape | None) -> OutputReport:
+    shape = tuple(map(value_of, tensor.shape))
+    layout = None
+    if strides is not None:
+        moved = sorted((axis for axis, size in enumerate(shape) if size != 1), key=lambda axis: -abs(strides[axis]))
+        layout = tuple(axis if size == 1 else moved.pop(0) for axis, size in enumerate(shape))
+    return OutputReport(tensor.dtype, shape, layout, tuple(map(named, tensor.shape)))

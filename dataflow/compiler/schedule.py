@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from clflow.dataflow.compiler.steps import Step, Storage
 from clflow.devices import Device
+from clflow.ops.primitives.sizes.size import value_of
 
 StreamId = tuple[Device, int]  # a stream's device, and its number there
 
@@ -14,10 +15,9 @@ _MOST_STREAMS = 4  # on each device
 
 @dataclass(eq=False)
 class Scratch:
-    """A buffer that a plan's passing values take turns in."""
+    """A buffer that a plan's passing values take turns in. It is as large as the largest of them is in a run."""
 
     device: Device
-    nbytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -60,21 +60,21 @@ def _place(
     scratch: dict[Storage, Scratch] = {}
     # Idle buffers stay with the stream that freed them: taking another's would make one branch wait for the other.
     idle: dict[StreamId, list[Scratch]] = defaultdict(list)
+    room: dict[Scratch, int] = defaultdict(int)  # in the run that is being traced
     for place, step in enumerate(steps):
         spare = idle[streams[place]]
         dying = [read for read in dict.fromkeys(step.reads) if reuse and read in scratch and last_read[read] == place]
         for target in (each for each in step.targets if each not in scratch and each not in outputs):
+            needed = value_of(target.nbytes)
             if overwritten := next((each for each in step.overwritable if each in dying), None):
                 dying.remove(overwritten)
                 scratch[target] = scratch[overwritten]
             elif spare:
-                scratch[target] = min(
-                    spare, key=lambda each: (each.nbytes < target.nbytes, abs(each.nbytes - target.nbytes))
-                )
+                scratch[target] = min(spare, key=lambda each: (room[each] < needed, abs(room[each] - needed)))
                 spare.remove(scratch[target])
             else:
                 scratch[target] = Scratch(target.device)
-            scratch[target].nbytes = max(scratch[target].nbytes, target.nbytes)
+            room[scratch[target]] = max(room[scratch[target]], needed)
         for read in dying:
             idle[streams[place] if read.device is step.target.device else (read.device, 0)].append(scratch[read])
     return scratch

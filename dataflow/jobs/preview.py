@@ -11,7 +11,7 @@ from clflow.dataflow.compiler.listing import listing
 from clflow.dataflow.compiler.plan import make_plan
 from clflow.dataflow.compiler.report import NodeReport, report
 from clflow.dataflow.compiler.tracing.trace import trace
-from clflow.dataflow.compiler.tracing.traced import Given, Slot, tensors_in
+from clflow.dataflow.compiler.tracing.traced import Given, free_slot, tensors_in
 from clflow.dataflow.errors import Problem, RunError, WorkflowError
 from clflow.dataflow.jobs.stages import Stages
 from clflow.dataflow.runtime.engine import Engine
@@ -19,6 +19,7 @@ from clflow.dataflow.runtime.feeds import numbered
 from clflow.dataflow.workflow.graph import Input
 from clflow.ops.errors import describe_shape
 from clflow.ops.primitives.lazy import FLOAT32, DType, Lazy
+from clflow.ops.primitives.sizes.assumptions import Assumptions, assuming
 from clflow.ops.primitives.types import TEXT
 
 # Tried in turn for a free size: a multiple of 32, as many vision models need, and then one that suits short sequences.
@@ -63,10 +64,12 @@ def preview(engine: Engine, inputs: Mapping[str, Any], *, explain: bool = False)
     for free in _FREE_SIZES:
         missing = {name: stand_in(declared, free) for name, declared in graph.inputs.items() if name not in values}
         stand_ins |= {name: found for name, found in missing.items() if found}
-        slots = numbered(values, []) | {name: Slot(-1, *each) for name, each in stand_ins.items()}
+        sizes: list[int] = []
+        slots = numbered(values, [], sizes) | {name: free_slot(-1, *each, sizes) for name, each in stand_ins.items()}
         assumed = {name: f"{dtype} {describe_shape(shape)}" for name, (dtype, shape) in stand_ins.items()}
         try:
-            return _preview(engine, slots, assumed, explain)
+            with assuming(Assumptions(sizes)):
+                return _preview(engine, slots, assumed, explain)
         except WorkflowError as error:
             guesses = [
                 Problem(
@@ -96,4 +99,5 @@ def _preview(engine: Engine, slots: Mapping[str, Any], assumed: dict[str, str], 
 
     note("tracing", wanted)
     plan = make_plan(wanted, engine.settings, {}, watcher=note)
-    return DryRun(report(traced, {plan: 1}, engine.settings), assumed, models, stages)
+    sizes = traced.assumptions.values
+    return DryRun(report([(traced, sizes)], {plan: (1, sizes)}, engine.settings), assumed, models, stages)

@@ -15,6 +15,7 @@ from clflow.ops.io.paths import stamp
 class MappedFile(mmap.mmap):
     path: Path
     stamp: str
+    address: int
 
     @property
     def is_unchanged(self) -> bool:
@@ -39,6 +40,7 @@ def mapped(path: Path) -> MappedFile:
             file = MappedFile(stream.fileno(), 0, access=mmap.ACCESS_READ)
         file.path = path
         file.stamp = stamp(path)
+        file.address = np.frombuffer(file, np.uint8).ctypes.data
         _open[path, file.stamp] = file
     return file
 

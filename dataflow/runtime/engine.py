@@ -5,34 +5,44 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from clflow.dataflow.compiler.plan import Plan
 from clflow.dataflow.compiler.settings import Settings
-from clflow.dataflow.compiler.tracing.trace import trace
-from clflow.dataflow.compiler.tracing.traced import Given, Traced, replaced
+from clflow.dataflow.compiler.steps import Step
+from clflow.dataflow.compiler.tracing.traced import Boundary, Given, Traced, replaced
 from clflow.dataflow.errors import Problem, RunError, WorkflowError
 from clflow.dataflow.loading import Library
-from clflow.dataflow.runtime.feeds import Feed, Strings, numbered
-from clflow.dataflow.runtime.replay import Resources
-from clflow.dataflow.runtime.segments import Run, Segments, raise_if
+from clflow.dataflow.runtime import segments
+from clflow.dataflow.runtime.cache import SegmentCache
+from clflow.dataflow.runtime.cutter import Replanner
+from clflow.dataflow.runtime.feeds import Feed, Strings
+from clflow.dataflow.runtime.resources import Resources
+from clflow.dataflow.runtime.run import Run, verifier
+from clflow.dataflow.runtime.segment import Finish, Place
+from clflow.dataflow.runtime.stored_plans import PlanStore
 from clflow.dataflow.workflow.graph import Graph, references
 from clflow.dataflow.workflow.inputs import Typed
 from clflow.devices import Tensor
 from clflow.devices.errors import OutOfMemoryError
 from clflow.ops.declare.ports import Empty, Sink, Table, TensorSequence
 from clflow.ops.primitives.scope import Origin
+from clflow.ops.primitives.sizes.assumptions import Assumptions, assuming
+
+if TYPE_CHECKING:
+    from clflow.dataflow.compiler.report import NodeReport
 
 _JOB_STRIDE = 0x9E3779B1  # between the random operators' clocks in one job and the next, which are 32 bits
+_HANDED_OUT = (Place, Feed, TensorSequence, Empty)
 
 
 @dataclass(frozen=True)
 class Computed:
     """A value is a Tensor, Strings, a list for a sequence, a dict for a table, or None for an empty optional.
 
-    Those in `sinks` keep their Tables. `carried` is for the next item, and `verify` raises if a guard has failed.
+    Those in `sinks` keep their Tables. `carried` is for the next item, and `verify` raises if a requirement has failed.
     """
 
     outputs: dict[str, Any]
@@ -44,20 +54,27 @@ class Computed:
 
 
 class Engine:
-    """An executable's cache of segments, and the device resources behind them."""
+    """An executable's cache of segments, and the device resources behind them. It `keeps_plans` on disk if asked."""
 
     def __init__(
-        self, graph: Graph, settings: Settings, resources: Resources | None = None, library: Library | None = None
+        self,
+        graph: Graph,
+        settings: Settings,
+        resources: Resources | None = None,
+        library: Library | None = None,
+        *,
+        keeps_plans: bool = False,
     ):
         self.graph, self.settings = graph, settings
         self.resources = resources or Resources(profile=settings.profile)
         self.library = library or Library(settings.allow_code)
         self._jobs = itertools.count()
-        self.last_trace = Traced()
-        self.last_plans: Mapping[Plan, int] = {}
-        self._segments = Segments(settings, self.resources)
-        self._lock = threading.Lock()
+        store = PlanStore(graph, settings, self.library) if keeps_plans and not settings.profile else None
+        self._segments = SegmentCache(settings, self.resources, store=store)
+        self._lock = threading.RLock()
         self._checked = False
+        self._last: tuple[Run, Given, int] | None = None  # with its count of given slots
+        self._last_trace: Traced | None = None
         # An input that only says what to read is no part of a plan.
         computing = [node for node in graph.nodes if node.op.role != "source"]
         self.traced_names = {need for node in computing for need in node.needs}
@@ -82,26 +99,70 @@ class Engine:
             except OutOfMemoryError:
                 if not self._segments.cached:
                     raise
-            self._segments.cached.clear()  # other shapes' scratch buffers may be what is in the way
+            self._forget()  # other plans' scratch buffers may be what is in the way
             return self._compute(given)
 
     def close(self) -> None:
-        self._segments.cached.clear()
+        self._forget()
+        self._segments.store = None
         self.library = Library(self.settings.allow_code)
         self.resources.drain()
         for stream in self.resources.streams.values():
             stream._context.trim()
 
-    def _check(self, given: Given) -> None:
+    @property
+    def last_trace(self) -> Traced:
+        """That of the latest run. If its plans came from disk, it is made now."""
+        with self._lock:
+            if self._last_trace is None:
+                run, given, count = self._last or (Run(), None, 0)
+                with assuming(Assumptions(run.sizes)):
+                    self._last_trace = Traced() if given is None else self._retraced(run, given, count)
+            return self._last_trace
+
+    @property
+    def last_plans(self) -> Mapping[Plan, int]:
+        """The latest run's, with the count of each one's replays."""
+        return self._last[0].history.replays if self._last and self.last_trace else {}
+
+    def report(self, seconds: Mapping[Step, float]) -> "list[NodeReport]":
+        from clflow.dataflow.compiler.report import report
+
+        with self._lock:
+            traced = self.last_trace
+            run = self._last[0] if self._last else Run()
+            plans = {plan: (count, run.history.sizes[plan]) for plan, count in self.last_plans.items()}
+            return report([(traced, run.sizes), *run.history.turns.values()], plans, self.settings, seconds)
+
+    def _forget(self) -> None:
+        self._segments.clear()
+        self._last = self._last_trace = None
+
+    def _retraced(self, run: Run, given: Given, count: int) -> Traced:
+        traced = run.path[-1].traced
+        if traced is None or any(plan.analysis is None for plan in run.history.replays):
+            replanner = Replanner(self._segments, run, count, segments.advance)
+            traced = self._trace(given, replanner)
+            replanner.finish(traced)
+        return traced
+
+    def _trace(self, given: Given, boundary: Boundary | None) -> Traced:
+        from clflow.dataflow.compiler.tracing.trace import trace  # which a start with stored plans never needs
+
+        return trace(self.library.whole(self.graph), given, self.settings, self.library, boundary)
+
+    def _check(self, given: Given, sizes: list[int]) -> None:
         """Find every error that needs no data, before any time goes into kernels."""
         if not self._checked:
-            trace(self.graph, given, self.settings, self.library, None)
+            with assuming(Assumptions(sizes)):
+                self._trace(given, None)
             self._checked = True
 
     def _compute(self, fed: list[Any]) -> Computed:
-        feeds: list[Feed] = []
-        given = Given(*numbered(fed, feeds))
-        for feed in feeds:
+        run = Run()
+        given = Given(*run.entered(fed))
+        count = len(run.feeds)
+        for feed in run.feeds:
             if isinstance(feed.value, Tensor):
                 feed.value._verify()
         relevant = {
@@ -109,41 +170,46 @@ class Engine:
             for name, each in given.values.items()
             if name in self.traced_names or not isinstance(each, str)
         }
-        run = Run((repr([relevant, given.substitutes, given.earlier]),), feeds, check=partial(self._check, given))
+        run.key = (repr([relevant, given.substitutes, given.earlier]),)
+        run.check = partial(self._check, given, run.sizes)
         try:
-            traced = self._segments.follow(run, partial(trace, self.graph, given, self.settings, self.library))
+            finish = segments.follow(self._segments, run, partial(self._trace, given))
         except WorkflowError as error:
-            if any(plan.steps for plan in run.plans):
-                trace(self.graph, given, self.settings, self.library, None)  # raises if no data would have helped
+            if any(plan.steps for plan in run.history.replays):
+                with assuming(Assumptions(run.sizes)):
+                    self._trace(given, None)  # raises if no data would have helped
                 raise RunError(error.problems[0]) from None
             raise
         finally:
             for event in run.reading:  # the caller may change its arrays once this returns
                 event.wait()
-        self.last_trace, self.last_plans = traced, run.plans
-        return _collect(run, traced)
+        computed = _collect(run, finish)
+        run.feeds, run.reading, run.check = [], [], None
+        self._last, self._last_trace = (run, given, count), None
+        return computed
 
 
-def _collect(run: Run, traced: Traced) -> Computed:
-    guards = run.found(traced.guards)
-
-    def verify() -> None:
-        for problem, failed in guards:
-            raise_if(failed, problem)
+def _collect(run: Run, finish: Finish) -> Computed:
+    verify = verifier(finish.requirements, run)
+    checks = [verify] if finish.requirements else []
 
     def handed_out(value: Any) -> Any:
-        if isinstance(value, Feed) and isinstance(value.value, Tensor):
-            tensor = value.value.alias()
-            tensor._checks = [verify]
+        if isinstance(value, TensorSequence | Empty):
+            return list(map(handed_out, value)) if isinstance(value, TensorSequence) else None
+        held = run.feeds[value.slot].value if isinstance(value, Place) else value.value
+        if isinstance(held, Tensor):
+            tensor = held.alias()
+            tensor._checks = checks
             return tensor
-        if isinstance(value, Feed):
-            verify()
-            return Strings(tuple(np.ravel(value.value).tolist()), value.value.shape)
-        return list(map(handed_out, value)) if isinstance(value, TensorSequence) else None
+        verify()
+        return Strings(tuple(np.ravel(held).tolist()), held.shape)
 
     def found(value: Any) -> Any:
-        return replaced(run.found(value), Feed | TensorSequence | Empty, handed_out)
+        return replaced(value, _HANDED_OUT, handed_out)
 
-    outputs, exposed = replaced(found([traced.outputs, traced.exposed]), Table, lambda table: table.columns)
-    sinks = [(origin, replace(x, value=found(x.value), when=found(x.when))) for origin, x in traced.sinks]
-    return Computed(outputs, sinks, found(traced.checks), exposed, run.found(traced.carried), verify)
+    def by_name(values: Mapping[Any, Any]) -> dict[Any, Any]:
+        return {key: found(value.columns if isinstance(value, Table) else value) for key, value in values.items()}
+
+    outputs, exposed = by_name(finish.outputs), by_name(finish.exposed)
+    sinks = [(origin, replace(x, value=found(x.value), when=found(x.when))) for origin, x in finish.sinks]
+    return Computed(outputs, sinks, found(finish.checks), exposed, run.found(finish.carried), verify)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from clflow.dataflow.compiler.tracing.traced import Slot, replaced
+from clflow.dataflow.compiler.tracing.traced import Slot, fixed_slot, free_slot, replaced
 from clflow.devices import Device, Tensor
+from clflow.devices.memory import Buffer
 from clflow.ops.primitives.types import TEXT
 
 _COPIED_BYTES = 1 << 20  # copying a caller's array this small is quicker than waiting until it has been read
@@ -45,19 +46,19 @@ class Feed:
             value = np.array(value, order="C")
             self.borrowed = False
         self.value, self.identity = value, identity
-        self._slot: Slot | None = None
         self._placed: dict[Device, Tensor] = {}
-
-    def slot(self, number: int) -> Slot:
-        if self._slot is None or self._slot.number != number:
-            self._slot = Slot(number, self.value.dtype, self.value.shape, self.identity)
-        return self._slot
 
     def on(self, device: Device) -> Tensor:
         if device not in self._placed:
             value = self.value
             self._placed[device] = value.to(device) if isinstance(value, Tensor) else Tensor(value, device)
         return self._placed[device]
+
+    def buffer_on(self, device: Device) -> Buffer:
+        value = self.value
+        return (
+            value._buffer if isinstance(value, Tensor) and value._context is device._opened else self.on(device)._buffer
+        )
 
 
 def feeds_of(value: Any, identity: str | None = None, *, callers: bool = False) -> Any:
@@ -69,11 +70,13 @@ def feeds_of(value: Any, identity: str | None = None, *, callers: bool = False) 
     return replaced(value, np.ndarray | Tensor, lambda tensor: Feed(tensor, identity, callers=callers))
 
 
-def numbered(value: Any, feeds: list[Feed]) -> Any:
-    """The same with a Slot in place of each Feed, which is added to `feeds`."""
+def numbered(value: Any, feeds: list[Feed], sizes: list[int]) -> Any:
+    """The same with a Slot in place of each Feed, which is added to `feeds`, as its free sizes are to `sizes`."""
 
     def slot(feed: Feed) -> Slot:
         feeds.append(feed)
-        return feed.slot(len(feeds) - 1)
+        if feed.identity:
+            return fixed_slot(len(feeds) - 1, feed.value.dtype, feed.value.shape, feed.identity)
+        return free_slot(len(feeds) - 1, feed.value.dtype, feed.value.shape, sizes)
 
     return replaced(value, Feed, slot)

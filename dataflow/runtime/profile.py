@@ -9,7 +9,9 @@ from typing import Any
 
 from clflow.dataflow.compiler.steps import Step
 from clflow.dataflow.drafts import write_whole
-from clflow.dataflow.runtime.replay import Span
+from clflow.dataflow.runtime.resources import Resources, Span
+from clflow.ops.primitives.sizes.assumptions import Assumptions, assuming
+from clflow.ops.primitives.sizes.size import value_of
 
 
 def mean_seconds(spans: Sequence[Span]) -> dict[Step, float]:
@@ -20,8 +22,9 @@ def mean_seconds(spans: Sequence[Span]) -> dict[Step, float]:
     return {step: fmean(each) for step, each in durations.items()}
 
 
-def write_trace(spans: Sequence[Span], path: Path) -> None:
+def write_trace(resources: Resources, path: Path) -> None:
     """Write Chrome's trace format: a process for each device, and a thread, shown as a track, for each stream."""
+    spans = resources.spans or []
     streams = list(dict.fromkeys(span.stream_id for span in spans))
     devices = list(dict.fromkeys(device for device, _ in streams))
     tracks = {stream: {"pid": devices.index(stream[0]) + 1, "tid": streams.index(stream) + 1} for stream in streams}
@@ -34,8 +37,13 @@ def write_trace(spans: Sequence[Span], path: Path) -> None:
     for span, (start, end) in zip(spans, times, strict=True):
         step = span.step
         name = (step.origin.name or "input") + ("" if step.kernel else f" from {step.reads[0].device}")
-        details = {"nodes": [origin.name for origin in step.nodes], "flops": sum(step.nodes.values())}
+        with assuming(Assumptions(span.sizes)):
+            details = {
+                "nodes": [origin.name for origin in step.nodes],
+                "flops": sum(map(value_of, step.nodes.values())),
+            }
         timing = {"ts": (start - zero) * 1e6, "dur": (end - start) * 1e6}
         kind = "kernel" if step.kernel else "transfer"
         events.append({"ph": "X", "name": name, "cat": kind, **tracks[span.stream_id], **timing, "args": details})
-    write_whole(path, lambda draft: draft.write_text(json.dumps({"traceEvents": events})))
+    trace = {"traceEvents": events, "otherData": {"plans": resources.plans_made, "pinned": resources.pinned}}
+    write_whole(path, lambda draft: draft.write_text(json.dumps(trace)))

@@ -21,33 +21,38 @@ class RowStack:
     def __init__(self, origin: Origin):
         self._origin = origin
         self._context = origin.device._context()
-        self._first: Any = None
-        self._count = self._room = 0
+        self._form: Any = None  # a row's dtype and shape
+        self._count = self._used = self._room = 0
         self._buffer: Buffer | None = None
         self._texts: list[Any] = []
 
-    def add(self, row: Feed) -> list[Event]:
-        """Returns the events after which a caller's array has been read, if the row is one."""
+    def add(self, row: Feed, *, several: bool = False) -> list[Event]:
+        """With `several`, the first axis counts rows. Returns the events after which a caller's array has been read."""
         given = row.value if row.value.dtype == TEXT else row.on(self._origin.device)
-        first = self._first = given if self._first is None else self._first
-        if (given.dtype, given.shape) != (first.dtype, first.shape):
-            forms = " and then ".join(f"{dtype_name(x.dtype)} {describe_shape(x.shape)}" for x in (first, given))
+        form = (given.dtype, given.shape[several:])
+        first = self._form = self._form or form
+        if form != first:
+            forms = " and then ".join(f"{dtype_name(dtype)} {describe_shape(shape)}" for dtype, shape in (first, form))
             origin = self._origin
             message = f"an output that is stacked must keep its shape, but one was {forms}"
             raise RunError(Problem(message, origin.file, origin.line, origin.name))
+        self._count += given.shape[0] if several else 1
         if isinstance(given, np.ndarray):
             self._texts.append(given)
-            reading = []
-        else:
-            reading = [self._place(given)]
-        self._count += 1
-        return reading if row.borrowed else []
+            return []
+        if several and self._buffer is None:  # it is full, so nothing will be written into it
+            self._buffer = given._buffer
+            self._used = self._room = given.nbytes
+            return []
+        copied = self._place(given)
+        return [copied] if row.borrowed else []
 
     def _place(self, row: Tensor) -> Event:
-        used = self._count * row.nbytes
+        used = self._used
+        self._used += row.nbytes
         stream = Stream._default(self._context)
-        if self._buffer is None or used + row.nbytes > self._room:
-            self._room = max(_FIRST_BYTES, row.nbytes, 2 * used)
+        if self._buffer is None or self._used > self._room:
+            self._room = max(_FIRST_BYTES, self._used, 2 * used)
             full = self._buffer
             self._buffer = self._context.allocate(self._room)
             if full:
@@ -56,7 +61,7 @@ class RowStack:
         return self._buffer.written
 
     def stacked(self) -> Feed:
-        shape = (self._count, *self._first.shape)
+        shape = (self._count, *self._form[1])
         if self._buffer is None:
             return Feed(np.stack(self._texts))
-        return Feed(Tensor._of(self._context, self._buffer, self._first.dtype, shape))
+        return Feed(Tensor._of(self._context, self._buffer, self._form[0], shape))

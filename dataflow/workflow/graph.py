@@ -106,6 +106,7 @@ class Graph:
     unloaded: int | None = None  # the line that names them
     initialized: Mapping[str, Input] = field(default_factory=dict)
     metadata: Mapping[str, str] = field(default_factory=dict)  # a model's
+    identity: str = ""  # of its files as they were read, if nothing else can affect its plans
 
     @property
     def is_model(self) -> bool:

@@ -36,7 +36,7 @@ def through_body(schema: OpSchema, opset: int) -> Callable[..., list[Any]]:
 def _type(tensor: Lazy | None) -> onnx.TypeProto:
     if tensor is None:
         return onnx.TypeProto()
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(tensor.dtype), tensor.shape)
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(tensor.dtype), list(map(int, tensor.shape)))
 
 
 @lru_cache(256)

@@ -39,7 +39,7 @@ class Value:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._tensor.shape
+        return tuple(map(int, self._tensor.shape))
 
     def __repr__(self) -> str:
         return f"<Value {self._tensor}>"

@@ -18,7 +18,8 @@ from clflow.ops.primitives.types import TEXT
 
 def require_columns(columns: Mapping[str, Any]) -> None:
     lengths = {name: column.shape[0] if column.shape else "a scalar" for name, column in columns.items()}
-    if len(set(lengths.values())) > 1 or "a scalar" in lengths.values():
+    first = next(iter(lengths.values()), 0)
+    if isinstance(first, str) or any(length != first for length in lengths.values()):
         listed = ", ".join(f"{name} has {length}" for name, length in lengths.items())
         raise OpError(f"columns need equal counts of rows: {listed}")
 

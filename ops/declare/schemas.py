@@ -129,7 +129,7 @@ def _on_host(function: Callable[..., Any], inputs: Sequence[Any], named: dict[st
     results = function(*(constant(value(each)) if isinstance(each, Lazy) else each for each in inputs), **named)
 
     def folded(result: Any) -> Any:
-        return constant(evaluate(result)) if isinstance(result, Lazy) and result.is_constant else result
+        return constant(evaluate(result)) if isinstance(result, Lazy) and result.is_known else result
 
     return list(map(folded, results)) if type(results) in (tuple, list) else folded(results)
 

@@ -5,7 +5,7 @@ from typing import Any
 from clflow.ops.declare.ports import Arguments, Body, Model
 from clflow.ops.declare.registry import onnx_op, op
 from clflow.ops.errors import OpError, describe_shape
-from clflow.ops.primitives.evaluate import value
+from clflow.ops.primitives.evaluate import number
 from clflow.ops.primitives.lazy import Lazy
 
 
@@ -25,4 +25,4 @@ def subflow(body: Body, args: Arguments) -> dict[str, Lazy]:
 def if_(condition: Lazy, *, then_branch: Body, else_branch: Body, args: Arguments) -> dict[str, Any]:
     if condition.size != 1:
         raise OpError(f"the condition must be one value, not {describe_shape(condition.shape)}", "cond")
-    return (then_branch if value(condition).item() else else_branch)(args)
+    return (then_branch if number(condition) else else_branch)(args)

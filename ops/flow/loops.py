@@ -73,7 +73,7 @@ def scan(
             x.move_axis(axis, 0).slice(0, None, None, -1 if backwards else 1)
             for x, axis, backwards in zip(values[carried:], *ways, strict=True)
         ]
-        if len({x.shape[0] for x in scanned}) > 1:
+        if any(x.shape[0] != scanned[0].shape[0] for x in scanned):
             raise OpError(f"the scanned inputs differ in length: {', '.join(str(x.shape[0]) for x in scanned)}")
 
         def step(turn: Lazy, state: Sequence[Any]) -> Turn:

@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from clflow.ops.declare.ports import Arguments, Body, Range, Rows, Table
 from clflow.ops.declare.registry import op
 from clflow.ops.declare.rows import picked, row_count, rows_at
@@ -68,16 +65,15 @@ def tiled(
         raise OpError(f"tiles of {size} have nothing left inside an overlap of {overlap} on each side", "overlap")
     lengths = [image.shape[axis] for axis in axes]
     sides = [min(size, image.shape[axis]) for axis in axes]
-    starts = [
-        np.array([*range(0, n - side, size - 2 * overlap), n - side]) for n, side in zip(lengths, sides, strict=True)
-    ]
-    corners = [constant(each.ravel(), INT32) for each in np.meshgrid(*starts, indexing="ij")]
+    stride = size - 2 * overlap
+    counts = [-((side - length) // stride) + 1 for length, side in zip(lengths, sides, strict=True)]
 
     def step(turn: Lazy, _state: Sequence[Any]) -> Turn:
         places: list[int | Lazy] = list(range(image.rank))
         shape = list(image.shape)
-        for axis, side, corner in zip(axes, sides, corners, strict=True):
-            places[axis] = (arange(side) + take(corner, 0, turn)).along(axis, image.rank)
+        numbers = (turn.cast(INT32) / counts[1], turn.cast(INT32).apply("fmod", counts[1]))
+        for axis, length, side, tile in zip(axes, lengths, sides, numbers, strict=True):
+            places[axis] = (arange(side) + (tile * stride).minimum(length - side)).along(axis, image.rank)
             shape[axis] = side
         return Turn([], list(body(args, gather(image, places, shape)).values()))
 
@@ -86,17 +82,21 @@ def tiled(
         places: list[int | Lazy] = list(range(tile.rank))
         shape = list(tile.shape)
         which = constant(0, INT32)
-        for axis, length, side, own in zip(_sides(tile, name), lengths, sides, starts, strict=True):
+        for axis, length, side, count in zip(_sides(tile, name), lengths, sides, counts, strict=True):
             scale, rest = divmod(tile.shape[axis], side)
             if rest or not scale:
                 raise OpError(f"{name} is {tile}, which is no whole multiple of a tile of {sides[0]} × {sides[1]}")
-            owner, inside = (constant(x, INT32).along(axis, tile.rank) for x in _owners(own, length, overlap, scale))
-            places[axis] = inside
+            # A tile takes over `overlap` pixels past its start. The last starts wherever it ends at the edge.
+            pixels = arange(length * scale)
+            by_stride = ((pixels / scale - overlap).maximum(0) / stride).minimum(count - 1)
+            owner = (pixels / scale >= length - side + overlap).where(count - 1, by_stride)
+            inside = pixels - (owner * stride).minimum(length - side) * scale
+            owner, places[axis] = (each.contiguous().along(axis, tile.rank) for each in (owner, inside))
             shape[axis] = length * scale
-            which = which * len(own) + owner
+            which = which * count + owner
         return gather(tiles, [which, *places], shape)
 
-    last = tracer().repeat(Loop(step, [], [image, args], corners[0].size, len(body.outputs)))
+    last = tracer().repeat(Loop(step, [], [image, args], counts[0] * counts[1], len(body.outputs)))
     return {name: joined(name, tiles) for name, tiles in zip(body.outputs, last.rows, strict=True)}
 
 
@@ -104,10 +104,3 @@ def _sides(tensor: Lazy, name: str) -> tuple[int, int]:
     if tensor.rank not in (2, 3, 4) or not tensor.size:
         raise OpError(f"{name} is {tensor}, which is neither an image nor NCHW")
     return (2, 3) if tensor.rank == 4 else (0, 1)
-
-
-def _owners(starts: NDArray[Any], length: int, overlap: int, scale: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Along one axis, the tile that each output pixel comes from, and its place in it."""
-    pixels = np.arange(length * scale)
-    owner = np.searchsorted((starts[1:] + overlap) * scale, pixels, side="right")
-    return owner, pixels - starts[owner] * scale

@@ -12,9 +12,10 @@ from clflow.ops.image.pixels import floats, saturate, white
 from clflow.ops.image.resize import Method, Size, resize
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import integers, number
-from clflow.ops.primitives.indexing import concatenate, gather, pad, stack
+from clflow.ops.primitives.indexing import concatenate, gather, listed, pad, stack
 from clflow.ops.primitives.interpolation import cubic_taps, linear_taps, reflected, total, weighted, whole, zero_outside
-from clflow.ops.primitives.lazy import FLOAT32, Lazy, arange, constant
+from clflow.ops.primitives.lazy import FLOAT32, INT32, Lazy, arange, constant, full
+from clflow.ops.primitives.sizes.size import lesser
 
 _MOST_SIDE = 1 << 20
 
@@ -40,15 +41,15 @@ def crop(
     lengths = []
     for size, start, length in zip(image.shape, (top, left), (height, width), strict=False):
         start, length = (x if x is None else whole(x.reshape(()).cast(FLOAT32).apply("rint")) for x in (start, length))
-        length = constant(size if start is None else size + _MOST_SIDE, "int32") if length is None else length
+        length = full((), size if start is None else size + _MOST_SIDE, INT32) if length is None else length
         start = (size - length) / 2 if start is None else start
         starts.append(start.clip(0, size))
         lengths.append((start + length).clip(0, size) - starts[-1])
     # Only the size is read back, so crops that move need no new plan.
     rows, columns = integers(stack(lengths, 0))
-    if min(rows, columns) < 1:
+    if rows < 1 or columns < 1:
         raise OpError(f"the rectangle is empty, or lies outside the picture of {image.shape[1]} × {image.shape[0]}")
-    if all(start.is_constant for start in starts):
+    if all(start.is_known for start in starts):
         first, second = map(number, starts)
         return image.slice(0, first, first + rows).slice(1, second, second + columns)
     places = (arange(rows) + starts[0]).along(0, 3), (arange(columns) + starts[1]).along(1, 3)
@@ -71,13 +72,14 @@ def letterbox(
     """
     old = image.shape[:2]
     frame = (height or width, width)
-    scale = min(room / size for room, size in zip(frame, old, strict=True))
+    scale = lesser(*(room / size for room, size in zip(frame, old, strict=True)))
     new = [max(1, round(size * scale)) for size in old]
     margins = [((room - size) // 2, (room - size + 1) // 2) for room, size in zip(frame, new, strict=True)]
     fitted = image if tuple(new) == old else resize(image, new[1], new[0], method=method, premultiply=premultiply)
     gray = saturate(constant(114 / 255 * white(image.dtype) if value is None else value, FLOAT32), image.dtype)
     transform = [new[1] / old[1], new[0] / old[0], margins[1][0], margins[0][0], old[1], old[0]]
-    return Letterboxed(pad(fitted, dict(enumerate(margins)), fill=gray), constant(transform, FLOAT32))
+    framed = pad(fitted, dict(enumerate(margins)), fill=gray).reshape((*frame, image.shape[2]))
+    return Letterboxed(framed, listed(transform, FLOAT32))
 
 
 @op("image.Warp")

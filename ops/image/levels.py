@@ -19,6 +19,7 @@ from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, Lazy, arange
 from clflow.ops.primitives.raw import launch
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.scan_sort import cumulative
+from clflow.ops.primitives.sizes.size import greater, lesser
 
 _HERE = Path(__file__).parent
 _SHARE = 1 << 10  # values that a work-item counts
@@ -87,7 +88,7 @@ def counted_in_parts(planes: Lazy, share: int) -> Lazy:
     """A histogram whose work-items take at least `share` values each."""
     count, length = planes.shape
     bins = 1 << 8 * planes.dtype.itemsize
-    parts = max(1, min(length // share, _MOST_COUNTS // bins))
+    parts = greater(2, lesser(length // share, _MOST_COUNTS // bins))
     kernel = TemplateLaunch(_HERE / "histogram.cl", count * parts, (parts, length, bins), grain="coarse")
     counts = launch(kernel, [planes], INT32, (count, parts, bins))
     return reduce(counts.cast(INT64), "add", [1], keep=False)

@@ -10,6 +10,7 @@ from clflow.ops.onnx.reductions import wide
 from clflow.ops.primitives.indexing import concatenate, pad
 from clflow.ops.primitives.lazy import BOOL, INT32, DType, Lazy, arange
 from clflow.ops.primitives.reduction import contract, reduce
+from clflow.ops.primitives.sizes.size import derived
 
 
 def _by_head(x: Lazy, heads: int | None) -> Lazy:
@@ -56,7 +57,7 @@ def attention(
         return x.expand((batch, heads, queries, x.shape[-1])).split(1, shared, heads // shared)
 
     scores = contract(grouped(wide(q)), wide(k).move_axis(2, 3), batch=2, depth=1)
-    stages = [scores * (1 / math.sqrt(max(1, features)) if scale is None else scale)]
+    stages = [scores * (1 / derived("sqrt", max(1, features)) if scale is None else scale)]
     stages.append(softcap * (stages[0] / softcap).apply("tanh") if softcap > 0 else stages[0])
 
     scores = stages[1]

@@ -166,5 +166,5 @@ def max_unpool(
     size = math.prod(shape)
     if indices.shape != x.shape:
         raise OpError(f"indices of {describe_shape(indices.shape)} do not fit {describe_shape(x.shape)}", "I")
-    require((indices >= 0) & (indices < size), f"an index is outside the range 0 to {size - 1}")
+    require((indices >= 0) & (indices < size), "an index is outside the range 0 to {}", size - 1)
     return scatter(x, [indices], [size], onto=full([size], 0, x.dtype)).reshape(shape)

@@ -53,7 +53,8 @@ def _conjugate(x: Lazy) -> Lazy:
 
 def _forward(x: Lazy) -> Lazy:
     """The transform of [..., point, part], as [..., bin, 2]."""
-    *batch, length, parts = x.shape
+    batch = x.shape[:-2]
+    length, parts = map(int, x.shape[-2:])  # its method follows the factors of the length
     if length <= _MOST_DIRECT:
         return matmul(x.reshape((*batch, length * parts)), constant(_matrix(length, parts, x.dtype))).split(
             -1, length, 2

@@ -9,6 +9,7 @@ import numpy as np
 
 from clflow.ops.errors import OpError
 from clflow.ops.primitives.lazy import INT32, INT64, DType, Lazy, arange
+from clflow.ops.primitives.sizes.size import greater
 
 Transform = Literal[
     "half_pixel",
@@ -21,7 +22,6 @@ Transform = Literal[
 ]
 Rounding = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 
-_HALF = Fraction(1, 2)
 _MOST_NUMERATOR = 1 << 62
 _FARTHEST = 1 << 40  # of a position; only a region of interest can lie outside the input
 
@@ -67,39 +67,50 @@ class Positions:
 
 @dataclass(frozen=True)
 class Axis:
-    """An axis that goes from the size `old` to `new`. `start` and `end` bound the region of interest, from 0 to 1."""
+    """An axis that goes from the size `old` to `new`. Its scale is `up` / `down`, either of which may be a free size.
+
+    `start` and `end` bound the region of interest, from 0 to 1.
+    """
 
     old: int
     new: int
-    scale: Fraction
+    up: int
+    down: int
     start: Fraction = Fraction(0)
     end: Fraction = Fraction(1)
 
+    @property
+    def is_unchanged(self) -> bool:
+        return self.new == self.old and self.up == self.down and (self.start, self.end) == (0, 1)
+
     def positions(self, transform: Transform) -> Positions:
-        first, step = self._line(transform)
-        farthest = math.ceil(max(abs(first), abs(first + step * (self.new - 1)))) + 1
+        first, step, denominator = self._line(transform)
+        step = step if self.new > 1 else 0
+        farthest = greater(abs(first), abs(first + step * (self.new - 1))) // denominator + 2
         if farthest > _FARTHEST:
             raise OpError(f"the region of interest reaches over the limit of {_FARTHEST:,} places away", "roi")
-        # The second is the lesser only for a region whose bounds are no simple fractions, and is finer than they are.
-        denominator = 2 * min(math.lcm(first.denominator, step.denominator), _MOST_NUMERATOR // farthest // 2)
-        stride = round(step * denominator) if self.new > 1 else 0
-        return Positions(arange(self.new).cast(INT64) * stride + round(first * denominator), denominator, self.old)
+        if 2 * denominator * farthest > _MOST_NUMERATOR:  # only where the bounds or the scale are no simple fractions
+            exact = [Fraction(int(each), int(denominator)) for each in (first, step)]
+            denominator = min(math.lcm(*(each.denominator for each in exact)), _MOST_NUMERATOR // int(farthest) // 2)
+            first, step = (round(each * denominator) for each in exact)
+        return Positions(arange(self.new).cast(INT64) * (2 * step) + 2 * first, 2 * denominator, self.old)
 
-    def _line(self, transform: Transform) -> tuple[Fraction, Fraction]:
-        """The first output's position, and the step to the next."""
+    def _line(self, transform: Transform) -> tuple[int, int, int]:
+        """The first output's position and the step to the next, and their denominator."""
         last = self.old - 1
         gaps = max(1, self.new - 1)
         if self.new == 0 or (self.new == 1 and transform == "pytorch_half_pixel"):
-            return Fraction(0), Fraction(0)
+            return 0, 0, 1
         if transform == "align_corners":
-            return Fraction(0), Fraction(last, gaps)
+            return 0, last, gaps
         if transform == "tf_crop_and_resize":
-            first = self.start if self.new > 1 else (self.start + self.end) / 2
-            return first * last, (self.end - self.start) * last / gaps
-        step = 1 / self.scale
+            bounds = (self.start if self.new > 1 else (self.start + self.end) / 2, self.end - self.start)
+            common = math.lcm(*(each.denominator for each in bounds))
+            first, span = (int(each * common) for each in bounds)
+            return first * last * gaps, span * last, common * gaps
         if transform == "asymmetric":
-            return Fraction(0), step
+            return 0, self.down, self.up
         if transform == "tf_half_pixel_for_nn":
-            return step / 2, step
-        shift = (self.old - self.new * step) / 2 if transform == "half_pixel_symmetric" else 0
-        return step / 2 - _HALF + shift, step
+            return self.down, 2 * self.down, 2 * self.up
+        shift = self.old * self.up - self.new * self.down if transform == "half_pixel_symmetric" else 0
+        return self.down - self.up + shift, 2 * self.down, 2 * self.up

@@ -103,7 +103,7 @@ class _Layer:
         ]
         lengths = self._lengths
         if lengths is not None:
-            require((lengths >= 0) & (lengths <= steps), f"a length is outside the range 0 to {steps}")
+            require((lengths >= 0) & (lengths <= steps), "a length is outside the range 0 to {}", steps)
         shares = [
             matmul(self._in_order(self._x, way), self._weights.at(0, way).move_axis(0, 1)).split(
                 2, self._gates, self.hidden

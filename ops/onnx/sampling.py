@@ -61,7 +61,7 @@ def _require_regions(x: Lazy, regions: Lazy, columns: int, sizes: Sequence[int])
 
 
 def _picture_numbers(numbers: Lazy, x: Lazy) -> Lazy:
-    require((numbers >= 0) & (numbers < x.shape[0]), f"a batch index is outside the range 0 to {x.shape[0] - 1}")
+    require((numbers >= 0) & (numbers < x.shape[0]), "a batch index is outside the range 0 to {}", x.shape[0] - 1)
     return numbers
 
 

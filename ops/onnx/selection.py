@@ -1,6 +1,7 @@
 """Operators that pick elements by index or by value."""
 
 import math
+import operator
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from clflow.ops.primitives.types import TEXT
 def element_places(data: Lazy, indices: Lazy, axis: int) -> list[int | Lazy]:
     """Where indices along one axis point, as in GatherElements."""
     axis = data.axis(axis)
-    if indices.rank != data.rank or any(map(int.__gt__, indices.resized(axis, 0), data.shape)):
+    if indices.rank != data.rank or any(map(operator.gt, indices.resized(axis, 0), data.shape)):
         raise OpError(f"indices of {describe_shape(indices.shape)} do not fit data of {describe_shape(data.shape)}")
     return [checked_indices(indices, data.shape[axis]) if each == axis else each for each in range(data.rank)]
 
@@ -73,7 +74,7 @@ def _take_rows(data: Lazy, axis: int, places: Lazy) -> Lazy:
 @onnx_op("TopK")
 def top_k(x: Lazy, k: Lazy | int, *, axis: int, largest: int = 1, sorted: int = 1) -> tuple[Lazy, Lazy]:
     axis = x.axis(axis)
-    count = k if isinstance(k, int) else number(k)
+    count = number(k) if isinstance(k, Lazy) else k
     if not 0 <= count <= x.shape[axis]:
         raise OpError(f"cannot take {count} along axis {axis} of {describe_shape(x.shape)}", "K")
     indices = argsort(x, axis, descending=bool(largest)).slice(axis, 0, count)
@@ -117,7 +118,7 @@ def one_hot(indices: Lazy, depth: Lazy, values: Lazy, *, axis: int) -> Lazy:
 def reverse_sequence(x: Lazy, lengths: Lazy, *, batch_axis: int, time_axis: int) -> Lazy:
     batch, time = x.axis(batch_axis), x.axis(time_axis)
     lengths = lengths.reshape([x.shape[batch]]).along(batch, x.rank)
-    require((lengths >= 0) & (lengths <= x.shape[time]), f"a length is outside the range 0 to {x.shape[time]}")
+    require((lengths >= 0) & (lengths <= x.shape[time]), "a length is outside the range 0 to {}", x.shape[time])
     steps = arange(x.shape[time]).cast(lengths.dtype).along(time, x.rank)
     turned = (steps < lengths).where(lengths - 1 - steps, steps)
     return indexing.gather(x, [turned if axis == time else axis for axis in range(x.rank)], x.shape)

@@ -13,8 +13,9 @@ from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives import indexing
 from clflow.ops.primitives.evaluate import integers, number
 from clflow.ops.primitives.indexing import Border
-from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, constant
+from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, constant, full
 from clflow.ops.primitives.shapes import broadcast_shapes
+from clflow.ops.primitives.sizes.size import value_of
 from clflow.ops.primitives.types import TEXT
 
 _MOST_PARTS = 100_000
@@ -24,7 +25,7 @@ Integers = Lazy | Sequence[int]
 
 def sizes_of(sizes: Integers) -> tuple[int, ...]:
     found = tuple(integers(sizes))
-    if min(found, default=0) < 0:
+    if any(size < 0 for size in found):
         raise OpError(f"sizes cannot be negative: {describe_shape(found)}")
     return found
 
@@ -69,21 +70,21 @@ def constant_of_shape(shape: Lazy, *, value: NDArray[Any] | None = None) -> Lazy
 @onnx_op("Range")
 def range_(start: Lazy, limit: Lazy, delta: Lazy, *, stash_type: int = 1) -> Lazy:
     first, last, step = (number(bound.widened()) for bound in (start, limit, delta))
-    if step == 0 or not math.isfinite((last - first) / step):
+    if step == 0 or not math.isfinite(value_of((last - first) / step)):
         raise OpError(f"steps of {step} never get from {first} to {last}")
-    count = math.ceil((last - first) / step) if start.is_float else len(range(first, last, step))
+    count = math.ceil((last - first) / step) if start.is_float else -((first - last) // step)
     counts = arange(max(0, count)).cast(start.widened().dtype)
     return (counts * counts.like(step) + counts.like(first)).cast(start.dtype)
 
 
 @onnx_op("Shape")
 def shape_(data: Lazy, *, start: int = 0, end: int | None = None) -> Lazy:
-    return constant(data.shape[start:end], INT64)
+    return indexing.listed(data.shape[start:end], INT64)
 
 
 @onnx_op("Size")
 def size_(data: Lazy) -> Lazy:
-    return constant(data.size, INT64)
+    return full((), data.size, INT64)
 
 
 @onnx_op("Reshape")
@@ -116,7 +117,7 @@ def squeeze(data: Lazy, axes: Integers | None = None) -> Lazy:
 
 @onnx_op("Unsqueeze")
 def unsqueeze(data: Lazy, axes: Integers) -> Lazy:
-    given = integers(axes)
+    given = list(map(int, integers(axes)))
     sizes = iter(data.shape)
     rank = data.rank + len(given)
     added = {axis % rank for axis in given if -rank <= axis < rank}

@@ -75,5 +75,5 @@ def update_cache(
     if mode == "circular":
         steps = modulo(steps, steps.like(room), fmod=0)
     else:
-        require((steps >= 0) & (steps < room), f"the update reaches outside the cache's {room} places")
+        require((steps >= 0) & (steps < room), "the update reaches outside the cache's {} places", room)
     return scatter(update, [steps if each == axis else each for each in range(cache.rank)], cache.shape, onto=cache)

@@ -1,6 +1,7 @@
 """Run a user's OpenCL kernel as a node."""
 
 import math
+import operator
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -22,6 +23,7 @@ from clflow.ops.primitives.kinds import TemplateLaunch, UserLaunch
 from clflow.ops.primitives.lazy import DType, Lazy, full
 from clflow.ops.primitives.raw import Form, raw
 from clflow.ops.primitives.shapes import MOST_ELEMENTS
+from clflow.ops.primitives.sizes.size import pinned
 from clflow.ops.primitives.types import DTYPES, NARROW, c_type, dtype_name, dtype_named
 
 _HERE = Path(__file__).parent
@@ -60,7 +62,7 @@ def kernel(
     for parameter, given in _given(parameters, written, args):
         try:
             if parameter.space == "private":
-                typed = number(given) if isinstance(given, Lazy) else literals.number(given)
+                typed = pinned(number(given)) if isinstance(given, Lazy) else literals.number(given)
                 scalars[parameter.name] = literals.to_array(typed, _dtype(parameter)).flat[0]
             else:
                 tensors[parameter.name] = _fitting(parameter, as_tensor(given, _dtype(parameter)))
@@ -121,20 +123,23 @@ def _form(name: str, given: Any) -> Form:
     if not entries.keys() <= {"dtype", "shape", "like"} or not ("like" in entries or len(entries) == 2):
         raise OpError(f"outputs: {name} needs {{dtype, shape}}, or {{like}} with either of them", "outputs")
     like = as_tensor(entries.get("like", 0))
-    sizes = entries.get("shape", like.shape)
-    sizes = [value(x).tolist() if isinstance(x, Lazy) else x for x in (sizes if isinstance(sizes, list) else [sizes])]
-    shape = literals.convert(sizes[0] if len(sizes) == 1 else sizes, list[int], Range(0))
+    shape = _shape(entries["shape"]) if "shape" in entries else like.shape
     dtype = dtype_named(entries.get("dtype", dtype_name(like.dtype)))
     if dtype not in DTYPES or math.prod(shape) > MOST_ELEMENTS:
         raise OpError(f"outputs: {name} must be numbers, and at most {MOST_ELEMENTS:,} of them", "outputs")
     return dtype, shape
 
 
+def _shape(given: Any) -> tuple[int, ...]:
+    sizes = [value(x).tolist() if isinstance(x, Lazy) else x for x in (given if isinstance(given, list) else [given])]
+    return tuple(literals.convert(sizes[0] if len(sizes) == 1 else sizes, list[int], Range(0)))
+
+
 def _sizes(whole: Sequence[int], group: Sequence[int] | None) -> tuple[int, ...]:
     sizes = tuple(whole) or (1,)
-    if len(sizes) > 3 or min(sizes) < 0:
+    if len(sizes) > 3 or any(size < 0 for size in sizes):
         raise OpError(f'a launch has up to three sizes, not {describe_shape(sizes)}; give "global_size"', "global_size")
-    if group and (len(group) != len(sizes) or min(group) < 1 or any(map(int.__mod__, sizes, group))):
+    if group and (len(group) != len(sizes) or min(group) < 1 or any(map(operator.mod, sizes, group))):
         raise OpError(f"groups of {describe_shape(group)} do not divide {describe_shape(sizes)}", "local_size")
     return sizes
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from clflow.ops.primitives.sizes.size import same
+
 Shape = tuple[int, ...]
 # offset + the sum of step × coordinate over (axis, step). Axes of size 1 never appear, so equal maps compare equal.
 Coordinate = tuple[int, tuple[tuple[int, int], ...]]
@@ -20,12 +22,16 @@ def follow(shape: Shape, axes: Iterable[int | None]) -> Affine:
     return tuple(ZERO if axis is None or shape[axis] == 1 else (0, ((axis, 1),)) for axis in axes)
 
 
-@lru_cache(4096)
 def identity(shape: Shape) -> Affine:
-    return follow(shape, range(len(shape)))
+    return _identity(tuple([size == 1 for size in shape]))
 
 
 @lru_cache(4096)
+def _identity(ones: tuple[bool, ...]) -> Affine:
+    """A cache must not be keyed by sizes: a hit would skip their guards."""
+    return tuple(ZERO if is_one else (0, ((axis, 1),)) for axis, is_one in enumerate(ones))
+
+
 def compose(outer: Affine, inner: Affine) -> Affine:
     """Apply `inner`, then `outer`."""
     result = []
@@ -62,7 +68,6 @@ def dense_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
 
 def splitting(source: Shape, shape: Shape) -> Affine | None:
     """The map of a reshape that only splits axes or adds and drops ones. Merging axes is not affine."""
-    strides = dense_strides(shape)
     axes = [axis for axis, size in enumerate(shape) if size != 1]
     result = []
     for size in source:
@@ -73,7 +78,8 @@ def splitting(source: Shape, shape: Shape) -> Affine | None:
             covered *= shape[taken[-1]]
         if covered != size:
             return None
-        result.append(coordinate(shape, ((axis, strides[axis] // strides[taken[-1]]) for axis in taken)))
+        steps = dense_strides(tuple(shape[axis] for axis in taken))
+        result.append(coordinate(shape, zip(taken, steps, strict=True)))
     return tuple(result)
 
 
@@ -83,7 +89,7 @@ def permuted_axes(mapping: Affine, source: Shape, shape: Sequence[int]) -> list[
     for (offset, terms), size in zip(mapping, source, strict=True):
         if size == 1:
             axes.append(None)
-        elif offset == 0 and len(terms) == 1 and terms[0][1] == 1 and shape[terms[0][0]] == size:
+        elif same(offset, 0) and len(terms) == 1 and terms[0][1] == 1 and same(shape[terms[0][0]], size):
             axes.append(terms[0][0])
         else:
             return None

@@ -10,7 +10,7 @@ from clflow.ops.primitives.lazy import Lazy
 
 def composite(name: str, decomposition: Lazy, inputs: Sequence[Lazy], **attributes: Any) -> Lazy:
     """`decomposition` must follow from the inputs and attributes alone, and is used unless a rule replaces it."""
-    if decomposition.is_constant or not all(tensor.size for tensor in (decomposition, *inputs)):
+    if decomposition.is_known or not all(tensor.size for tensor in (decomposition, *inputs)):
         return decomposition
     primitive = Composite(name, attributes, scope.current.get().exact)
     return Lazy(primitive, [decomposition, *inputs], decomposition.dtype, decomposition.shape)

@@ -8,8 +8,9 @@ from clflow.ops.primitives import affine
 from clflow.ops.primitives.affine import Affine, Shape
 from clflow.ops.primitives.evaluate import evaluate
 from clflow.ops.primitives.kinds import Gather, Scatter, View, Write
-from clflow.ops.primitives.lazy import Lazy, arange, full
+from clflow.ops.primitives.lazy import DType, Lazy, arange, constant, full
 from clflow.ops.primitives.reduction import reduce
+from clflow.ops.primitives.sizes.size import is_free, pinned, same
 from clflow.ops.primitives.tracer import tracer
 
 Border = Literal["constant", "edge", "reflect", "wrap"]
@@ -39,23 +40,30 @@ def take(source: Lazy, axis: int, indices: Lazy) -> Lazy:
     return gather(source, places, shape)
 
 
-def require(condition: Lazy, message: str) -> None:
-    """Raise unless all of it is true: now if it is constant, else when results are read."""
+def require(condition: Lazy, message: str, *sizes: int) -> None:
+    """Raise unless all of it is true: now if it is constant, else when results are read. Each {} takes a size."""
     if not condition.is_constant and condition.size:
-        tracer().guard(reduce(~condition, "maximum", keep=False), message)
+        tracer().require(reduce(~condition, "maximum", keep=False), message, sizes)
     elif condition.size and not evaluate(condition).all():
-        raise OpError(message)
+        raise OpError(message.format(*sizes))
+
+
+def listed(values: Sequence[float], dtype: DType) -> Lazy:
+    """`constant` for a list that may hold free sizes."""
+    if not any(map(is_free, values)):
+        return constant(list(map(pinned, values)), dtype)
+    return concatenate([full([1], value, dtype) for value in values], 0)
 
 
 def checked_indices(indices: Lazy, size: int) -> Lazy:
     """A user's indices, counted from the front. One out of range is an error, now or when results are read."""
-    message = f"an index is outside the range {-size} to {size - 1}"
+    message = "an index is outside the range {} to {}"
     if not indices.is_constant and indices.size:
-        require((indices >= -size) & (indices < size), message)
+        require((indices >= -size) & (indices < size), message, -size, size - 1)
     elif indices.size:
-        lowest, highest = evaluate(indices).min(), evaluate(indices).max()
+        lowest, highest = evaluate(indices).min().item(), evaluate(indices).max().item()
         if lowest < -size or highest >= size:
-            raise OpError(f"{message}: {lowest if lowest < -size else highest}")
+            raise OpError(f"{message.format(-size, size - 1)}: {lowest if lowest < -size else highest}")
         if lowest >= 0:
             return indices
     return (indices < 0).where(indices + size, indices)
@@ -101,7 +109,9 @@ def concatenate(parts: Sequence[Lazy], axis: int) -> Lazy:
 
 def pad(source: Lazy, amounts: Amounts, border: Border = "constant", fill: Lazy | float = 0) -> Lazy:
     """Extend axes by (before, after). `reflect` does not repeat the edge."""
-    amounts = {axis: amount for axis, amount in amounts.items() if any(amount)}
+    if border != "constant":
+        amounts = {axis: amount for axis, amount in amounts.items() if any(amount)}
+    amounts = {axis: amount for axis, amount in amounts.items() if not same(amount, (0, 0))}
     if not amounts:
         return source
     lengths = {axis: source.shape[axis] + sum(amount) for axis, amount in amounts.items()}
@@ -136,7 +146,7 @@ def _pieces(tensor: Lazy) -> list[tuple[Lazy, Affine]]:
     joined = tensor.sources[0] if view is tensor.primitive else tensor
     axes = affine.permuted_axes(view.mapping, joined.shape, tensor.shape)
     places = [x.primitive.mapping for x in joined.sources if isinstance(x.primitive, Write) and not x.primitive.axes]
-    if axes is None or joined.size != tensor.size or not places or len(places) < len(joined.sources):
+    if axes is None or not same(joined.size, tensor.size) or not places or len(places) < len(joined.sources):
         return [(tensor, affine.identity(tensor.shape))]
     back = affine.follow(joined.shape, (axes.index(axis) if axis in axes else None for axis in range(tensor.rank)))
     return [(write.sources[0], affine.compose(back, at)) for write, at in zip(joined.sources, places, strict=True)]
@@ -161,7 +171,7 @@ def _extended(
             place = (place + before * size).apply("fmod", size)
         elif border == "reflect":
             place = abs(place)
-            if max(before, after) >= size:  # rare, and a division for every element
+            if before >= size or after >= size:  # rare, and a division for every element
                 place = place.apply("fmod", max(1, 2 * size - 2))
             place = place.minimum(2 * size - 2 - place)
         places[axis] = place

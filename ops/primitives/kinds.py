@@ -30,6 +30,13 @@ class Index:
 
 
 @dataclass(frozen=True)
+class SizeValue:
+    """A scalar that follows from the run's free sizes. A kernel gets it as an argument."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
 class View:
     """The source read through `mapping`. One that `reshapes` keeps the row-major order of its elements."""
 
@@ -154,6 +161,7 @@ Primitive = (
     Placeholder
     | Constant
     | Index
+    | SizeValue
     | View
     | Reshape
     | Map

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,8 +13,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives import affine, scope
 from clflow.ops.primitives.affine import Affine, Shape
-from clflow.ops.primitives.kinds import Constant, Index, Map, Placeholder, Primitive, Raw, Reshape, View
-from clflow.ops.primitives.shapes import broadcast_shapes, checked_size
+from clflow.ops.primitives.kinds import Constant, Index, Map, Placeholder, Primitive, Raw, Reshape, SizeValue, View
+from clflow.ops.primitives.shapes import broadcast_shapes, checked_size, sliced
+from clflow.ops.primitives.sizes.size import Size, derived, is_free, same, simplified
 from clflow.ops.primitives.types import NARROW, computing, dtype_name
 from clflow.ops.primitives.types import DType as DType
 
@@ -33,6 +33,7 @@ class Lazy:
         "dtype",
         "is_constant",
         "is_invariant",
+        "is_known",
         "origin",
         "primitive",
         "serial",
@@ -40,12 +41,13 @@ class Lazy:
         "size",
         "sources",
     )
+    takes_free_sizes = True  # so a Size leaves arithmetic with a tensor to the tensor
 
     def __init__(self, primitive: Primitive, sources: Sequence[Lazy], dtype: DType, shape: Sequence[int]):
         self.primitive = primitive
         self.sources = tuple(sources)
         self.dtype = dtype
-        self.shape = tuple(shape)
+        self.shape = tuple(map(simplified, shape) if Size in map(type, shape) else shape)
         self.size = checked_size(self.shape)
         self.origin = scope.current.get().origin
         self.serial = next(_serials)
@@ -53,18 +55,29 @@ class Lazy:
 
     def _classify(self) -> None:
         primitive = self.primitive
-        # A constant tensor follows from constants alone; an invariant one, from those and weights read from a file.
-        is_constant = is_invariant = type(primitive) is not Raw
+        # A constant tensor follows from constants alone; an invariant one, from those and weights read from a file;
+        # a known one, from constants and free sizes.
+        is_constant = is_invariant = is_known = type(primitive) is not Raw
         if type(primitive) is Placeholder:
-            is_constant = False
+            is_constant = is_known = False
             is_invariant = primitive.identity is not None
         for source in self.sources:
             is_constant = is_constant and source.is_constant
             is_invariant = is_invariant and source.is_invariant
+            is_known = is_known and source.is_known
+        if is_invariant and self._has_free_sizes():
+            is_constant = is_invariant = False
         self.is_constant: bool = is_constant
         self.is_invariant: bool = is_invariant
+        self.is_known: bool = is_known
         # Its values, once somebody has worked them out; unless it is a Constant, perhaps in a wider type.
         self.array: NDArray[Any] | None = primitive.array if type(primitive) is Constant else None
+
+    def _has_free_sizes(self) -> bool:
+        numbers = list(self.shape)
+        for offset, terms in getattr(self.primitive, "mapping", ()):
+            numbers += [offset, *(step for _, step in terms)]
+        return type(self.primitive) is SizeValue or Size in map(type, numbers)
 
     def with_sources(self, replacements: Mapping[Lazy, Lazy]) -> Lazy:
         """Itself if none of its sources is replaced, or else a copy with the same origin and serial."""
@@ -96,7 +109,7 @@ class Lazy:
         """A checked axis, counted from the front."""
         if not -self.rank <= axis < self.rank:
             raise OpError(f"axis {axis} is out of range for shape {describe_shape(self.shape)}")
-        return axis % self.rank
+        return int(axis) % self.rank
 
     # Views
 
@@ -107,15 +120,15 @@ class Lazy:
             source = self.sources[0]
             mapping = affine.compose(self.primitive.mapping, mapping)
             reshapes = reshapes and self.primitive.reshapes
-        if shape == source.shape and mapping == affine.identity(shape):
+        if same(shape, source.shape) and same(mapping, affine.identity(shape)):
             return source
         return Lazy(View(mapping, reshapes), [source], self.dtype, shape)
 
     def reshape(self, shape: Sequence[int]) -> Lazy:
         shape = tuple(shape)
-        if math.prod(shape) != self.size or min(shape, default=0) < 0:
+        if math.prod(shape) != self.size or any(size < 0 for size in shape):
             raise OpError(f"cannot reshape {describe_shape(self.shape)} to {describe_shape(shape)}")
-        if shape == self.shape:
+        if same(shape, self.shape):
             return self
         for source in (self, self.unreshaped):
             if self.size and (mapping := affine.splitting(source.shape, shape)) is not None:
@@ -158,7 +171,7 @@ class Lazy:
 
     def expand(self, shape: Sequence[int]) -> Lazy:
         shape = tuple(shape)
-        if shape == self.shape:
+        if same(shape, self.shape):
             return self
         if broadcast_shapes(self.shape, shape) != shape:
             raise OpError(f"shape {describe_shape(self.shape)} does not broadcast to {describe_shape(shape)}")
@@ -168,10 +181,10 @@ class Lazy:
     def slice(self, axis: int, start: int | None, stop: int | None = None, step: int = 1) -> Lazy:
         """Python's slicing along one axis."""
         axis = self.axis(axis)
-        kept = range(self.shape[axis])[builtins.slice(start, stop, step)]
-        shape = self.resized(axis, len(kept))
+        first, count = sliced(self.shape[axis], start, stop, step)
+        shape = self.resized(axis, count)
         mapping = list(affine.identity(shape))
-        mapping[axis] = affine.coordinate(shape, [(axis, step)], kept.start if kept else 0)
+        mapping[axis] = affine.coordinate(shape, [(axis, step)], first)
         return self.view(shape, tuple(mapping))
 
     def at(self, axis: int, place: int) -> Lazy:
@@ -208,6 +221,8 @@ class Lazy:
 
     def like(self, value: Lazy | float) -> Lazy:
         """A number as a constant of this tensor's dtype."""
+        if is_free(value):
+            return sized(value, self.dtype)
         if not isinstance(value, Lazy):
             return constant(np.array(value).astype(self.dtype))
         if value.dtype != self.dtype:
@@ -323,7 +338,16 @@ def constant(values: ArrayLike, dtype: DTypeLike | None = None) -> Lazy:
 
 
 def full(shape: Sequence[int], value: float, dtype: DTypeLike) -> Lazy:
-    return constant(value, dtype).expand(shape)
+    return (sized(value, np.dtype(dtype)) if is_free(value) else constant(value, dtype)).expand(shape)
+
+
+def sized(value: Any, dtype: DType) -> Lazy:
+    """A scalar that follows from free sizes."""
+    if isinstance(value, Size) and -(1 << 63) <= value < 1 << 63:  # type: ignore[operator]
+        return Lazy(SizeValue(value), [], INT64, ()).cast(dtype)
+    if dtype in (FLOAT32, np.float64):  # rounded on the host, since a device may have no float64
+        return Lazy(SizeValue(derived("float32", value) if dtype == FLOAT32 else value * 1.0), [], dtype, ())
+    return constant(np.array(value).astype(dtype))
 
 
 def arange(size: int) -> Lazy:
@@ -331,6 +355,7 @@ def arange(size: int) -> Lazy:
 
 
 def broadcast(*tensors: Lazy) -> list[Lazy]:
-    shapes = dict.fromkeys(tensor.shape for tensor in tensors)
-    shape = broadcast_shapes(*shapes) if len(shapes) > 1 else tensors[0].shape
+    shape = tensors[0].shape
+    if not all(same(tensor.shape, shape) for tensor in tensors):
+        shape = broadcast_shapes(*(tensor.shape for tensor in tensors))
     return [tensor.expand(shape) for tensor in tensors]

@@ -9,6 +9,7 @@ import numpy as np
 from clflow.ops.primitives.kinds import Contract, Reduce
 from clflow.ops.primitives.lazy import INT64, DType, Lazy, full
 from clflow.ops.primitives.scope import full_precision
+from clflow.ops.primitives.sizes.size import greater
 from clflow.ops.primitives.types import NARROW, always_rounded, computing
 
 # A longer reduction goes in stages: that keeps float sums accurate, and gives every core a share.
@@ -61,7 +62,7 @@ def mean(source: Lazy, axes: Iterable[int], *, keep: bool = True) -> Lazy:
 
 def headroom(count: int) -> float:
     """A factor that keeps a sum of `count` floats finite. It is a power of two, and so rounds nothing."""
-    return 0.5 ** max(0, count - 1).bit_length()
+    return 0.5 ** greater(0, count - 1).bit_length()
 
 
 def _reduce(source: Lazy, function: str, axes: tuple[int, ...]) -> Lazy:

@@ -41,9 +41,11 @@ def argsort_keys(keys: Lazy, *, descending: bool = False) -> Lazy:
     keys = keys.widened()
     shape = keys.shape[:-1]
     order = arange(shape[-1]).expand(shape)
-    for level in range((shape[-1] - 1).bit_length() if keys.size else 0):
-        merge = TemplateLaunch(_HERE / "merge.cl", order.size, (*keys.shape[-2:], 1 << level, descending))
+    run = 1
+    while keys.size and run < shape[-1]:
+        merge = TemplateLaunch(_HERE / "merge.cl", order.size, (*keys.shape[-2:], run, descending))
         order = launch(merge, [keys, order], INT32, shape)
+        run *= 2
     return order
 
 

@@ -24,9 +24,23 @@ def checked_size(shape: Shape) -> int:
 def broadcast_shapes(*shapes: Shape) -> Shape:
     result: list[int] = []
     for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
-        distinct = set(sizes) - {1}
-        if len(distinct) > 1:
+        first, *others = [size for size in sizes if size != 1] or [1]
+        if any(size != first for size in others):
             listed = " and ".join(map(describe_shape, shapes))
             raise OpError(f"shapes {listed} do not broadcast", code=Code.NO_BROADCAST)
-        result.append(distinct.pop() if distinct else 1)
+        result.append(first)
     return tuple(reversed(result))
+
+
+def sliced(length: int, start: int | None, stop: int | None, step: int) -> tuple[int, int]:
+    """The first place and the count of Python's slice. `range` would pin a free size."""
+    low, high = (0, length) if step > 0 else (-1, length - 1)
+
+    def bound(given: int | None, default: int) -> int:
+        if given is None:
+            return default
+        return max(given + length, low) if given < 0 else min(given, high)
+
+    first = bound(start, low if step > 0 else high)
+    count = -((first - bound(stop, high if step > 0 else low)) // step)
+    return (first, count) if count > 0 else (0, 0)

@@ -43,8 +43,11 @@ class Tracer(Protocol):
     def read(self, tensor: Lazy) -> NDArray[Any]:
         """The values of a tensor that depends on the run's data. This ends a plan segment."""
 
-    def guard(self, failed: Lazy, message: str) -> None:
-        """Make the run's results raise `message` if the scalar `failed` turns out true."""
+    def read_sizes(self, tensor: Lazy) -> list[int]:
+        """`read` for a few integers, as free sizes, so that one plan serves whatever they are."""
+
+    def require(self, failed: Lazy, message: str, sizes: Sequence[int] = ()) -> None:
+        """Make the run's results raise `message` if the scalar `failed` turns out true. Each {} in it takes a size."""
 
     def gives_nothing(self, reason: str) -> None:
         """Note that the node's result is empty because it failed. It is blamed if a later node cannot take that."""

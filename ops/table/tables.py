@@ -15,7 +15,7 @@ from clflow.ops.declare.registry import op
 from clflow.ops.declare.rows import column_named, compacted, kept, require_columns, row_count
 from clflow.ops.errors import OpError
 from clflow.ops.io import paths, records
-from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, constant
+from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, constant, full
 from clflow.ops.primitives.tracer import tracer
 from clflow.ops.primitives.types import TEXT
 
@@ -50,7 +50,7 @@ def _repeated(scalar: Lazy, count: int) -> Lazy:
     column = scalar.expand([count])
     if scalar.dtype != TEXT or scalar.is_constant:
         return column
-    texts: Lazy = tracer().on_host(lambda text: np.repeat(text, count), [scalar], column)
+    texts: Lazy = tracer().on_host(np.repeat, [scalar, full((), count, INT64)], column)
     return texts
 
 

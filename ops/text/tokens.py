@@ -95,7 +95,7 @@ def ctc_decode(scores: Lazy, path: Path, blank: int = 0) -> Reading:
     """
     if scores.rank not in (2, 3) or scores.dtype == TEXT or not -scores.shape[-1] <= blank < scores.shape[-1]:
         raise OpError(f"expected batch × steps × classes, with the blank among those, not {scores}", "scores")
-    classes = scores.shape[-1]
+    classes = int(scores.shape[-1])
     alphabet = list(_alphabet(path, paths.stamp(path)))
     if not 0 <= classes - len(alphabet) <= 2:
         raise OpError(f"{path.name} has {len(alphabet):,} characters, and the model {classes:,} classes", "path")

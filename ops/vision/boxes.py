@@ -11,9 +11,10 @@ from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.reductions import arg_max
 from clflow.ops.onnx.suppression import surviving
 from clflow.ops.primitives import scope
-from clflow.ops.primitives.indexing import require, stack
+from clflow.ops.primitives.indexing import listed, require, stack
 from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, constant
 from clflow.ops.primitives.reduction import reduce
+from clflow.ops.primitives.sizes.size import lesser
 
 Share = Annotated[float, Range(0, 1)]
 
@@ -57,11 +58,11 @@ def decode_boxes(tensor: Lazy, score: Share = 0.25, format: Literal["auto", "v8"
         if rows.shape[1] < 5 + (format != "v8") or (format == "v10" and rows.shape[1] != 6):
             raise OpError(f"{describe_shape(tensor.shape)} is not in the format {format}", "tensor")
         a, b, c, d, fifth = (rows.at(1, column) for column in range(5))
-        _require_scores(rows.slice(1, 4, 5 if format == "v10" else None), describe_shape(tensor.shape), format)
+        _require_scores(rows.slice(1, 4, 5 if format == "v10" else None), tensor, format)
         if format == "v10":
             sixth = rows.at(1, 5)
-            message = f'the classes in {describe_shape(tensor.shape)} are no whole numbers; is its "format" v5?'
-            require(~(abs(sixth - sixth.apply("rint")) > _SLACK), message)
+            message = f'the classes in {_places_for(tensor)} are no whole numbers; is its "format" v5?'
+            require(~(abs(sixth - sixth.apply("rint")) > _SLACK), message, *tensor.shape)
             columns = {
                 "left": a,
                 "top": b,
@@ -77,7 +78,12 @@ def decode_boxes(tensor: Lazy, score: Share = 0.25, format: Literal["auto", "v8"
         return Table(columns, columns["score"] >= score)
 
 
-def _require_scores(columns: Lazy, shape: str, format: str) -> None:
+def _places_for(tensor: Lazy) -> str:
+    """For a message, which then takes its sizes in the run that fails."""
+    return describe_shape(["{}"] * tensor.rank)
+
+
+def _require_scores(columns: Lazy, tensor: Lazy, format: str) -> None:
     """Other tasks' exports put their further numbers after the scores. Which columns leave 0 to 1 tells the task."""
     excess = abs(columns - 0.5) - 0.5
     excess = reduce((excess > _SLACK).where(excess, 0), "maximum", [0], keep=False)  # NaN is no sign of a task
@@ -93,10 +99,11 @@ def _require_scores(columns: Lazy, shape: str, format: str) -> None:
         "pose": (first > 0) & in_pixels,
         "segment": (first < count) & (first >= count - _COEFFICIENTS) & (count > _COEFFICIENTS),
     }
-    start = f"the scores in {shape} are not all between 0 and 1"
+    start = f"the scores in {_places_for(tensor)} are not all between 0 and 1"
     for task, sign in signs.items():
-        require(~sign, f"{start}: it is probably {_OTHER_TASKS[task]}; {_ONLY_DETECTION}")
-    require(~wrong, f'{start}: they may lack a Sigmoid, or its "format" may not be {format}; {_ONLY_DETECTION}')
+        require(~sign, f"{start}: it is probably {_OTHER_TASKS[task]}; {_ONLY_DETECTION}", *tensor.shape)
+    advice = f'they may lack a Sigmoid, or its "format" may not be {format}; {_ONLY_DETECTION}'
+    require(~wrong, f"{start}: {advice}", *tensor.shape)
 
 
 @op("vision.Nms", output="boxes")
@@ -117,7 +124,7 @@ def suppress(boxes: Table, iou: Share = 0.45, per_class: bool = True, limit: Ann
         groups = numbers(boxes, "class", "boxes") if per_class and "class" in boxes.columns else None
         scores = kept(boxes).where(scores, -math.inf).along(2, 3)
         limits = constant([iou, -math.inf], FLOAT32)
-        places = surviving(corners.along(1, 3), scores, limits, min(limit, scores.size), groups)
+        places = surviving(corners.along(1, 3), scores, limits, lesser(limit, scores.size), groups)
         return picked(boxes, places, places >= 0)
 
 
@@ -131,7 +138,7 @@ def map_back(
     """
     if transform is None and resized is not None and image is not None:
         (tall, wide, _), (height, width, _) = resized.shape, image.shape
-        transform = constant([wide / width, tall / height, 0, 0, width, height], FLOAT32)
+        transform = listed([wide / width, tall / height, 0, 0, width, height], FLOAT32)
     elif transform is None or transform.shape != (6,) or resized is not None:
         raise OpError('give either the "transform" of an image.Letterbox, or both "resized" and "image"')
     with scope.full_precision():

@@ -15,7 +15,8 @@ from clflow.ops.declare.rows import column_named, kept_rows
 from clflow.ops.errors import OpError
 from clflow.ops.image.colours import composite
 from clflow.ops.image.palettes import palette
-from clflow.ops.primitives.lazy import full
+from clflow.ops.primitives.indexing import listed
+from clflow.ops.primitives.lazy import INT64, full
 from clflow.ops.primitives.tracer import tracer
 
 _MOST_LETTERS = 80
@@ -41,9 +42,8 @@ def draw(
     if image.dtype == np.bool:
         image = image.cast(np.uint8) * 255
     size = image.shape[:2]
-    thickness = thickness or max(1, round(max(image.shape[:2]) / 500))
-    function = partial(_sheet, size, names, color, thickness, font)
-    return composite(image, tracer().on_host(function, [boxes], full((*size, 4), 0, np.uint8)))
+    function = partial(_sheet, names, color, thickness, font)
+    return composite(image, tracer().on_host(function, [listed(size, INT64), boxes], full((*size, 4), 0, np.uint8)))
 
 
 @lru_cache(8)
@@ -54,11 +54,18 @@ def _font(path: Path | None, size: int) -> Any:
 
 
 def _sheet(
-    size: tuple[int, ...], names: list[str], color: list[int] | None, thickness: int, font: Path | None, boxes: Table
+    names: list[str],
+    color: list[int] | None,
+    thickness: int | None,
+    font: Path | None,
+    sides: NDArray[Any],
+    boxes: Table,
 ) -> NDArray[np.uint8]:
     from PIL import Image as Picture
     from PIL import ImageDraw
 
+    size = sides.tolist()
+    thickness = thickness or max(1, round(max(size) / 500))
     sheet = Picture.new("RGBA", (size[1], size[0]))
     columns = kept_rows(boxes)
     pen = ImageDraw.Draw(sheet)

@@ -15,6 +15,7 @@ from tests.support import relative_error, write
 CORES = len(os.sched_getaffinity(0))
 RANDOM = np.random.default_rng(0)
 RESNET = platformdirs.user_cache_path("clflow") / "benchmark/resnet50.onnx"
+SMOLLM = RESNET.with_name("smollm2.onnx")
 
 
 def options(description, turns):
@@ -37,7 +38,7 @@ def first_output(executable):
     return lambda inputs: next(iter(executable.run(inputs).values())).numpy()
 
 
-def race(name, ours, peer, each_turns_inputs, tolerance, error=relative_error):
+def race(name, ours, peer, each_turns_inputs, tolerance, error=relative_error, summary=statistics.median):
     """The median seconds of each, and the worst error. Both are functions from host arrays to a host array."""
 
     def timed(function, inputs):
@@ -52,11 +53,12 @@ def race(name, ours, peer, each_turns_inputs, tolerance, error=relative_error):
     my_times, their_times, errors = zip(*map(turn, each_turns_inputs), strict=True)
     if not np.max(errors) <= tolerance:
         sys.exit(f"{name}: the results differ by {np.max(errors):.1e}, which is more than {tolerance}")
-    return statistics.median(my_times), statistics.median(their_times), np.max(errors)
+    return summary(my_times), summary(their_times), np.max(errors)
 
 
 def figures(ours, peers, error):
-    return f"{ours * 1e3:.1f}", f"{peers * 1e3:.1f}", f"{ours / peers:.2f}", f"{error:.0e}" if error else "0"
+    digits = 1 if peers >= 2e-3 else 3
+    return f"{ours * 1e3:.{digits}f}", f"{peers * 1e3:.{digits}f}", f"{ours / peers:.2f}", f"{error:.0e}" if error else "0"
 
 
 def blocks(count):

@@ -44,12 +44,16 @@ def peak(device):
     return items * 20000 * 12 * width * 2 / min(times)
 
 
-def onnxruntime_on(path):
+def onnxruntime_session(path):
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = CORES, 3
     # It spins within a run as usual, but not between runs, on the cores that we are being timed on.
     settings.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+
+
+def onnxruntime_on(path):
+    session = onnxruntime_session(path)
     return lambda inputs: session.run(None, inputs)[0]
 
 
@@ -82,9 +86,6 @@ def main():
                 result = race(*rivals, [inputs] * chosen.turns, TOLERANCE)
                 rate = sum(node.flops for node in executable.report()) / result[0]
                 row(name, *figures(*result), aim, f"{rate / limit:.0%}" if limit else "")
-                if "1×128" in name:
-                    fresh = race(*rivals, [tokens(1, length) for length in range(119, 128)], TOLERANCE)
-                    row("the same, first run at a new length", *figures(*fresh), "", "")
 
 
 if __name__ == "__main__":

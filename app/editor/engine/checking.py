@@ -11,6 +11,7 @@ import numpy as np
 from clflow.app.editor.core import (
     MOST_NODES,
     TEXT,
+    Assumptions,
     Code,
     Given,
     Graph,
@@ -18,16 +19,20 @@ from clflow.app.editor.core import (
     Reference,
     Slot,
     Table,
+    assuming,
     attempt,
     body_outputs,
     describe_size,
     find_op,
+    free_slot,
     list_devices,
     load_graph,
+    named,
     numbered,
     plugin_ops,
     save_bundle,
     stand_in,
+    value_of,
     write_workflow,
 )
 from clflow.app.editor.engine.messages import Checked, Devices, Form, Import, Imported, Subject
@@ -45,18 +50,28 @@ def form_of(value: Any, *, table: bool = False) -> Form:
     if isinstance(value, Mapping | list | tuple):
         kind = "bundle" if isinstance(value, Mapping) else "sequence"
         return Form(kind, remark=f"{kind} of {len(value)}")
-    return Form.of(value.dtype, value.shape) if hasattr(value, "shape") else Form()
+    if not hasattr(value, "shape"):
+        return Form()
+    shape = value.sizes if isinstance(value, Slot) else value.shape
+    return replace(Form.of(value.dtype, list(map(value_of, shape))), named=tuple(map(named, shape)))
 
 
 def check(bench: Workbench, subject: Subject) -> Checked:
+    sizes: list[int] = []
+    with assuming(Assumptions(sizes)):
+        return _check(bench, subject, sizes)
+
+
+def _check(bench: Workbench, subject: Subject, sizes: list[int]) -> Checked:
     loaded = bench.load(subject)
     graph = loaded.graph
     problems = list(loaded.problems)
     plugins = {name: replace(op, call=print) for name, op in plugin_ops().items()}  # a closure cannot be sent
     if graph is None or loaded.settings is None:
         return Checked(subject, problems, needs_consent=loaded.needs_consent, plugins=plugins)
-    slots = numbered(loaded.values, [])
-    assumed = {name: Slot(-1, *x) for name, each in graph.inputs.items() if name not in slots and (x := stand_in(each))}
+    slots = numbered(loaded.values, [], sizes)
+    missing = {name: stand_in(declared) for name, declared in graph.inputs.items() if name not in slots}
+    assumed = {name: free_slot(-1, *form, sizes) for name, form in missing.items() if form}
     traced, found = attempt(graph, Given(slots | assumed), loaded.settings, bench.library, None)
     refused = [each for each in found if each.code == Code.CODE_NOT_ALLOWED]
     problems += [each for each in found if each not in refused]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from clflow.app.editor.core import Engine, KernelSource, Step, mean_seconds, report
+from clflow.app.editor.core import Engine, KernelSource, Step, mean_seconds
 from clflow.app.editor.engine.messages import Bar, Measured
 
 _MOST_BARS = 20_000
@@ -36,5 +36,5 @@ def measured(engine: Engine) -> Measured:
             code = _titled(step.kernel.source, [origin.name for origin in step.nodes])
             for origin in step.nodes:
                 kernels[origin.name][code] = None
-    reports = {each.name: each for each in report(engine.last_trace, plans, engine.settings, mean_seconds(spans))}
+    reports = {each.name: each for each in engine.report(mean_seconds(spans))}
     return Measured(reports, bars, {name: list(texts) for name, texts in kernels.items()})

@@ -26,6 +26,7 @@ class Form:
     dtype: DType | None = None
     shape: tuple[int, ...] = ()
     remark: str = ""
+    named: tuple[int | str, ...] = field(default=(), compare=False)  # the shape, with free sizes by their names
 
     @classmethod
     def of(cls, dtype: DType, shape: Sequence[int]) -> "Form":
@@ -53,7 +54,7 @@ class Form:
         if self.dtype is None:
             return self.remark or self.kind or "?"
         short = re.sub(r"^(f|i|u)(?:loat|nt|int)(?=\d+$)", r"\1", dtype_name(self.dtype))
-        return f"{short} {'×'.join(map(str, self.shape))}".strip()
+        return f"{short} {'×'.join(map(str, self.named or self.shape))}".strip()
 
 
 # Requests

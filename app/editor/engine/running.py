@@ -185,7 +185,7 @@ class Runner:
         for origin, outputs in engine.last_trace.nodes.items():
             if outputs is not None and origin.name in marks and origin.name not in loaded.marks:
                 whole = all((origin.name, port) in computed.exposed for port in outputs)
-                constant = all(each.is_constant for each in tensors_in(outputs))
+                constant = all(each.is_known for each in tensors_in(outputs))
                 self._keep(origin.name, marks[origin.name], grouped[origin.name], fed=whole and not constant)
         for problem, passed in computed.checks:
             if not passed.numpy() and (outer := str(problem.node).partition("/")[0]) in self._kept:

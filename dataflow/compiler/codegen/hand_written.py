@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from clflow.dataflow.compiler.codegen.functions import render
 from clflow.dataflow.compiler.codegen.outlining import outlined
-from clflow.dataflow.compiler.codegen.task import Kernel, Memory
+from clflow.dataflow.compiler.codegen.task import Kernel, Memory, scalar_argument
 from clflow.dataflow.compiler.codegen.templates import filled, prelude
 from clflow.devices.program import KernelSource
 from clflow.ops.primitives.kinds import TemplateLaunch, UserLaunch
-from clflow.ops.primitives.lazy import Lazy
+from clflow.ops.primitives.lazy import INT32, Lazy
+from clflow.ops.primitives.sizes.size import greater
 from clflow.ops.primitives.types import c_type
 
 _GROUP = 64
@@ -36,11 +35,12 @@ def hand_written(launch: TemplateLaunch | UserLaunch, tensor: Lazy, buffers: Seq
         scalars = (span, items, *scalars)
         items = -(-items // span)
     group = min(_GROUP, tensor.origin.device._largest_group)
-    if family == "cpu" and launch.grain != "fine":
-        group = 1  # which can go to any core
-        code = outlined(code)
     source = KernelSource(code, prelude(family), title)
+    if family == "cpu":
+        source = outlined(source, short=launch.grain == "fine")
+        group = group if launch.grain == "fine" else 1  # one long work-item can go to any core
     if launch.buffers is not None:
         buffers = [buffers[place] for place in launch.buffers]
-    groups = max(1, -(-items // group))
-    return Kernel(source, [*buffers, *map(np.int32, (items, *scalars))], (groups * group,), (group,))
+    groups = greater(1, -(-items // group))
+    numbers = [scalar_argument(each, INT32) for each in (items, *scalars)]
+    return Kernel(source, [*buffers, *numbers], (groups * group,), (group,))

@@ -11,6 +11,7 @@ import numpy as np
 from clflow.devices.program import KernelSource
 from clflow.ops.primitives.affine import Shape
 from clflow.ops.primitives.lazy import DType
+from clflow.ops.primitives.sizes.size import Free, is_free, simplified
 
 
 class Memory(Protocol):
@@ -36,11 +37,12 @@ class Access:
     @cached_property
     def pace(self) -> Shape:
         """Roughly how far it moves through memory for a step along each axis."""
-        pace = np.abs(np.array(self.strides, np.float64))
+        pace = list(map(abs, self.strides))
         for index in self.indices:
-            if inner := [part.pace for part in parts(index.value) if isinstance(part, Access)]:
-                pace += abs(index.stride) * np.max(inner, axis=0)
-        return tuple(map(int, pace))
+            inner = [part.pace for part in parts(index.value) if isinstance(part, Access)]
+            for axis, steps in enumerate(zip(*inner, strict=True)):
+                pace[axis] += abs(index.stride) * max(steps)
+        return tuple(pace)
 
 
 @dataclass(frozen=True)
@@ -162,11 +164,31 @@ class Task:
         return any(self.target.pace[axis] for axis in self.reduced)
 
 
+@dataclass(frozen=True, eq=False)
+class SizeArgument:
+    """A kernel's argument that follows from free sizes."""
+
+    value: Any
+    dtype: DType
+
+
+Argument = Memory | np.generic | SizeArgument
+
+
+def scalar_argument(value: Any, dtype: DType) -> np.generic | SizeArgument:
+    value = simplified(value)
+    return SizeArgument(value, dtype) if isinstance(value, Free) else dtype.type(value)
+
+
 @dataclass(frozen=True)
 class Kernel:
     """A task made runnable."""
 
     source: KernelSource
-    arguments: list[Memory | np.generic] = field(repr=False)
+    arguments: list[Argument] = field(repr=False)
     global_size: tuple[int, ...]
     local_size: tuple[int, ...] | None
+
+    @property
+    def has_free_sizes(self) -> bool:
+        return any(isinstance(each, SizeArgument) for each in self.arguments) or any(map(is_free, self.global_size))

@@ -14,6 +14,7 @@ from clflow.dataflow.compiler.codegen.outlining import outlined
 from clflow.dataflow.compiler.codegen.task import (
     Access,
     Apply,
+    Argument,
     Expression,
     Kernel,
     Memory,
@@ -22,13 +23,15 @@ from clflow.dataflow.compiler.codegen.task import (
     Scalar,
     Task,
     leading_read,
+    scalar_argument,
 )
 from clflow.dataflow.compiler.codegen.templates import prelude
 from clflow.devices.program import KernelSource
 from clflow.ops.errors import OpError
-from clflow.ops.primitives.lazy import DType
+from clflow.ops.primitives.lazy import INT32, DType
 from clflow.ops.primitives.reduction import neutral
 from clflow.ops.primitives.shapes import MOST_ELEMENTS
+from clflow.ops.primitives.sizes.size import same
 from clflow.ops.primitives.types import NARROW, c_type, computing
 
 # Sizes and strides are arguments, so that a new shape builds nothing. Up to this they are constants in the
@@ -65,7 +68,7 @@ class Writer:
         self._count = 0
         self._names: dict[object, str] = {}
         self._declarations: list[str] = []
-        self._arguments: list[Memory | np.generic] = []
+        self._arguments: list[Argument] = []
 
     # Dimensions
 
@@ -76,7 +79,7 @@ class Writer:
             size = self.task.sizes[axis]
             if size == 1:
                 continue
-            if merged and all(a.strides[merged[-1][1]] == a.strides[axis] * size for a in self._accesses):
+            if merged and all(same(a.strides[merged[-1][1]], a.strides[axis] * size) for a in self._accesses):
                 size *= merged.pop()[0]
             merged.append((size, axis))
         return [Dimension(f"{prefix}{number}", *entry) for number, entry in enumerate(merged)]
@@ -117,20 +120,20 @@ class Writer:
     # Arguments
 
     def number(self, name: str, value: int) -> str:
-        if abs(value) > MOST_ELEMENTS:
+        if not -MOST_ELEMENTS <= value <= MOST_ELEMENTS:
             raise OpError(f"it works on {abs(value):,} elements, over the limit of {MOST_ELEMENTS:,}")
-        return self._argument(name, "int {}", name, np.int32(value))
+        return self._argument(name, "int {}", name, scalar_argument(value, INT32))
 
     def scalar(self, key: object, value: Any, dtype: DType) -> str:
         passed = np.dtype(np.uint8) if dtype == np.bool else computing(dtype)
-        return self._argument(key, f"{c_type(passed)} {{}}", f"s{len(self._arguments)}", passed.type(value))
+        return self._argument(key, f"{c_type(passed)} {{}}", f"s{len(self._arguments)}", scalar_argument(value, passed))
 
     def pointer(self, memory: Memory) -> str:
         written = memory is self.task.target.memory
         declaration = f"global {'' if written else 'const '}{c_type(memory.dtype)} *{{}}"
         return self._argument(memory, declaration, "out" if written else f"in{len(self._arguments)}", memory)
 
-    def _argument(self, key: object, declaration: str, name: str, value: Memory | np.generic) -> str:
+    def _argument(self, key: object, declaration: str, name: str, value: Argument) -> str:
         if key not in self._names:
             self._names[key] = name
             self._declarations.append(declaration.format(name))
@@ -193,7 +196,8 @@ class Writer:
         # Knowing its group, a compiler leaves a kernel few enough registers for it.
         group = f"__attribute__((reqd_work_group_size({local_size[0]}, 1, 1)))\n" if family == "gpu" else ""
         text = f"{helpers}{group}kernel void KERNEL(\n    {declarations}\n) {{\n{body}\n}}\n"
-        source = KernelSource(outlined(text) if family == "cpu" else text, prelude(family), self.task.title)
+        source = KernelSource(text, prelude(family), self.task.title)
+        source = outlined(source) if family == "cpu" else source
         return Kernel(source, self._arguments, tuple(global_size), tuple(local_size))
 
     # Expressions
@@ -201,7 +205,9 @@ class Writer:
     def offset(self, access: Access, dimensions: Sequence[Dimension] | None = None) -> str:
         """The affine part of an address: all of it, or only the terms of some dimensions."""
         name = f"a{self._accesses.index(access)}"
-        terms = [self.number(f"{name}_start", access.offset)] if access.offset and dimensions is None else []
+        terms = (
+            [self.number(f"{name}_start", access.offset)] if dimensions is None and not same(access.offset, 0) else []
+        )
         for dimension in self.position if dimensions is None else dimensions:
             if access.strides[dimension.axis]:
                 terms.append(f"{self.position[dimension]} * {self.stride(access, dimension)}".removesuffix(" * 1"))

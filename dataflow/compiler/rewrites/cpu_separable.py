@@ -10,6 +10,7 @@ from clflow.dataflow.compiler.rewrites.rule import Context, rule
 from clflow.ops.primitives.kinds import Composite, TemplateLaunch
 from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.raw import raw
+from clflow.ops.primitives.sizes.size import greater, is_free
 from clflow.ops.primitives.types import c_type
 
 _HERE = Path(__file__).parent
@@ -43,18 +44,18 @@ def _resized(resize: Lazy) -> Lazy | None:
     _, image, _, weights_down, _, weights_across = resize.sources
     tall = weights_down.shape[1]
     wide = weights_across.shape[1]
-    if max(tall, wide) > _MOST_TAPS:
+    if tall > _MOST_TAPS or wide > _MOST_TAPS:
         return None
     height, width, channels = resize.shape
     old_width = image.shape[1]
-    span = max(1, int(_SPAN // channels / max(1, old_width / width)))
+    span = greater(1, _SPAN // channels * width // greater(width, old_width))
     return _by_lines(
         resize,
         "resize_cpu.cl",
         span,
         scalars=(old_width, channels, tall, wide),
         flops=2 * height * channels * (tall * old_width + wide * width),
-        wide=str(wide) if wide <= 4 else "wide",
+        wide=str(wide) if not is_free(wide) and wide <= 4 else "wide",
     )
 
 

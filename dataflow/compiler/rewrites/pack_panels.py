@@ -3,6 +3,7 @@
 Leaves a map before each contraction, which for weights runs once. Without it, a contraction is a sum of products.
 """
 
+from clflow.ops.primitives.sizes.size import greater, is_free
 from clflow.dataflow.compiler.rewrites.rule import Context, rule
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.kinds import Contract
@@ -18,6 +19,7 @@ def pack_panels(tensor: Lazy, context: Context) -> Lazy | None:
     columns = right.shape[-1]
     width = context.family(tensor).panel(columns if right.is_invariant else None)
     count = -(-columns // width)
+    count = greater(2, count) if is_free(count) else count  # a count of 1 would need a plan of its own
     # take clamps, so the last panel is filled out with copies of the last column.
     panels = take(right, right.rank - 1, arange(count * width).reshape((count, width)))
     panels = panels.move_axis(-2, contraction.batch).contiguous()

@@ -14,7 +14,7 @@ def share_subexpressions(tensor: Lazy, context: Context) -> Lazy | None:
     first: Lazy = firsts.setdefault(_definition(tensor, firsts), tensor)
     firsts[tensor] = first
     # Views cost nothing, a Write belongs to one Scatter, and sharing a scalar would make a kernel depend on its value.
-    if tensor.is_constant or isinstance(tensor.primitive, View | Write):
+    if tensor.is_known or isinstance(tensor.primitive, View | Write):
         return None
     # Where an op repeats itself, it does so to keep a value out of memory.
     return None if first.origin is tensor.origin else first

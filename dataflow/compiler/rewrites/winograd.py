@@ -16,6 +16,7 @@ from clflow.ops.primitives.kinds import Composite, TemplateLaunch
 from clflow.ops.primitives.lazy import FLOAT32, Lazy, constant
 from clflow.ops.primitives.raw import raw
 from clflow.ops.primitives.reduction import contract
+from clflow.ops.primitives.sizes.size import is_free
 
 _HERE = Path(__file__).parent
 Matrix = NDArray[Any]
@@ -49,11 +50,15 @@ def _best_side(shape: Shape, channels: int) -> int | None:
     """The tile that is quickest for an output of this shape, or None if direct convolution is."""
     batch, height, width, filters = shape
 
-    def cost(side: int | None) -> float:
+    def covered(length: int, step: int) -> int:
+        """Eight times the tiles along an axis. For a free length it is smooth, so that a choice holds for a range."""
+        return (8 * length + 4 * (step - 1)) // step if is_free(length) else 8 * -(-length // step)
+
+    def cost(side: int | None) -> int:
         points, step = ((side + 2) ** 2, side) if side else (9, 1)
-        tiles = batch * -(-height // step) * -(-width // step)
+        tiles = batch * covered(height, step) * covered(width, step)
         transforms = _TRANSFORM_COST * tiles * (channels + filters) if side else 0
-        return points * (channels * filters * (tiles + _WEIGHT_COST) + transforms)
+        return points * (channels * filters * (tiles + 64 * _WEIGHT_COST) + transforms)
 
     return min((None, *_POINTS), key=cost)
 

@@ -1,5 +1,6 @@
 """Check what a node hands to a body against the inputs that the body declares."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from clflow.ops.declare.ports import Arguments, Empty, Table, TensorSequence
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.primitives.evaluate import value
 from clflow.ops.primitives.lazy import Lazy
+from clflow.ops.primitives.sizes.naming import give_name
+from clflow.ops.primitives.sizes.size import is_free
 from clflow.ops.primitives.types import dtype_named
 
 _FLOATS = set(map(dtype_named, ("float16", "bfloat16", "float32", "float64")))
@@ -40,6 +43,20 @@ def body_inputs(body: Graph, args: Arguments, own: Sequence[Any]) -> dict[str, A
         except OpError as error:
             raise OpError(f"args: {name}: {error}") from None
     return inputs
+
+
+def name_free_sizes(graph: Graph, inputs: Mapping[str, Any]) -> None:
+    """Fix the sizes that a graph declares fixed, and find out whether those that share a name are equal."""
+    firsts: dict[str, int] = {}
+    for name, declared in graph.inputs.items():
+        given = inputs.get(name)
+        if isinstance(given, Lazy) and declared.shape and len(declared.shape) == given.rank:
+            for size, wanted in zip(given.shape, declared.shape, strict=True):
+                if isinstance(wanted, str) and is_free(size):
+                    give_name(size, wanted)
+                    operator.eq(size, firsts.setdefault(wanted, size))  # for its guard
+                elif isinstance(wanted, int):
+                    operator.eq(size, wanted)
 
 
 def _argument(declared: Input, given: Any) -> Any:

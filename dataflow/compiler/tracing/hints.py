@@ -12,16 +12,11 @@ _GIVE_A_CHANNEL = "to go pixel by pixel, give the one with two axes a third, by 
 
 def _plane_beside_image(given: Iterable[Lazy]) -> tuple[Lazy, Lazy] | None:
     """Height × width, and the same with one more axis, as image ops return."""
-    planes: dict[tuple[int, ...], Lazy] = {}
-    images = []
-    for tensor in given:
-        if tensor.rank == 2 and min(tensor.shape) > 1:
-            planes[tensor.shape] = tensor
-        elif tensor.rank == 3:
-            images.append(tensor)
-    for image in images:
-        if image.shape[:2] in planes:
-            return planes[image.shape[:2]], image
+    tensors = list(given)
+    for image in (tensor for tensor in tensors if tensor.rank == 3):
+        for plane in tensors:
+            if plane.rank == 2 and 1 not in plane.shape and plane.size and plane.shape == image.shape[:2]:
+                return plane, image
     return None
 
 

@@ -12,7 +12,7 @@ from clflow.dataflow.compiler.tracing.environment import Environment, UnknownErr
 from clflow.dataflow.compiler.tracing.traced import Boundary, HostCall, Traced, lazy, stand_ins_for, tensors_in
 from clflow.dataflow.errors import Problem, Problems
 from clflow.ops.errors import OpError
-from clflow.ops.primitives.evaluate import value
+from clflow.ops.primitives.evaluate import integers
 from clflow.ops.primitives.lazy import INT32, Lazy
 from clflow.ops.primitives.scope import current
 from clflow.ops.primitives.types import TEXT
@@ -48,8 +48,15 @@ class Requests:
             raise UnknownError
         return answer
 
-    def guard(self, failed: Lazy, message: str) -> None:
-        self.traced.guards.append((_here(message), failed))
+    def read_sizes(self, tensor: Lazy) -> list[int]:
+        if self.guesses:
+            return [1] * tensor.size
+        if self._boundary is None or self.problems:
+            raise UnknownError
+        return self._boundary.read_sizes(self._live(), tensor)
+
+    def require(self, failed: Lazy, message: str, sizes: Sequence[int] = ()) -> None:
+        self.traced.requirements.append((_here(message), failed, tuple(sizes)))
 
     def note(self, message: str) -> None:
         self.traced.notes.append(_here(message))
@@ -68,7 +75,7 @@ class Requests:
         room = (count.clip(_LEAST_CAPACITY, 1 << 30) - 1).cast(INT32)
         for shift in (1, 2, 4, 8, 16):
             room = room | room >> shift
-        return int(value(room + 1).item()) if self._boundary else _LEAST_CAPACITY
+        return integers(room + 1)[0] if self._boundary else _LEAST_CAPACITY
 
     def on_host(self, function: Callable[..., Any], inputs: Sequence[Any], foreseen: Any = None) -> Any:
         if self._boundary and not self.problems:

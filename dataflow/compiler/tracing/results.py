@@ -47,12 +47,12 @@ def exposed(
     """The first `count` results as they are to be kept, and all of them as the nodes that follow are to read them."""
 
     def as_stored(tensor: Lazy) -> Lazy:  # a result that is kept would otherwise escape `precision`
-        if origin.precision == "float16" and tensor.dtype == FLOAT32 and not tensor.is_constant:
+        if origin.precision == "float16" and tensor.dtype == FLOAT32 and not tensor.is_known:
             return tensor.rounded(np.float16).cast(FLOAT32)
         return tensor
 
     def apart(tensor: Lazy) -> Lazy:  # and one of float16 would be rounded for its readers too
-        return tensor.widened().cast(FLOAT16) if tensor.dtype == FLOAT16 and not tensor.is_constant else tensor
+        return tensor.widened().cast(FLOAT16) if tensor.dtype == FLOAT16 and not tensor.is_known else tensor
 
     kept = {}
     passed_on = Outputs(results)
@@ -64,7 +64,7 @@ def exposed(
             kept[key] = passed_on[port] = replaced(result, Lazy, as_stored)
         else:
             kept[key] = replaced(result, Lazy, apart)
-        fixed = isinstance(result, Table) or all(x.is_constant for x in tensors_in(result))
+        fixed = isinstance(result, Table) or all(x.is_known for x in tensors_in(result))
         if key in substitutes and not fixed:
             passed_on[port] = lazy(substitutes[key])
     return kept, passed_on

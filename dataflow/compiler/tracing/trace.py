@@ -23,7 +23,7 @@ from clflow.ops.primitives.scope import Origin, tracing
 
 
 def trace(graph: Graph, given: Given, settings: Settings, library: Library, boundary: Boundary | None) -> Traced:
-    """With no `boundary`, nothing is run."""
+    """Under the caller's assumptions about free sizes. With no `boundary`, nothing is run."""
     traced, problems = attempt(graph, given, settings, library, boundary)
     problems.refuse()
     return traced

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
@@ -15,26 +16,50 @@ from clflow.ops.declare.ports import Sink, Table
 from clflow.ops.primitives.kinds import Placeholder
 from clflow.ops.primitives.lazy import INT64, DType, Lazy
 from clflow.ops.primitives.scope import Origin
+from clflow.ops.primitives.sizes.assumptions import LEAST_FREE, Assumptions, assumed
+from clflow.ops.primitives.sizes.size import free_size
 from clflow.ops.primitives.tracer import Turn
 from clflow.ops.primitives.types import TEXT
+
+_MOST_CHANNELS = 4
+_SEQUENCES = (list, tuple)
 
 
 @dataclass(frozen=True)
 class Slot:
-    """Stands for a tensor that is given at run time."""
+    """Stands for a tensor that is given at run time. Each None in its shape is a free size, from the `first_free`."""
 
     number: int
     dtype: DType
-    shape: tuple[int, ...]
+    shape: tuple[int | None, ...]
     identity: str | None = None
+    first_free: int = 0
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        numbers = itertools.count(self.first_free)
+        return tuple(free_size(next(numbers)) if size is None else size for size in self.shape)
 
     @cached_property
     def _text(self) -> str:
-        return f"Slot({self.number}, {self.dtype.char}{self.dtype.num}, {self.shape}, {self.identity!r})"
+        return f"Slot({self.number}, {self.dtype.name}, {self.shape}, {self.identity!r}, {self.first_free})"
 
     def __repr__(self) -> str:
         """Plans are looked up by it for each item, and a bundle of weights has hundreds."""
         return self._text
+
+
+fixed_slot = lru_cache(4096)(Slot)  # so that each one's text is made once
+
+
+def free_slot(number: int, dtype: DType, shape: Sequence[int], sizes: list[int]) -> Slot:
+    """With a free size for each that may vary, whose value is added to `sizes`. A few channels last are fixed."""
+    first = len(sizes)
+    channels = tuple(shape[-1:]) if len(shape) > 2 and shape[-1] <= _MOST_CHANNELS else ()
+    others = shape[:-1] if channels else shape
+    sizes += [size for size in others if size >= LEAST_FREE]
+    pattern = tuple([None if size >= LEAST_FREE else size for size in others])
+    return fixed_slot(number, dtype, pattern + channels, None, first)
 
 
 @dataclass(frozen=True)
@@ -64,7 +89,7 @@ class Traced:
 
     outputs: dict[str, Any] = field(default_factory=dict)
     sinks: list[tuple[Origin, Sink]] = field(default_factory=list)
-    guards: list[tuple[Problem, Lazy]] = field(default_factory=list)
+    requirements: list[tuple[Problem, Lazy, tuple[int, ...]]] = field(default_factory=list)  # see Tracer.require
     nodes: dict[Origin, Outputs | None] = field(default_factory=dict)
     exposed: dict[tuple[str, str], Any] = field(default_factory=dict)  # by node and port
     checks: list[tuple[Problem, Lazy]] = field(default_factory=list)
@@ -75,6 +100,7 @@ class Traced:
     body_inputs: dict[str, Any] = field(default_factory=dict)  # by their whole names
     notes: list[Problem] = field(default_factory=list)
     read: set[tuple[str, str]] = field(default_factory=set)  # the outputs that something reads, by node and port
+    assumptions: Assumptions = field(default_factory=assumed)
 
     def adopt(self, turn: Traced) -> None:
         """Take over what the trace of a loop's step found out."""
@@ -88,7 +114,9 @@ class Traced:
         """Every tensor that the run must leave on a device."""
         written = [[sink.value, sink.when] for _, sink in self.sinks]
         turn = [self.turn.state, self.turn.rows, self.turn.again] if self.turn else []
-        return list(tensors_in([self.outputs, self.exposed, written, self.guards, self.checks, self.carried, turn]))
+        return list(
+            tensors_in([self.outputs, self.exposed, written, self.requirements, self.checks, self.carried, turn])
+        )
 
 
 @dataclass(frozen=True)
@@ -133,6 +161,8 @@ class Boundary(Protocol):
 
     def read(self, live: Sequence[Lazy], asked: Lazy | None) -> NDArray[Any] | None: ...
 
+    def read_sizes(self, live: Sequence[Lazy], asked: Lazy) -> list[int]: ...
+
     def repeat(self, live: Sequence[Lazy], repetition: Repetition) -> Repeated: ...
 
     def call(self, live: Sequence[Lazy], call: HostCall) -> Called: ...
@@ -142,12 +172,12 @@ def replaced(value: Any, kind: Any, replacement: Callable[[Any], Any]) -> Any:
     """Lists, sequences, mappings and tables rebuilt, with everything of one kind in them replaced."""
     if isinstance(value, kind):
         return replacement(value)
-    if isinstance(value, Table):
-        return Table(*replaced([value.columns, value.kept], kind, replacement))
     if isinstance(value, dict):
         return type(value)({key: replaced(item, kind, replacement) for key, item in value.items()})
-    if isinstance(value, list | tuple):
-        return type(value)(replaced(item, kind, replacement) for item in value)
+    if isinstance(value, _SEQUENCES):
+        return type(value)([replaced(item, kind, replacement) for item in value])
+    if isinstance(value, Table):
+        return Table(*replaced([value.columns, value.kept], kind, replacement))
     return value
 
 
@@ -165,7 +195,7 @@ def tensors_in(value: Any) -> Iterator[Lazy]:
 
 def lazy(value: Any) -> Any:
     """The same with a lazy tensor for each Slot."""
-    return replaced(value, Slot, lambda slot: Lazy(Placeholder(slot.number, slot.identity), [], slot.dtype, slot.shape))
+    return replaced(value, Slot, lambda slot: Lazy(Placeholder(slot.number, slot.identity), [], slot.dtype, slot.sizes))
 
 
 def stand_ins_for(value: Any) -> Any:

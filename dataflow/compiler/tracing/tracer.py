@@ -12,7 +12,7 @@ import onnx
 
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.compiler.tracing import hints, loops
-from clflow.dataflow.compiler.tracing.arguments import body_inputs, require_declared
+from clflow.dataflow.compiler.tracing.arguments import body_inputs, name_free_sizes, require_declared
 from clflow.dataflow.compiler.tracing.environment import Environment, UnknownError
 from clflow.dataflow.compiler.tracing.requests import Requests
 from clflow.dataflow.compiler.tracing.results import bypassed, exposed, named
@@ -143,6 +143,7 @@ class GraphTracer(Requests):
         environment = Environment(graph, prefix or "", inputs, keep)
         self.keepable += environment.names() if keep else []
         self._environments.append(environment)
+        name_free_sizes(graph, inputs)
         self.entered.add(graph)
         self.traced.body_inputs |= {prefix + name: value for name, value in inputs.items()} if prefix else {}
         self.depth += 1

@@ -9,6 +9,7 @@ from clflow.dataflow.compiler.codegen.cpu.lanes import lane_loop
 from clflow.dataflow.compiler.codegen.task import Kernel, Product
 from clflow.dataflow.compiler.codegen.templates import filled
 from clflow.dataflow.compiler.codegen.writer import Writer, extent
+from clflow.ops.primitives.sizes.size import greater, lesser
 from clflow.ops.primitives.types import c_type
 
 _HERE = Path(__file__).parent
@@ -42,7 +43,7 @@ def panel_width(vector_width: int, columns: int | None) -> int:
 
 def _parts(count: int, most: int) -> tuple[int, int]:
     """The fewest parts of at most `most`, and their size when they are even."""
-    parts = -(-count // max(1, most))
+    parts = -(-count // greater(1, most))
     return parts, -(-count // parts)
 
 
@@ -54,9 +55,11 @@ def contraction(writer: Writer, product: Product, sizes: Blocks) -> Kernel:
     length = extent(depth)
     element = product.right.memory.dtype.itemsize
     height = _TILES[vector_width][panel // vector_width]
-    bands, band_panels = _parts(-(-column.size // panel), min(_WIDEST_BAND, sizes.band_bytes // (4 * length)) // panel)
+    bands, band_panels = _parts(
+        -(-column.size // panel), lesser(_WIDEST_BAND, sizes.band_bytes // (4 * length)) // panel
+    )
     blocks, block_tiles = _parts(
-        -(-extent(rows) // height), max(_FEWEST_BLOCK_ROWS, sizes.block_bytes // (4 * length)) // height
+        -(-extent(rows) // height), greater(_FEWEST_BLOCK_ROWS, sizes.block_bytes // (4 * length)) // height
     )
     items, item_tiles = _parts(block_tiles, block_tiles * bands * blocks * extent(batch) // sizes.items)
 
@@ -79,7 +82,7 @@ def contraction(writer: Writer, product: Product, sizes: Blocks) -> Kernel:
         "band": writer.number("band", band_panels * panel),
         "block_tiles": writer.number("block_tiles", block_tiles),
         "item_tiles": writer.number("item_tiles", item_tiles),
-        "ahead_step": writer.number("ahead_step", min(_CACHE_LINE, -(-panel * element // block_tiles))),
+        "ahead_step": writer.number("ahead_step", lesser(_CACHE_LINE, -(-panel * element // block_tiles))),
         "bounds": ", ".join(name for loop in loops for name in loop if not name.isdecimal()) or "0",
     }
     with writer.fragment(text, "start_of_row"):

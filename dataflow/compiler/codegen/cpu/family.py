@@ -7,6 +7,7 @@ from clflow.dataflow.compiler.codegen.cpu.contraction import Blocks, contraction
 from clflow.dataflow.compiler.codegen.cpu.lanes import lane_loop
 from clflow.dataflow.compiler.codegen.task import Kernel, Task
 from clflow.dataflow.compiler.codegen.writer import SMALL, Writer, extent
+from clflow.ops.primitives.sizes.size import lesser
 
 _ITEM_ELEMENTS = 1 << 12  # enough work to hide a work-item's start, little enough to share out
 
@@ -31,10 +32,10 @@ def _loops(writer: Writer) -> Kernel:
     channels = outer.pop() if len(outer) > 1 and not reduced and outer[-1].size <= SMALL else None
     lane = outer.pop() if outer and not along_rows else None
     writer.innermost = {dimension for dimension in (channels, lane) if dimension}
-    span = min(lane.size, reductions.TOTALS if reduced else _ITEM_ELEMENTS) if lane else 1
+    span = lesser(lane.size, reductions.TOTALS if reduced else _ITEM_ELEMENTS) if lane else 1
     spans = -(-lane.size // span) if lane else 1
     rows = extent(outer)
-    item_rows = -(-_ITEM_ELEMENTS // (span * min(extent(reduced), 4 if lane else _ITEM_ELEMENTS)))
+    item_rows = -(-_ITEM_ELEMENTS // (span * lesser(extent(reduced), 4 if lane else _ITEM_ELEMENTS)))
 
     if lane:
         writer.line(f"int first_lane = get_global_id(0) * {writer.number('span', span)};")

@@ -10,6 +10,9 @@
 #define MASKED_TAIL  // masked stores are slow on AMD's older CPUs
 #define WORK_ITEM static __attribute__((noinline))
 #endif
+#ifndef ITEMS
+#define ITEMS(name, call)  // unless the device runs sequences; see devices/sequence.cl
+#endif
 typedef float Floats __attribute__((ext_vector_type(LANES), aligned(4)));
 
 // Hints for an innermost loop: over neighbouring 32-bit values; over anything else; one that reduces; and one that

@@ -8,6 +8,7 @@ import numpy as np
 from clflow.dataflow.compiler.codegen.task import Kernel, Product
 from clflow.dataflow.compiler.codegen.templates import filled
 from clflow.dataflow.compiler.codegen.writer import Writer, extent
+from clflow.ops.primitives.sizes.size import lesser
 
 _HERE = Path(__file__).parent
 _ACROSS = 16  # members of a group that lie side by side
@@ -54,7 +55,8 @@ def contraction(writer: Writer, product: Product, tiles: Tiles) -> Kernel:
     length = writer.count("depth", depth)
     packed = f"{writer.pointer(right)} + ({writer.offset(product.right)} + panel * {length} * {product.panel})"
     load_four = "vload_half4" if left.dtype == np.float16 else "vload4"
-    in_fours = bool(depth) and product.left.strides[depth[-1].axis] == 1 and depth[-1].size % 4 == 0
+    in_a_row = bool(depth) and product.left.strides[depth[-1].axis] == 1
+    in_fours = 1 - lesser(1, depth[-1].size % 4) if in_a_row else 0
     text = {
         "ACROSS": str(tiles.across),
         "DOWN": str(down),

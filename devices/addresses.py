@@ -1,0 +1,59 @@
+"""Find the functions of a program that PoCL has loaded into this process, so that a sequence can call them."""
+
+import ctypes
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from clflow.devices.driver import cl
+from clflow.devices.errors import DeviceError
+from clflow.devices.event import interruptibly
+
+
+class _Library(ctypes.Structure):
+    """The C library's Dl_info."""
+
+    _fields_ = (("path", ctypes.c_char_p), *((name, ctypes.c_void_p) for name in ("base", "symbol", "address")))
+
+
+@cache
+def sequence_text() -> str:
+    return Path(__file__).with_name("sequence.cl").read_text("utf-8")
+
+
+@cache
+def sleep_address() -> int:
+    return ctypes.cast(ctypes.CDLL(None).usleep, ctypes.c_void_p).value or 0
+
+
+def with_addresses(text: str, functions: Sequence[str]) -> str:
+    """A program with one more kernel, which tells where these functions are. Launching it compiles them all at once."""
+    # PoCL keeps only the functions that a kernel calls, so each has a call that never happens.
+    lines = "".join(
+        f"    if (found[{place}]) {name}(found, found[0], found[1]); else found[{place}] = (long){name};\n"
+        for place, name in enumerate(functions)
+    )
+    return f"{sequence_text()}{text}\nkernel void addresses(global long *found) {{\n{lines}}}\n"
+
+
+def addresses_in(program: cl.Program, queue: cl.CommandQueue, count: int) -> list[int]:
+    """They stay valid for as long as the process lives."""
+    found = np.zeros(count, np.int64)
+
+    def launch() -> None:
+        buffer = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=found)
+        kernel = cl.Kernel(program, "addresses")
+        kernel.set_arg(0, buffer)
+        cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,))
+        cl.enqueue_copy(queue, found, buffer)
+
+    interruptibly(launch)
+    # PoCL unloads the kernels that it has not launched for a while.
+    library = _Library()
+    if not ctypes.CDLL(None).dladdr(ctypes.c_void_p(int(found[0])), ctypes.byref(library)):
+        raise DeviceError("the driver's kernels are in no library that can be kept loaded")
+    ctypes.CDLL(os.fsdecode(library.path), os.RTLD_NOW | os.RTLD_NOLOAD | os.RTLD_NODELETE)
+    return list(found.tolist())
