@@ -1,11 +1,13 @@
 """Open whatever a user names as a workflow: a YAML file, an ONNX model, or a bundled example."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
+from clflow.dataflow import outlines
 from clflow.dataflow.cache_files import identity_of, name_for
-from clflow.dataflow.errors import Problem, Problems
+from clflow.dataflow.errors import Problem, Problems, WorkflowError
 from clflow.dataflow.workflow.graph import Graph
 from clflow.ops.declare.registry import plugin_ops
 from clflow.ops.errors import Code, OpError, suggest
@@ -16,7 +18,8 @@ def examples() -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(str(files("clflow.workflows"))).glob("*.yaml"))}
 
 
-def load_graph(name: str, allow_code: bool = False) -> Graph:
+def load_graph(name: str, allow_code: bool = False, outline_for: Collection[str] | None = None) -> Graph:
+    """To run a model on the inputs `outline_for`, its outline may do, which `Library.whole` fills in when it must."""
     problems = Problems()
     with problems.at(""):
         path = paths.locate(name, Path.cwd())
@@ -24,14 +27,23 @@ def load_graph(name: str, allow_code: bool = False) -> Graph:
             path = examples()[name.lower()]
         elif not path.exists() and name.isidentifier():
             raise OpError(f'there is no file or example "{name}"{suggest(name, examples())}')
+        outline = outlines.recalled(path) if outline_for is not None and _is_model(path) else None
+        if outline and outline.inputs.keys() >= set(outline_for or ()):
+            return outline
         graph = read_graph(path, allow_code)
+        if outline_for is not None and graph.is_model:
+            outlines.remember(graph)
     problems.refuse()
     return graph
 
 
+def _is_model(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
 def read_graph(path: Path, allow_code: bool = False) -> Graph:
     """Plugins are loaded only with `allow_code`."""
-    model = paths.require_file(path).suffix.lower() == ".onnx"
+    model = _is_model(paths.require_file(path))
     before = identity_of(path)
     if model:
         from clflow.dataflow.onnx.importer import read_model
@@ -67,6 +79,7 @@ class Library:
 
     def __init__(self, allow_code: bool):
         self._allow_code = allow_code
+        self._whole: Graph | None = None
         self.graphs: dict[Path, Graph] = {}
         self.stamps: dict[Path, str] = {}
 
@@ -82,4 +95,9 @@ class Library:
         return self.graphs[path]
 
     def whole(self, graph: Graph) -> Graph:
-        return graph
+        if not graph.is_outline:
+            return graph
+        self._whole = self._whole or read_graph(graph.file)
+        if self._whole.identity != graph.identity:
+            raise WorkflowError([Problem("the model changed while it was being loaded; run it again", str(graph.file))])
+        return self._whole

@@ -45,7 +45,7 @@ def compare(
     else:
         _show(found)
     if found.past([*found.nodes, *found.outputs]):
-        raise typer.Exit(FAILED)
+        raise SystemExit(FAILED)
 
 
 def _facts(found: Comparison) -> dict[str, Any]:

@@ -18,4 +18,4 @@ def edit(file: str | None) -> None:
         raise OpError("the editor needs a display, and there is none; run-workflow runs a workflow without one")
     from clflow.app.editor.views import window
 
-    raise typer.Exit(window.edit(file))
+    raise SystemExit(window.edit(file))

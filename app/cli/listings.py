@@ -36,7 +36,7 @@ def show_devices(as_json: bool) -> None:
             say(f"  Works       {f'yes: {abilities}' if device.valid else f'no: {device.reason}'}\n", on=screen)
     if not any(device.valid for device in devices):
         say(f"There is no working OpenCL device. {HOW_TO_GET_ONE}", "red")
-        raise typer.Exit(FAILED)
+        raise SystemExit(FAILED)
 
 
 def _facts(device: Device) -> dict[str, Any]:

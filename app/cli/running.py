@@ -9,10 +9,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import typer
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, ProgressColumn, Task, TimeRemainingColumn
-from rich.text import Text
 
 from clflow.app.cli.arguments import assignments
 from clflow.app.cli.terminal import FAILED, REJECTED, console, counted, print_json, say, table
@@ -44,18 +41,18 @@ def run(
     file: str,
     words: Sequence[str],
     *,
-    out: Path,
-    save: Sequence[str],
-    device: str | None,
-    precision: str | None,
-    mode: str | None,
-    profile: Path | None,
-    as_json: bool,
-    resume: bool,
-    fail_fast: bool,
-    allow_code: bool,
-    cluster: str | None,
-    debug: bool,
+    out: Path = Path("out"),
+    save: Sequence[str] = (),
+    device: str | None = None,
+    precision: str | None = None,
+    mode: str | None = None,
+    profile: Path | None = None,
+    as_json: bool = False,
+    resume: bool = False,
+    fail_fast: bool = False,
+    allow_code: bool = False,
+    cluster: str | None = None,
+    debug: bool = False,
 ) -> None:
     started = time.perf_counter()
     more = [word for word in words if save and "=" not in word]  # as in --save first second
@@ -66,7 +63,7 @@ def run(
     if profile and cluster:
         raise WorkflowError([Problem("--profile times this machine's devices, so it cannot go with --cluster")])
     with redirect_stdout(sys.stderr):
-        workflow = Workflow(load_graph(file, allow_code))
+        workflow = Workflow(load_graph(file, allow_code, outline_for=None if cluster or save else inputs))
     choices: dict[str, Any] = {"device": device, "precision": precision, "mode": mode, "keep": save}
     choices["allow_code"] = allow_code
     executable = workflow.compile(**choices, profile=profile is not None)
@@ -89,33 +86,27 @@ def run(
     else:
         _show_summary(summary, out)
     if summary.failed or summary.rejected:
-        raise typer.Exit(FAILED if summary.failed else REJECTED)
-
-
-class _Rate(ProgressColumn):
-    def render(self, task: Task) -> Text:
-        return Text(f"{task.speed:.1f} items/s" if task.speed else "")
+        raise SystemExit(FAILED if summary.failed else REJECTED)
 
 
 def _follow(job: Job, results: Iterator[Result], *, debug: bool) -> Summary:
     items = job.stages.items
     terminal = console(stderr=True)
     summary = Summary(skipped=items.skipped)
-    progress = Progress(
-        BarColumn(), MofNCompleteColumn(), _Rate(), TimeRemainingColumn(), console=terminal, transient=True
-    )
-    bar = progress.add_task("", total=len(items.labels), completed=len(job.holding))
+    advance = None
     seen = 0
     with ExitStack() as stack:
         try:
             for seen, result in enumerate(results, 1):
                 end_wait()
                 if seen == 1 and job.stages.several and terminal.is_terminal:  # until now, it showed the wait
-                    stack.enter_context(progress)
+                    from clflow.app.cli.progress import bar
+
+                    advance = stack.enter_context(bar(terminal, len(items.labels), len(job.holding)))
                     stack.enter_context(hiding_waits())
                 _count(result, summary, terminal, debug=debug)
-                if result.error or not result._resumed:
-                    progress.advance(bar)
+                if advance and (result.error or not result._resumed):
+                    advance()
         except WriteError as error:
             name = items.labels[min(seen, len(items.labels) - 1)].name
             _count(Result(name, error=error), summary, terminal, debug=debug)

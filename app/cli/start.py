@@ -1,9 +1,11 @@
 """The commands' entry points, which watch for Ctrl-C before anything slow is imported."""
 
 import io
+import os
 import sys
+from typing import Any
 
-from clflow.app.cli import interrupts
+from clflow.app.cli import interrupts, plain_run
 from clflow.app.garbage_collector import collect_seldom
 
 
@@ -12,14 +14,30 @@ def _start(name: str) -> None:
         interrupts.watch()
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # as on stderr: a file's name need not be text
-        from clflow.app.cli import main
-
         collect_seldom()
-        getattr(main, name)()
+        if name == "run_workflow" and (options := plain_run.parsed(sys.argv[1:])):
+            _run(options)
+        else:
+            from clflow.app.cli import main
+
+            getattr(main, name)()
     except BaseException as error:
         if isinstance(error, KeyboardInterrupt) or interrupts.pressed.is_set():
             interrupts.leave()
         raise
+
+
+def _run(options: dict[str, Any]) -> None:
+    from clflow.app.cli.terminal import reporting
+
+    try:
+        with reporting(debug=False):
+            from clflow.app.cli import running
+
+            running.run(**options)
+    except BrokenPipeError:  # as Typer ends
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
 
 
 def clflow() -> None:

@@ -8,10 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import typer
-from rich import box
-from rich.console import Console
-from rich.table import Table
+from rich.console import Console, RenderableType
 
 from clflow.app.cli import interrupts
 from clflow.app.cli.waiting import end_wait, showing_waits
@@ -34,10 +31,14 @@ def say(text: object, style: str | None = None, on: Console | None = None) -> No
 
 def print_json(value: Any) -> None:
     end_wait()
-    typer.echo(json.dumps(value, indent=2))
+    sys.stdout.write(f"{json.dumps(value, indent=2)}\n")
+    sys.stdout.flush()
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[str] = ()) -> Table:
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[str] = ()) -> RenderableType:
+    from rich import box
+    from rich.table import Table
+
     result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in headings:
         result.add_column(heading, justify="right" if heading in numeric else "left", overflow="fold")
@@ -58,7 +59,7 @@ def reporting(debug: bool) -> Iterator[None]:
             yield
     except KeyboardInterrupt:
         interrupts.leave()
-    except (typer.Exit, BrokenPipeError):
+    except BrokenPipeError:
         raise
     except Exception as error:
         if interrupts.pressed.is_set():  # an import that is cut short raises something else
@@ -75,4 +76,4 @@ def reporting(debug: bool) -> Iterator[None]:
             say(describe(error), "red")
         else:
             say(f"{describe(error)}; --debug shows where", "red")
-        raise typer.Exit(WRONG if isinstance(error, WorkflowError | OpError) else FAILED) from None
+        raise SystemExit(WRONG if isinstance(error, WorkflowError | OpError) else FAILED) from None

@@ -2,11 +2,15 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _PATIENCE_SECONDS = 1.5
 _PIPED_PATIENCE_SECONDS = 5.0
@@ -18,9 +22,9 @@ class _Display(logging.Handler):
     def __init__(self, screen: Console):
         super().__init__()
         self._screen = screen
-        columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
-        self._spinner = Progress(*columns, console=screen, transient=True, redirect_stdout=False, redirect_stderr=False)
-        self._task = self._spinner.add_task("", total=None, start=False)
+        self._message = ""
+        self._since = 0.0
+        self._spinner: Progress | None = None
         self._timer: threading.Timer | None = None
         self._guard = threading.Lock()
         self._said = False
@@ -31,9 +35,11 @@ class _Display(logging.Handler):
             self.clear()
             return
         with self._guard:
-            self._spinner.update(self._task, description=message)
+            self._message = message
+            if self._spinner:
+                self._spinner.update(self._spinner.task_ids[0], description=message)
             if self._timer is None:
-                self._spinner.reset(self._task)
+                self._since = time.monotonic()
                 patience = _PATIENCE_SECONDS if self._screen.is_terminal else _PIPED_PATIENCE_SECONDS
                 self._timer = threading.Timer(patience, self._show)
                 self._timer.daemon = True
@@ -44,18 +50,29 @@ class _Display(logging.Handler):
             if self._timer:
                 self._timer.cancel()
                 self._timer = None
-            if self._spinner.live.is_started:
+            if self._spinner:
                 self._spinner.stop()
+                self._spinner = None
 
     def _show(self) -> None:
         with self._guard:
             if self._timer is not threading.current_thread():
                 return
             if self._screen.is_terminal:
-                self._spinner.start()
+                self._spinner = self._started_spinner()
             elif not self._said:
                 self._said = True
-                self._screen.print(f"{self._spinner.tasks[0].description} ...", soft_wrap=True)
+                self._screen.print(f"{self._message} ...", soft_wrap=True)
+
+    def _started_spinner(self) -> "Progress":
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+        spinner = Progress(*columns, console=self._screen, transient=True, redirect_stdout=False, redirect_stderr=False)
+        spinner.add_task(self._message, total=None)
+        spinner.tasks[0].start_time = self._since
+        spinner.start()
+        return spinner
 
 
 _log = logging.getLogger("clflow")

@@ -107,6 +107,7 @@ class Graph:
     initialized: Mapping[str, Input] = field(default_factory=dict)
     metadata: Mapping[str, str] = field(default_factory=dict)  # a model's
     identity: str = ""  # of its files as they were read, if nothing else can affect its plans
+    is_outline: bool = False  # a model's inputs and outputs, without its nodes
 
     @property
     def is_model(self) -> bool:

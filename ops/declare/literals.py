@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clflow.devices.tensor import native_form
-from clflow.ops.declare import schemas
 from clflow.ops.declare.ports import Range
 from clflow.ops.errors import OpError, describe_shape, suggest
 from clflow.ops.primitives.evaluate import require_small
@@ -38,6 +37,8 @@ def convert(given: Any, annotation: Any, bounds: Range | None = None) -> Any:
     if typing.get_origin(annotation) is Literal:
         return choose(given, typing.get_args(annotation))
     if annotation == DType:
+        from clflow.ops.declare import schemas
+
         return schemas.dtype_numbered(given) if isinstance(given, int) else dtype_named(given)
     if annotation in (int, float, bool):
         return _within(_scalar(given, annotation), bounds)

@@ -9,10 +9,8 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
-from importlib import metadata
 from typing import Annotated, Any, TypeVar
 
-from clflow.ops.declare import expansion, schemas
 from clflow.ops.declare.ports import Alike, Arguments, Image, ItemSource, Op, Port, Range, Rows, Sink, Table, Text
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.primitives.lazy import Lazy
@@ -109,7 +107,9 @@ def _port(parameter: inspect.Parameter, annotation: Any) -> Port:
 
 @cache
 def op_names() -> tuple[str, ...]:
-    """Of clflow's own ops."""
+    """Of clflow's own ops. Until one is asked for, neither their modules nor onnx is loaded."""
+    from clflow.ops.declare import expansion, schemas
+
     for subject in _SUBJECTS:
         package = importlib.import_module(f"clflow.ops.{subject}")
         for module in pkgutil.iter_modules(package.__path__):
@@ -121,6 +121,8 @@ def op_names() -> tuple[str, ...]:
 @cache
 def installed_ops() -> list[Op]:
     """Load the packages that offer ops through an entry point."""
+    from importlib import metadata
+
     before = set(_PLUGINS)
     for entry in metadata.entry_points(group=ENTRY_POINTS):
         try:
@@ -142,6 +144,8 @@ def find_op(name: str, opset: int = DEFAULT_OPSET) -> Op:
     installed_ops()
     if name.lower() in _PLUGINS:
         return _PLUGINS[name.lower()]
+    from clflow.ops.declare import schemas
+
     if name in schemas.operator_names():
         raise OpError(f"the ONNX operator {name} is not supported")
     names = [*op_names(), *(each.name for each in _PLUGINS.values())]
@@ -151,6 +155,8 @@ def find_op(name: str, opset: int = DEFAULT_OPSET) -> Op:
 
 @cache
 def _own_op(name: str, opset: int) -> Op | None:
+    from clflow.ops.declare import expansion, schemas
+
     exact = next((known for known in op_names() if known.lower() == name.lower()), None)
     if exact is None or exact in _OWN:
         return _OWN.get(exact or "")

@@ -11,7 +11,6 @@ from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 
 from clflow.ops.declare.literals import usable
@@ -123,6 +122,8 @@ def load(path: Path) -> Arrays:
 
 def _parsed(stream: BinaryIO, suffix: str, folder: Path = Path()) -> Arrays:
     if suffix == ".pb":
+        import onnx
+
         return usable(onnx.numpy_helper.to_array(onnx.load_tensor(stream, "protobuf"), str(folder)))
     found = extra("safetensors.numpy", "models").load(stream.read()) if suffix == ".safetensors" else np.load(stream)
     return usable(found) if isinstance(found, np.ndarray) else {name: usable(array) for name, array in found.items()}
@@ -146,6 +147,8 @@ def encode(array: NDArray[Any], occasion: Occasion) -> bytes:
 
 def _save(array: NDArray[Any], stream: BinaryIO, suffix: str) -> None:
     if suffix == ".pb":
+        import onnx
+
         onnx.save_tensor(onnx.numpy_helper.from_array(array, "tensor"), stream, "protobuf")
         return
     array = _tagged(array.astype(NARROW.get(array.dtype, array.dtype), copy=False))

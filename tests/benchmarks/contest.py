@@ -58,7 +58,12 @@ def race(name, ours, peer, each_turns_inputs, tolerance, error=relative_error, s
 
 def figures(ours, peers, error):
     digits = 1 if peers >= 2e-3 else 3
-    return f"{ours * 1e3:.{digits}f}", f"{peers * 1e3:.{digits}f}", f"{ours / peers:.2f}", f"{error:.0e}" if error else "0"
+    return (
+        f"{ours * 1e3:.{digits}f}",
+        f"{peers * 1e3:.{digits}f}",
+        f"{ours / peers:.2f}",
+        f"{error:.0e}" if error else "0",
+    )
 
 
 def blocks(count):

@@ -3,17 +3,16 @@
 In the rows of varied sizes, every timed input has a size not seen before, after three others to warm up.
 """
 
-from pathlib import Path
-from clflow.dataflow import cache_files
 import tempfile
 from contextlib import chdir
+from pathlib import Path
 
 import cv2
 import numpy as np
 import onnx
 from onnx import helper
 
-from clflow.dataflow import Workflow
+from clflow.dataflow import Workflow, cache_files
 from tests import downloads
 from tests.benchmarks.contest import RANDOM, RESNET, SMOLLM, figures, first_output, heading, options, race, row
 from tests.benchmarks.images import edges, share
@@ -111,7 +110,9 @@ def voice_detection(device):
 def lstm(device, batch):
     x = {"x": RANDOM.standard_normal((64, batch, 128), "f")}
     weights = {name: RANDOM.normal(0, 0.1, (1, 512, 128)).astype("f") for name in "WR"}
-    onnx.save(model_of([helper.make_node("LSTM", ["x", *"WR"], ["y"], hidden_size=128)], x, ["y"], weights), "lstm.onnx")
+    onnx.save(
+        model_of([helper.make_node("LSTM", ["x", *"WR"], ["y"], hidden_size=128)], x, ["y"], weights), "lstm.onnx"
+    )
     return model("lstm.onnx", device, [x] * 200)
 
 

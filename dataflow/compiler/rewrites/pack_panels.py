@@ -3,11 +3,11 @@
 Leaves a map before each contraction, which for weights runs once. Without it, a contraction is a sum of products.
 """
 
-from clflow.ops.primitives.sizes.size import greater, is_free
 from clflow.dataflow.compiler.rewrites.rule import Context, rule
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.kinds import Contract
 from clflow.ops.primitives.lazy import Lazy, arange
+from clflow.ops.primitives.sizes.size import greater, is_free
 
 
 @rule(Contract)
