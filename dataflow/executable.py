@@ -36,10 +36,13 @@ class Executable:
         """Run one item. The outputs stay on their devices, and stay valid. Write nodes write under `out`."""
         if self._only_computes:
             engine = self._engine
-            given = resolve_inputs(self._engine.graph, inputs or {})
-            with failing_at():
+            given = resolve_inputs(engine.graph, inputs or {})
+            try:
                 values = {name: feeds_of(value, callers=True) for name, value in given.items()}
                 return engine.compute(values, number=engine.next_job()).outputs
+            except Exception:
+                with failing_at():
+                    raise
         job = Job(self._engine, self._invariant, inputs or {}, Path(out))
         if (count := len(job.stages.items.labels)) > 1:
             message = f"run handles one item, and the sources have {count}; use stream"

@@ -3,6 +3,7 @@
 import ctypes
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from clflow.devices.errors import DeviceError
 from clflow.devices.event import interruptibly
 
 
-class _Library(ctypes.Structure):
+class _Loaded(ctypes.Structure):
     """The C library's Dl_info."""
 
     _fields_ = (("path", ctypes.c_char_p), *((name, ctypes.c_void_p) for name in ("base", "symbol", "address")))
@@ -39,21 +40,35 @@ def with_addresses(text: str, functions: Sequence[str]) -> str:
     return f"{sequence_text()}{text}\nkernel void addresses(global long *found) {{\n{lines}}}\n"
 
 
-def addresses_in(program: cl.Program, queue: cl.CommandQueue, count: int) -> list[int]:
-    """They stay valid for as long as the process lives."""
+@dataclass(frozen=True)
+class Library:
+    """The file that PoCL linked for a program, and where its functions are in this process."""
+
+    path: Path
+    addresses: list[int]
+
+
+def library_of(program: cl.Program, device: cl.Device, count: int) -> Library:
     found = np.zeros(count, np.int64)
 
     def launch() -> None:
-        buffer = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=found)
+        queue = cl.CommandQueue(program.context, device)
+        buffer = cl.Buffer(program.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=found)
         kernel = cl.Kernel(program, "addresses")
         kernel.set_arg(0, buffer)
         cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,))
         cl.enqueue_copy(queue, found, buffer)
 
     interruptibly(launch)
-    # PoCL unloads the kernels that it has not launched for a while.
-    library = _Library()
-    if not ctypes.CDLL(None).dladdr(ctypes.c_void_p(int(found[0])), ctypes.byref(library)):
+    loaded = _Loaded()
+    if not ctypes.CDLL(None).dladdr(ctypes.c_void_p(int(found[0])), ctypes.byref(loaded)):
         raise DeviceError("the driver's kernels are in no library that can be kept loaded")
-    ctypes.CDLL(os.fsdecode(library.path), os.RTLD_NOW | os.RTLD_NOLOAD | os.RTLD_NODELETE)
-    return list(found.tolist())
+    path = Path(os.fsdecode(loaded.path))
+    anchor_of(path)
+    return Library(path, found.tolist())
+
+
+def anchor_of(path: Path) -> int:
+    """Load a library for good, though PoCL drops those that it has not launched lately. Gives a fixed place in it."""
+    library = ctypes.CDLL(str(path), os.RTLD_NOW | os.RTLD_NODELETE)
+    return ctypes.cast(library._pocl_kernel_addresses_workgroup, ctypes.c_void_p).value or 0

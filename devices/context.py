@@ -27,12 +27,12 @@ _InFlight = deque[tuple[Event, object]]
 class Context:
     """The resources of a device between its opening and its closing."""
 
-    def __init__(self, device: Description, origin: cl.Context | cl.CommandQueue, *, sequences: bool):
+    def __init__(self, device: Description, origin: cl.Context | cl.CommandQueue):
         self.device = device
         self.native = origin if isinstance(origin, cl.Context) else origin.context
         self.closed = False
         self.pool = Pool(device, self.native)
-        self.kernels = KernelCache(device, self.native, sequences=sequences)
+        self.kernels = KernelCache(device, self.native)
         # Weights and what is packed from them, by content key, for as long as some plan uses them.
         self.invariants: weakref.WeakValueDictionary[Hashable, Buffer] = weakref.WeakValueDictionary()
         self.queue = origin if isinstance(origin, cl.CommandQueue) else self.new_queue(timed=True)

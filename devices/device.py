@@ -92,7 +92,7 @@ class Device(Description):
                     raise DeviceError(f"{self} {self.full_name} does not work: {self.reason}")
                 with translated_errors(f"opening {self}"):
                     origin = self._callers or cl.Context([self._native])
-                    self._opened = Context(self, origin, sequences=self._verdict.sequences)
+                    self._opened = Context(self, origin)
             return self._opened
 
 

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol, TypeVar
 
 from clflow.devices.driver import cl, translated_errors
+from clflow.devices.errors import DeviceError
 
 T = TypeVar("T")
 
@@ -34,10 +35,12 @@ class Owner(Protocol):
 class Event:
     """The moment a stream's command ends."""
 
-    __slots__ = ("_context", "_queue", "_source")
+    __slots__ = ("_brief", "_context", "_ended", "_queue", "_source")
 
     def __init__(self, _context: Owner, _queue: cl.CommandQueue, _source: cl.Event | Future[cl.Event]):
         self._context, self._queue, self._source = _context, _queue, _source
+        self._brief = False  # it is sure to happen soon, so waiting for it holds no Ctrl-C back
+        self._ended = False  # and well
 
     @property
     def native(self) -> cl.Event:
@@ -47,6 +50,8 @@ class Event:
     @property
     def done(self) -> bool:
         """Whether the command has ended, well or not."""
+        if self._ended:
+            return True
         if not self._enqueued:
             return isinstance(self._source, Future) and self._source.done()
         self._queue.flush()
@@ -54,11 +59,16 @@ class Event:
 
     def wait(self) -> None:
         """Block until the command ends; raise DeviceError if it failed."""
-        with translated_errors(f"a command on {self._context.device}"):
-            if self.done:
+        if self._ended:
+            return
+        try:
+            if self._brief or self.done:
                 self.native.wait()
             else:
                 interruptibly(lambda: self.native.wait())
+        except cl.Error as error:
+            raise DeviceError(f"a command on {self._context.device} failed: {error}") from error
+        self._ended = True
 
     @property
     def times(self) -> tuple[float, float]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import defaultdict, deque
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clflow.devices.description import PAGE, Description, aligned_bytes
-from clflow.devices.driver import cl, translated_errors
+from clflow.devices.driver import cl, is_pocl, translated_errors
 from clflow.devices.errors import SMALLER_PARTS, OutOfMemoryError
 from clflow.devices.event import Event
 
-_Memory = tuple[cl.Buffer, NDArray[np.uint8] | None]
+_Memory = tuple[cl.Buffer, NDArray[np.uint8] | None, int]
 
 _MOST_IDLE = 1 << 30
 _MOST_PINNED = 1 << 28
@@ -44,18 +43,45 @@ def describe_size(size: float) -> str:
     return f"{size:.1f} TiB"
 
 
-@dataclass(eq=False)
+def address_of(array: NDArray[Any]) -> int:
+    address: int = array.__array_interface__["data"][0]
+    return address
+
+
 class Buffer:
-    """Device memory, which returns to its pool when this object dies."""
+    """Device memory. Where the device shares host memory, `host` is the same bytes, which are at `address`."""
 
     native: cl.Buffer
-    host: NDArray[np.uint8] | None = None  # where the device shares host memory, the same bytes
+    host: NDArray[np.uint8] | None
+    address: int
     written: Event | None = None
 
+    def shown(self, start: int, size: int) -> NDArray[np.uint8]:
+        """Some of its bytes in host memory, as an array that keeps it alive."""
+        return np.asarray(Lease(self, self.address + start, size, read_only=True))
+
+
+class _Pooled(Buffer):
+    """It returns to its pool when it dies."""
+
+    def __init__(self, size: int, memory: _Memory, returned: deque[tuple[int, _Memory]]):
+        self.native, self.host, self.address = memory
+        self._entry, self._returned = (size, memory), returned
+
+    def __del__(self) -> None:
+        self._returned.append(self._entry)
+
+
+class _Borrowed(Buffer):
+    """A sequence needs only its address, so the driver is told of it at the first other use."""
+
+    def __init__(self, context: cl.Context, array: NDArray[np.uint8]):
+        self._context, self.host, self.address = context, array, address_of(array)
+
     @cached_property
-    def address(self) -> int:
-        assert self.host is not None
-        return self.host.ctypes.data
+    def native(self) -> cl.Buffer:  # type: ignore[override]
+        with translated_errors("sharing an array with the device"):
+            return cl.Buffer(self._context, cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR, hostbuf=self.host)
 
 
 class Pool:
@@ -64,7 +90,10 @@ class Pool:
     def __init__(self, device: Description, context: cl.Context):
         self.held = 0
         self.shares_host_memory = bool(device._native.host_unified_memory)
+        # PoCL works in the host's bytes themselves, so they can be read with no mapping.
+        self.is_coherent = self.shares_host_memory and device.type == "cpu" and is_pocl(device._native)
         self._device, self._context = device, context
+        self._largest = device._native.max_mem_alloc_size
         self._lock = threading.Lock()
         # By size; the sizes that were given back longest ago come first.
         self._idle: dict[int, list[_Memory]] = {}
@@ -73,7 +102,7 @@ class Pool:
         self._returned: deque[tuple[int, _Memory]] = deque()
 
     def allocate(self, size: int) -> Buffer:
-        largest = self._device._native.max_mem_alloc_size
+        largest = self._largest
         if size > largest:
             raise OutOfMemoryError(
                 f"a tensor of {describe_size(size)} is larger than the {describe_size(largest)} "
@@ -83,22 +112,17 @@ class Pool:
         with self._lock:
             self._collect()
             memory = self._take(size) if size in self._idle else self._create(size)
-        buffer = Buffer(*memory)
-        weakref.finalize(buffer, self._returned.append, (size, memory)).atexit = False
-        return buffer
+        return _Pooled(size, memory, self._returned)
 
-    def borrow(self, array: NDArray[Any]) -> Buffer:
+    def borrow(self, array: NDArray[np.uint8]) -> Buffer:
         """A buffer that is the array's own memory. It is not ours, so it is outside the budget."""
-        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
-        with translated_errors(f"sharing {describe_size(array.nbytes)} with {self._device}"):
-            return Buffer(cl.Buffer(self._context, flags, hostbuf=array), array)
+        return _Borrowed(self._context, array)
 
     def part(self, whole: Buffer, start: int, size: int) -> Buffer:
         """Some of a buffer that is in host memory, for reading."""
         if not size:
             return whole
-        assert whole.host is not None
-        part = self.borrow(np.asarray(Lease(whole, whole.host[start : start + size])))
+        part = self.borrow(whole.shown(start, size))
         part.written = whole.written
         return part
 
@@ -146,14 +170,15 @@ class Pool:
         except (MemoryError, cl.Error) as error:
             raise OutOfMemoryError(f"{self._device} cannot allocate {describe_size(size)}; {SMALLER_PARTS}") from error
         self.held += size
-        return native, memory
+        return native, memory, 0 if memory is None else address_of(memory)
 
 
 class Lease:
     """Keeps `owner` alive, and so out of its pool, while an array shows its memory."""
 
-    def __init__(self, owner: object, memory: NDArray[np.uint8]):
-        self._owner, self.__array_interface__ = owner, memory.__array_interface__
+    def __init__(self, owner: object, address: int, size: int, *, read_only: bool):
+        self._owner = owner
+        self.__array_interface__ = {"data": (address, read_only), "shape": (size,), "typestr": "|u1", "version": 3}
 
 
 class Staging:
@@ -175,7 +200,7 @@ class Staging:
                 idle.append(pinned_bytes(self._queue, rounded))
                 self._held += rounded
             memory = idle.pop()
-        lease = Lease(memory, memory[:size])
+        lease = Lease(memory, address_of(memory), size, read_only=False)
         weakref.finalize(lease, idle.append, memory).atexit = False
         return np.asarray(lease)
 

@@ -8,8 +8,9 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
+from pathlib import Path
 
-from clflow.devices.driver import CACHE, POCL_CACHE
+from clflow.devices.driver import CACHE
 
 # Each program takes time to load at every start. Past the first count, all but the second count are built anew as one.
 _MOST_PROGRAMS, _KEPT_PROGRAMS = 6, 3
@@ -23,8 +24,9 @@ def _digest(data: bytes) -> str:
 class ProgramIndex:
     """A program's file is named by its hash, and a kernel's lists such names. Damage only makes a miss."""
 
-    def __init__(self, device: str):
-        self._folder = CACHE / "kernels" / _digest(repr((device, POCL_CACHE)).encode())
+    def __init__(self, maker: str, cache: Path = CACHE, most_programs: int = _MOST_PROGRAMS):
+        self._folder = cache / "kernels" / _digest(maker.encode())
+        self._most_programs = most_programs
 
     def covering(self, kernels: Collection[str]) -> list[str]:
         """The texts of a few programs that hold most of these kernels."""
@@ -41,7 +43,7 @@ class ProgramIndex:
                 texts.append(text)
                 missing -= found
         needed = len(texts) + 1 if missing else len(texts)
-        return texts if needed <= _MOST_PROGRAMS else texts[:_KEPT_PROGRAMS]
+        return texts if needed <= self._most_programs else texts[:_KEPT_PROGRAMS]
 
     def add(self, text: str, kernels: Collection[str]) -> None:
         program = _digest(text.encode())

@@ -11,11 +11,12 @@ from clflow.devices.addresses import sleep_address
 from clflow.devices.driver import cl
 from clflow.devices.event import Event
 from clflow.devices.launch import Launch, Variable
-from clflow.devices.memory import Buffer
+from clflow.devices.memory import Buffer, address_of
 from clflow.devices.stream import Stream
 
 _LENGTH, _FIRST_STEP = 32, 35
-_ARGUMENTS = 6
+_GRID, _ARGUMENTS = 3, 6
+_BRIEF_ITEMS = 2048  # each takes microseconds, and a tile of a large product a few milliseconds
 
 
 def _word(number: Any, dtype: np.dtype[Any]) -> int:
@@ -33,7 +34,9 @@ class Sequence:
         words = [0] * _LENGTH + [0, *self._workers, sleep_address()]
         variables: list[tuple[int, Variable]] = []
         self._open: list[tuple[int, Hashable]] = []
+        starts = []
         for launch in launches:
+            starts.append(len(words))
             grid = (*launch.global_size, 1, 1)[:3]
             words += [kernels.address(launch.source), _ARGUMENTS + len(launch.arguments), launch.waits]
             for argument in (*grid, *launch.arguments):
@@ -49,6 +52,8 @@ class Sequence:
         self._integer_places = np.array([place for place, _ in integers], np.intp)
         self._integer_numbers = np.array([number for _, number in integers], np.intp)
         self._lasting: list[tuple[int, Hashable]] = []
+        self._grids = np.add.outer(np.arange(_GRID, _ARGUMENTS), starts)
+        self._items = 0
         self._walker = kernels.walker()
 
     @property
@@ -59,6 +64,7 @@ class Sequence:
         self._words[self._integer_places] = integers[self._integer_numbers]
         for place, variable in self._floats:
             self._words[place] = _word(values[variable.number], variable.dtype)
+        self._items = int(self._words[self._grids].prod(0).sum())
 
     def bind(self, buffers: Mapping[Any, Buffer]) -> None:
         self._lasting += [entry for entry in self._open if entry[1] in buffers]
@@ -70,7 +76,7 @@ class Sequence:
         table = self._words.copy()
         for place, key in self._open:
             table[place] = buffers[key].address
-        return self._launch(table, after)
+        return self._launch(table, after, self._items)
 
     def submit_turns(
         self, count: int, addresses: Mapping[Any, Any], going_on: NDArray[np.int64] | None, after: Many[Event]
@@ -91,14 +97,14 @@ class Sequence:
             turns[:, place - _FIRST_STEP] = addresses[key]
         if going_on is not None:
             turns[:, -1] = going_on
-        return self._launch(table, after)
+        return self._launch(table, after, count * self._items)
 
-    def _launch(self, table: NDArray[np.int64], after: Many[Event]) -> Event:
+    def _launch(self, table: NDArray[np.int64], after: Many[Event], items: int) -> Event:
         def enqueue(queue: cl.CommandQueue, wait_for: list[cl.Event]) -> cl.Event:
-            self._walker.set_arg(0, np.int64(table.ctypes.data))
+            self._walker.set_arg(0, np.int64(address_of(table)))
             return cl.enqueue_nd_range_kernel(queue, self._walker, self._workers, (1,), None, wait_for)
 
-        event = self._stream._submit(enqueue, after)
+        event = self._stream._submit(enqueue, after, brief=items <= _BRIEF_ITEMS)
         self._stream._context.hold(event, table)
         return event
 

@@ -64,8 +64,8 @@ class Stream:
             raise
         self._context.release_finished()
 
-    def _submit(self, command: Command, after: Sequence[Event] = ()) -> Event:
-        """Enqueue `command` behind the events `after`.
+    def _submit(self, command: Command, after: Sequence[Event] = (), *, brief: bool = False) -> Event:
+        """Enqueue `command`, which is `brief` if it takes well under a second, behind the events `after`.
 
         A wait list cannot name another context's event, and user events hang on failure. So a command that
         waits for one, and whatever is submitted behind it, is enqueued by this stream's own thread.
@@ -78,6 +78,8 @@ class Stream:
             else:
                 source = self._backlog.submit(self._enqueue_later, command, after, previous)
             self._last = Event(self._context, self.native, source)
+            if brief and (previous is None or previous._brief or previous.done):
+                self._last._brief = not after or all(each._brief or each.done for each in after)
             return self._last
 
     def _needs_no_host_wait(self, event: Event) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self, cast
@@ -19,10 +18,19 @@ from clflow.devices.event import Event
 from clflow.devices.memory import Buffer
 from clflow.devices.stream import Stream
 
+_USUAL = frozenset(map(np.dtype, "?bBhHiIqQefd"))
+
+
+def is_native(array: NDArray[Any]) -> bool:
+    """Whether it is of one of NumPy's own dtypes, and a device can read it as it is."""
+    return array.dtype in _USUAL and array.flags.c_contiguous and array.flags.aligned
+
 
 def native_form(values: ArrayLike) -> NDArray[Any]:
     """The values as a device reads them: row-major, aligned, in this machine's byte order."""
     array = np.asarray(values)
+    if is_native(array):
+        return array
     _require_numbers(array.dtype)
     return np.require(array, _native(array.dtype), ["C", "A"])
 
@@ -101,13 +109,15 @@ class Tensor:
 
     def alias(self) -> Self:
         """Another tensor on the same memory. Writing to either leaves the other as it was."""
-        return copy.copy(self)
+        other = self._of(self._context, self._buffer, self.dtype, self.shape)
+        other._checks = self._checks
+        return other
 
     def numpy(self) -> NDArray[Any]:
         """Wait for the values and return them, read-only. No copy where the device shares host memory."""
         self._context.require_open()
-        for event in self._pending:
-            event.wait()
+        if self._buffer.written:
+            self._buffer.written.wait()
         self._verify()
         array = transfer.read(self._context, self._buffer, self.nbytes).view(self.dtype).reshape(self.shape)
         array.flags.writeable = False

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clflow.devices.context import Context
-from clflow.devices.driver import cl, is_pocl, translated_errors
+from clflow.devices.driver import cl, translated_errors
 from clflow.devices.event import Event
-from clflow.devices.memory import Buffer, Lease, map_bytes
+from clflow.devices.memory import Buffer, map_bytes
 from clflow.devices.stream import Stream
 
 
@@ -56,8 +56,8 @@ def read(context: Context, source: Buffer, size: int) -> NDArray[np.uint8]:
         download(Stream._default(context), source, array).wait()
         return array
     context.release_finished()
-    if source.host is not None and context.device.type == "cpu" and is_pocl(context.device._native):
-        return np.asarray(Lease(source, source.host[:size]))  # PoCL works in that memory itself
+    if context.pool.is_coherent:
+        return source.shown(0, size)
     with translated_errors(f"reading a tensor from {context.device}"):
         array = map_bytes(context.queue, source.native, size, cl.map_flags.READ)
     weakref.finalize(array, _unmap, context, array.base, source).atexit = False

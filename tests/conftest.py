@@ -76,7 +76,7 @@ def _unoptimised(device):
     if device.type != "cpu" or not is_pocl(device._native):
         return device
     own = Device.from_context(cl.Context([device._native]))
-    own._context().kernels.options = ("-cl-opt-disable",)
+    own._context().kernels.builder.options = ("-cl-opt-disable",)
     return own
 
 
@@ -90,6 +90,13 @@ def gpu(request, device, _unoptimised):
 def family(request, cpu, gpu):
     """Arguments of `compile` for each kernel family."""
     return {"device": cpu if request.param == "cpu" else gpu, "_family": request.param}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_plans(tmp_path_factory):
+    from clflow.dataflow import cache_files
+
+    cache_files.FOLDER = tmp_path_factory.mktemp("plans")
 
 
 @pytest.fixture(autouse=True)

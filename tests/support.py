@@ -119,6 +119,10 @@ def first_plan(executable):
     return next(iter(executable._engine.last_plans))
 
 
+def plans_made(executable):
+    return executable._engine.resources.plans_made
+
+
 def kernels_built(device):
     return len(device._context().kernels)
 

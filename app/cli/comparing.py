@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import typer
-
 from clflow.app.cli.arguments import assignments
 from clflow.app.cli.terminal import FAILED, console, counted, print_json, say, table
 from clflow.dataflow.comparison import compare as comparing

@@ -4,8 +4,6 @@ import os
 import sys
 from pathlib import Path
 
-import typer
-
 from clflow.dataflow.loading import examples
 from clflow.ops.errors import OpError
 from clflow.ops.io.paths import require_file

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import typer
-
 from clflow.app.cli import reference
 from clflow.app.cli.terminal import FAILED, console, print_json, say, table
 from clflow.dataflow.loading import examples, read_graph

@@ -149,8 +149,8 @@ def _show_profile(executable: Executable) -> None:
     console(stderr=True).print(table(headings, rows, numeric=("ms", "GFLOP/s")), "")
     resources = executable._engine.resources
     say(f"{counted(resources.plans_made, 'plan')} made.", on=console(stderr=True))
-    for node, size in resources.pinned.items():
-        say(f"{node} needs a new plan for each value of {size or 'a size'}.", "yellow", console(stderr=True))
+    for name, size in resources.pinned.items():
+        say(f"{name} needs a new plan for each value of {size or 'a size'}.", "yellow", console(stderr=True))
 
 
 def _show_summary(summary: Summary, out: Path) -> None:

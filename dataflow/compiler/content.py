@@ -15,7 +15,7 @@ _keys: dict[int, str] = {}
 
 
 def array_key(array: NDArray[Any]) -> str:
-    """Small arrays are made anew by each trace. Large ones are weights, which outlive traces, and are looked at once."""
+    """Small arrays are made anew by each trace. Large ones are weights, which outlive traces, and are read once."""
     if array.nbytes <= HASHED_BYTES:
         return hashlib.sha256(array.tobytes()).hexdigest()
     if id(array) not in _keys:
@@ -29,4 +29,4 @@ def _key(array: NDArray[Any]) -> str:
     form = (array.dtype.name, array.shape)
     if file := file_behind(array):
         return repr((file.path, file.stamp, array.ctypes.data - file.address, form, array.strides))
-    return repr((hashlib.sha256(np.ravel(array).view(np.uint8)).hexdigest(), form))
+    return repr((hashlib.sha256(np.ravel(array).view(np.uint8).data).hexdigest(), form))

@@ -44,7 +44,7 @@ class _Cut:
 
 
 class Cutter:
-    """At each boundary that the run has not passed yet, it compiles the segment that ends there, and calls `advance`."""
+    """At each boundary that the run has not passed, it compiles the segment that ends there, and calls `advance`."""
 
     def __init__(self, cache: SegmentCache, run: Run, given: int, advance: Callable[[Run, Segment], None]):
         self._cache, self._run, self._advance = cache, run, advance

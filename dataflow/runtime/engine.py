@@ -194,7 +194,7 @@ def _collect(run: Run, finish: Finish) -> Computed:
     checks = [verify] if finish.requirements else []
 
     def handed_out(value: Any) -> Any:
-        if isinstance(value, TensorSequence | Empty):
+        if type(value) is not Place and isinstance(value, TensorSequence | Empty):
             return list(map(handed_out, value)) if isinstance(value, TensorSequence) else None
         held = run.feeds[value.slot].value if isinstance(value, Place) else value.value
         if isinstance(held, Tensor):
@@ -205,11 +205,11 @@ def _collect(run: Run, finish: Finish) -> Computed:
         return Strings(tuple(np.ravel(held).tolist()), held.shape)
 
     def found(value: Any) -> Any:
-        return replaced(value, _HANDED_OUT, handed_out)
+        return handed_out(value) if type(value) is Place else replaced(value, _HANDED_OUT, handed_out)
 
     def by_name(values: Mapping[Any, Any]) -> dict[Any, Any]:
         return {key: found(value.columns if isinstance(value, Table) else value) for key, value in values.items()}
 
-    outputs, exposed = by_name(finish.outputs), by_name(finish.exposed)
+    outputs, exposed = by_name(finish.outputs), by_name(finish.exposed) if finish.exposed else {}
     sinks = [(origin, replace(x, value=found(x.value), when=found(x.when))) for origin, x in finish.sinks]
     return Computed(outputs, sinks, found(finish.checks), exposed, run.found(finish.carried), verify)

@@ -11,6 +11,7 @@ from clflow.devices import Device, Tensor
 from clflow.devices.memory import Buffer
 from clflow.ops.primitives.types import TEXT
 
+_ARRAYS = (np.ndarray, Tensor)
 _COPIED_BYTES = 1 << 20  # copying a caller's array this small is quicker than waiting until it has been read
 
 
@@ -56,18 +57,20 @@ class Feed:
 
     def buffer_on(self, device: Device) -> Buffer:
         value = self.value
-        return (
-            value._buffer if isinstance(value, Tensor) and value._context is device._opened else self.on(device)._buffer
-        )
+        if isinstance(value, Tensor) and value._context is device._opened:
+            return value._buffer
+        return self.on(device)._buffer
 
 
 def feeds_of(value: Any, identity: str | None = None, *, callers: bool = False) -> Any:
     """An input's value, with a Feed in place of each tensor."""
+    if isinstance(value, _ARRAYS):
+        return Feed(value, identity, callers=callers)
     if isinstance(value, dict):
         return {
             name: feeds_of(each, identity and f"{identity} {name}", callers=callers) for name, each in value.items()
         }
-    return replaced(value, np.ndarray | Tensor, lambda tensor: Feed(tensor, identity, callers=callers))
+    return replaced(value, _ARRAYS, lambda tensor: Feed(tensor, identity, callers=callers))
 
 
 def numbered(value: Any, feeds: list[Feed], sizes: list[int]) -> Any:

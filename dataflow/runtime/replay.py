@@ -18,6 +18,7 @@ from clflow.devices import Event, Tensor
 from clflow.devices.errors import OutOfMemoryError
 from clflow.devices.launch import Variable
 from clflow.devices.memory import Buffer
+from clflow.devices.program import KernelSource
 from clflow.ops.primitives.lazy import INT64, DType
 from clflow.ops.primitives.sizes.formula import formula
 from clflow.ops.primitives.sizes.size import Free, Real
@@ -74,9 +75,11 @@ class BoundPlan:
         once = constants.needed_steps(self.plan.once, distinct.values(), held)
         steps = once + self.plan.steps
         for device in dict.fromkeys(step.target.device for step in steps):
-            own = [step for step in steps if step.target.device is device and step.kernel]
-            as_functions = any(in_sequence(step, timed=self._timed) for step in own)
-            device._context().kernels.build([step.kernel.source for step in own if step.kernel], as_functions)
+            sources: dict[bool, list[KernelSource]] = {False: [], True: []}
+            for step in steps:
+                if step.target.device is device and step.kernel:
+                    sources[in_sequence(step, timed=self._timed)].append(step.kernel.source)
+            device._context().kernels.build(kernels=sources[False], functions=sources[True])
 
         def start(step: Step, buffers: Buffers, after: Sequence[Event]) -> Event:
             stream = self._resources.stream((step.target.device, 0))

@@ -118,7 +118,7 @@ class PlanStore:
         if not all(file.identity for file in files):
             return None
         bodies = [body for file in files for body in file.with_bodies()]
-        wishes = sorted({each.device for body in bodies for each in (body, *body.nodes) if each.device})
+        wishes = sorted({x for body in bodies for x in (body.device, *(node.device for node in body.nodes)) if x})
         devices = [settings.device, *([] if settings.device_forced else map(settings.device_for, wishes))]
         choices = [getattr(settings, each.name) for each in fields(settings) if each.name not in ("device", "passes")]
         sources = ([file.identity for file in files], sorted(self._library.stamps.items()))

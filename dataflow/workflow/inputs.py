@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
@@ -15,6 +15,7 @@ from clflow.dataflow.errors import Problems, WorkflowError
 from clflow.dataflow.workflow import yaml_text
 from clflow.dataflow.workflow.graph import Graph, Input
 from clflow.devices import Tensor
+from clflow.devices.tensor import is_native
 from clflow.ops.declare import literals
 from clflow.ops.declare.ports import Empty, Table, TensorSequence
 from clflow.ops.declare.rows import require_columns
@@ -71,11 +72,15 @@ def require_fit(declared: Input, dtype: DType, shape: tuple[int, ...]) -> None:
         raise OpError(f"expected {form}, not a picture of {dtype_name(dtype)} {describe_shape(shape)}; {_TO_TENSOR}")
     if declared.dtype is not None and dtype != declared.dtype:
         raise OpError(f"expected {dtype_name(declared.dtype)}, not {dtype_name(dtype)}; convert it with Cast")
-    if wanted is not None and (
-        len(wanted) != len(shape)
-        or any(isinstance(size, int) and size != actual for size, actual in zip(wanted, shape, strict=True))
-    ):
+    if wanted is not None and not _has_shape(wanted, shape):
         raise OpError(f"expected the shape {describe_shape(wanted)}, not {describe_shape(shape)}")
+
+
+def _has_shape(wanted: Sequence[int | str | None], shape: Sequence[int]) -> bool:
+    for size, actual in zip(wanted, shape, strict=False):
+        if isinstance(size, int) and size != actual:
+            return False
+    return len(wanted) == len(shape)
 
 
 def _takes_picture(declared: Input) -> bool:
@@ -98,6 +103,9 @@ def resolve_inputs(graph: Graph, given: Mapping[str, Any], *, partial: bool = Fa
             raise OpError(f'there is no input "{name}"{suggest(name, graph.inputs)}')
     for name, declared in inputs.items():
         value = given.get(name)
+        if _is_ready(declared, value):
+            values[name] = value
+            continue
         if isinstance(value, str | PathLike):
             value = Typed.here(value)
         value = declared.default if value is None else value
@@ -112,6 +120,17 @@ def resolve_inputs(graph: Graph, given: Mapping[str, Any], *, partial: bool = Fa
                 )
     problems.refuse()
     return values
+
+
+def _is_ready(declared: Input, value: Any) -> bool:
+    """Whether it is a tensor that needs no conversion, and fits. Most are, and a short run should not wait for more."""
+    if declared.type != "tensor" or not (type(value) is Tensor or (type(value) is np.ndarray and is_native(value))):
+        return False
+    try:
+        require_fit(declared, value.dtype, value.shape)
+    except OpError:
+        return False
+    return True
 
 
 def _resolve(declared: Input, value: Any, file: Path) -> Any:

@@ -91,10 +91,10 @@ def nearest_places(old: int, new: int) -> Lazy:
     bits = 53 - exponent
     shortfall = old * 2**bits - math.trunc(ratio * 2.0**bits) * new  # of the ratio × new, in its last places
     outputs = arange(new).cast(INT64)
-    exact = outputs * old / new
+    exact: Lazy = outputs * old / new
     ceiling = exact - 1  # becomes the next power of two, less one
     for shift in (1, 2, 4, 8, 16):
         ceiling = ceiling | ceiling >> shift
     error = outputs * shortfall / new * 2 ** greater(0, exponent + 1)
-    falls_short = (exact * new).equal(outputs * old) & (error > (ceiling + 1) * 2 ** greater(0, -exponent - 1))
+    falls_short: Lazy = (exact * new).equal(outputs * old) & (error > (ceiling + 1) * 2 ** greater(0, -exponent - 1))
     return exact - falls_short.cast(INT64)

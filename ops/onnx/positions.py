@@ -81,7 +81,7 @@ class Axis:
 
     @property
     def is_unchanged(self) -> bool:
-        return self.new == self.old and self.up == self.down and (self.start, self.end) == (0, 1)
+        return self.new == self.old and self.up == self.down and self.start == 0 and self.end == 1
 
     def positions(self, transform: Transform) -> Positions:
         first, step, denominator = self._line(transform)

@@ -27,7 +27,7 @@ from clflow.ops.primitives.kinds import (
 from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.size_arithmetic import is_small, items_of
 from clflow.ops.primitives.sizes.assumptions import assumed
-from clflow.ops.primitives.sizes.size import Free, Size, pinned, same, value_of
+from clflow.ops.primitives.sizes.size import Size, is_free, pinned, same, value_of
 from clflow.ops.primitives.tracer import tracer
 from clflow.ops.primitives.types import computing
 
@@ -85,10 +85,10 @@ def _read_sizes(tensor: Lazy) -> list[Any] | None:
 
 def integers(values: Lazy | Sequence[int]) -> list[int]:
     """A list that ONNX passes as an attribute in one opset and as a tensor in another."""
-    found = items(values) if isinstance(values, Lazy) else values
+    found: Sequence[Any] = items(values) if isinstance(values, Lazy) else values
     if not all(isinstance(each, Size) or math.isfinite(value_of(each)) for each in found):
         raise OpError("expected whole numbers, not NaN or infinity")
-    return [math.trunc(each) if isinstance(each, Free) else int(each) for each in found]
+    return [math.trunc(each) if is_free(each) else int(each) for each in found]
 
 
 def number(tensor: Lazy) -> Any:

@@ -343,7 +343,7 @@ def full(shape: Sequence[int], value: float, dtype: DTypeLike) -> Lazy:
 
 def sized(value: Any, dtype: DType) -> Lazy:
     """A scalar that follows from free sizes."""
-    if isinstance(value, Size) and -(1 << 63) <= value < 1 << 63:  # type: ignore[operator]
+    if isinstance(value, Size) and -(1 << 63) <= value < 1 << 63:
         return Lazy(SizeValue(value), [], INT64, ()).cast(dtype)
     if dtype in (FLOAT32, np.float64):  # rounded on the host, since a device may have no float64
         return Lazy(SizeValue(derived("float32", value) if dtype == FLOAT32 else value * 1.0), [], dtype, ())

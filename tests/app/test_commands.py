@@ -17,7 +17,7 @@ from rich.console import Console
 
 from clflow.app.cli import waiting
 from clflow.devices import Device
-from clflow.devices.program import KernelCache
+from clflow.devices.building import Builder
 from tests.dataflow.test_models import small_model
 from tests.dataflow.test_segments import POSITIVES
 from tests.support import PHOTOS, files_in, run_op, write
@@ -193,8 +193,8 @@ def test_a_long_wait_says_what_it_is_for(monkeypatch, cpu):
         assert shown.wait(60)
         return usual_build(*arguments)
 
-    usual_build = KernelCache._program
-    monkeypatch.setattr(KernelCache, "_program", slow_build)
+    usual_build = Builder.program
+    monkeypatch.setattr(Builder, "program", slow_build)
     monkeypatch.setattr(waiting, "_PATIENCE_SECONDS", 0)
     monkeypatch.setattr(waiting, "_PIPED_PATIENCE_SECONDS", 0)
     for is_terminal in (True, False):

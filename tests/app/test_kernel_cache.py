@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from clflow.devices import program_index
 from clflow.devices.driver import is_pocl
 from clflow.devices.program_index import ProgramIndex
 from tests.app.test_commands import command
@@ -31,7 +30,9 @@ def test_an_edit_builds_only_the_kernels_that_it_changes(cpu):
 
     def built(text):
         command("run-workflow", write(text), "--device", "cpu", env=env)
-        return len(list(Path("cache").rglob("k_*.so")))
+        libraries = [each.read_bytes() for each in Path("cache/clflow/libraries").iterdir()]
+        functions = sum(len(set(re.findall(rb"k_[0-9a-f]{20}_items", each))) for each in libraries)
+        return functions + len(list(Path("cache").rglob("k_*.so")))
 
     assert built(FLOW) == 3
     assert built(FLOW.replace("total", "renamed")) == 3
@@ -40,9 +41,8 @@ def test_an_edit_builds_only_the_kernels_that_it_changes(cpu):
 
 
 @pytest.fixture
-def index(monkeypatch):
-    monkeypatch.setattr(program_index, "CACHE", Path("cache"))
-    return ProgramIndex("device")
+def index():
+    return ProgramIndex("device", Path("cache"))
 
 
 def test_few_programs_are_loaded_however_many_edits_there_were(index):

@@ -12,7 +12,7 @@ import pyopencl as cl
 import pytest
 
 from clflow.dataflow import RunError, WorkflowError
-from clflow.dataflow.runtime import segments
+from clflow.dataflow.runtime import cache
 from clflow.devices import Device, Tensor
 from tests.support import arrays, first_plan, kernels_built, load, relative_error, stalled
 
@@ -93,7 +93,7 @@ def test_a_tensor_from_another_platform_is_taken(network, cpu, foreign):
 
 
 def test_new_shapes_reuse_kernels_and_packed_weights(network, own, monkeypatch):
-    monkeypatch.setattr(segments, "_SPARE_BYTES", 0)
+    monkeypatch.setattr(cache, "_SPARE_BYTES", 0)
     executable = network.compile(own, keep=["conv"])
     executable.run({"x": X})
     built, constants = kernels_built(own), dict(own._context().invariants)

@@ -6,8 +6,7 @@ import pytest
 from onnx import parser
 
 from clflow.dataflow import RunError, Workflow, WorkflowError, onnx_backend
-from clflow.dataflow.runtime import segments
-from tests.support import arrays, assert_same, load, onnxruntime_outputs, workflow_of
+from tests.support import arrays, assert_same, load, onnxruntime_outputs, plans_made, workflow_of
 
 HEADER = '<ir_version: 10, opset_import: ["": 21, "own": 1]>'
 COLLATZ = """
@@ -109,13 +108,12 @@ def test_matches_onnxruntime(name, family):
         assert_same(arrays(executable.run(inputs)), onnxruntime_outputs(model, inputs))
 
 
-def test_a_long_loop_replays_one_plan(monkeypatch):
-    plans, real = [], segments.make_plan
-    monkeypatch.setattr(segments, "make_plan", lambda *arguments: plans.append(1) or real(*arguments))
+def test_a_long_loop_replays_one_plan():
     x = np.arange(20_000, dtype=np.float32) % 7
-    outputs = arrays(load(SUMMING).compile().run({"x": x, "turns": len(x)}))
+    executable = load(SUMMING).compile()
+    outputs = arrays(executable.run({"x": x, "turns": len(x)}))
     np.testing.assert_array_equal(outputs["running"], x.cumsum())
-    assert len(plans) == 3  # before it, its body, and after it
+    assert plans_made(executable) == 3  # before it, its body, and after it
 
 
 def test_a_loop_with_no_turn_leaves_its_state():

@@ -5,7 +5,7 @@ import pytest
 from onnx import ValueInfoProto, helper
 
 from clflow.dataflow import RunError
-from clflow.dataflow.runtime import engine
+from clflow.dataflow.runtime.engine import Engine
 from clflow.devices import Tensor
 from tests.support import arrays, assert_same, kernels_built, load, model_of, onnxruntime_outputs, stalled, workflow_of
 
@@ -42,14 +42,14 @@ BRANCHES = """
 @pytest.fixture
 def traces(monkeypatch):
     """Those that are run, and so not the one that first checks the workflow."""
-    calls, real = [], engine.trace
+    calls, real = [], Engine._trace
 
-    def trace(graph, given, settings, library, boundary):
+    def trace(engine, given, boundary):
         if boundary:
             calls.append(boundary)
-        return real(graph, given, settings, library, boundary)
+        return real(engine, given, boundary)
 
-    monkeypatch.setattr(engine, "trace", trace)
+    monkeypatch.setattr(Engine, "_trace", trace)
     return calls
 
 
@@ -60,7 +60,7 @@ def test_a_size_known_only_at_run_time(family, traces):
         outputs = arrays(executable.run({"x": x}))
         np.testing.assert_array_equal(outputs["picked"], [x[x > 0] * 2])
         assert outputs["total"] == count * (count + 1)
-    assert len(traces) == 4  # a count seen before is replayed
+    assert len(traces) == 2  # one for none, and one for any count above 1
 
 
 def test_a_new_count_builds_no_kernel(device):

@@ -28,12 +28,12 @@ class OtherValuesError(AssertionError):
     """The result has the right dtype and shape."""
 
 
-def _is_expanded(case):
+def is_expanded(case):
     """Such a case is an operator's function body, made of operators that have their own cases."""
     return "_expanded" in case.name
 
 
-def _why_it_fails(case):
+def why_it_fails(case):
     """The reason, and the exception that shows it."""
     if domains := {node.domain for node in case.model.graph.node} - {""}:
         return f"only the default domain is supported, not {min(domains)}", UnsupportedError
@@ -46,7 +46,7 @@ def _why_it_fails(case):
 
 def _marked(cases):
     for case in cases:
-        why = _why_it_fails(case)
+        why = why_it_fails(case)
         yield pytest.param(case, id=case.name, marks=[pytest.mark.xfail(reason=why[0], raises=why[1])] if why else [])
 
 
@@ -59,10 +59,10 @@ def _prepared(case, device, **options):
         raise
 
 
-def _value(given):
+def value_of(given):
     if isinstance(given, onnx.TensorProto):
         return onnx.numpy_helper.to_array(given)
-    return list(map(_value, given)) if isinstance(given, list) else None if given is None else np.asarray(given)
+    return list(map(value_of, given)) if isinstance(given, list) else None if given is None else np.asarray(given)
 
 
 def _assert_close(actual, expected, case):
@@ -86,7 +86,7 @@ def _assert_close(actual, expected, case):
 
 def _check(case, run):
     for inputs, expected in case.data_sets:
-        _assert_close(run(_value(list(inputs))), _value(list(expected)), case)
+        _assert_close(run(value_of(list(inputs))), value_of(list(expected)), case)
 
 
 def _imported(case, device):
@@ -101,17 +101,17 @@ def _imported(case, device):
 def test_node_case_as_a_model_and_imported_as_a_workflow(case, cpu):
     """One test, so that one process builds the kernels of both."""
     _check(case, _prepared(case, cpu).run)
-    if not _is_expanded(case):
+    if not is_expanded(case):
         _check(case, _imported(case, cpu))
 
 
-@pytest.mark.parametrize("case", list(_marked(case for case in CASES if not _is_expanded(case))))
+@pytest.mark.parametrize("case", list(_marked(case for case in CASES if not is_expanded(case))))
 def test_node_case_in_the_gpu_family(case, gpu):
     _check(case, _prepared(case, gpu, _family="gpu").run)
 
 
 def test_enough_cases_pass():
-    assert sum(not _why_it_fails(case) for case in CASES) >= 2150
+    assert sum(not why_it_fails(case) for case in CASES) >= 2150
 
 
 def test_every_operator_of_the_default_domain_is_there():

@@ -173,9 +173,9 @@ def replaced(value: Any, kind: Any, replacement: Callable[[Any], Any]) -> Any:
     if isinstance(value, kind):
         return replacement(value)
     if isinstance(value, dict):
-        return type(value)({key: replaced(item, kind, replacement) for key, item in value.items()})
+        return type(value)({key: replaced(item, kind, replacement) for key, item in value.items()} if value else ())
     if isinstance(value, _SEQUENCES):
-        return type(value)([replaced(item, kind, replacement) for item in value])
+        return type(value)([replaced(item, kind, replacement) for item in value] if value else ())
     if isinstance(value, Table):
         return Table(*replaced([value.columns, value.kept], kind, replacement))
     return value

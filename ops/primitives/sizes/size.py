@@ -37,7 +37,7 @@ def _binary(name: str, *, reflected: bool = False) -> Callable[[Free, Any], Any]
             if hasattr(other, "takes_free_sizes"):
                 return NotImplemented
             return plain(other, self.pinned()) if reflected else plain(self.pinned(), other)
-        operands = (other, self) if reflected else (self, other)
+        operands: tuple[Any, Any] = (other, self) if reflected else (self, other)
         return _ON_FLOATS[name](*operands) if name in _ON_FLOATS else plain(*map(pinned, operands))
 
     return method
@@ -202,7 +202,7 @@ class Real(Free):
         for atom in expressions.all_atoms([self.expression]):
             if atom.function == "free":
                 assumed().pinned(single(atom))
-        return float(value_of(self))
+        return float(assumed().value(self.expression))
 
     def __trunc__(self) -> Any:
         return derived("trunc", self)

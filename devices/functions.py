@@ -1,0 +1,108 @@
+"""Keep kernels as the functions that a sequence calls, in the libraries that PoCL links for them.
+
+A library is copied into the cache, so a later start loads it with no compiler. PoCL compiles one thing at a time in a
+process, so many new kernels are shared out among other processes.
+"""
+
+import hashlib
+import json
+import secrets
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from clflow.devices.addresses import Library, anchor_of, library_of, sequence_text, with_addresses
+from clflow.devices.building import Builder
+from clflow.devices.description import Description
+from clflow.devices.driver import CACHE, cl
+from clflow.devices.program_index import ProgramIndex
+
+_LEAST_SHARE = 5  # kernels; starting a process takes as long as building so many
+_MOST_LIBRARIES = 64  # for one plan; each takes a millisecond to load
+
+
+class FunctionCache:
+    """`addresses` are by the kernel's name, and stay valid for as long as the process lives."""
+
+    def __init__(self, builder: Builder, folder: Path = CACHE):
+        self.addresses: dict[str, int] = {}
+        self._builder, self._folder = builder, folder
+
+    @property
+    def _index(self) -> ProgramIndex:
+        """Its texts describe libraries."""
+        device = self._builder.device
+        maker = (device.full_name, device._native.version, self._builder.options, sequence_text())
+        return ProgramIndex(repr(maker), self._folder, _MOST_LIBRARIES)
+
+    def load(self, names: list[str]) -> None:
+        """As many of these as the cache has."""
+        for text in self._index.covering(names):
+            digest, offsets = json.loads(text)
+            with suppress(OSError):
+                if _digest(self._path(digest).read_bytes()) == digest:
+                    anchor = anchor_of(self._path(digest))
+                    self.addresses = {name: anchor + offset for name, offset in offsets.items()} | self.addresses
+
+    def build(self, prelude: str, codes: Mapping[str, str]) -> None:
+        names = sorted(codes, key=lambda name: len(codes[name]))
+        count = max(1, min(self._builder.device._cores, len(names) // _LEAST_SHARE))
+        own, *others = [{name: codes[name] for name in names[start::count]} for start in range(count)]
+        with ExitStack() as stack:
+            helpers = [self._helper(prelude, share, stack) for share in others]
+            self._compile(prelude, own)
+            for helper in helpers:
+                helper.wait()
+        if others:
+            self.load([name for share in others for name in share])
+        # What a helper could not store is built here, where an error is seen too.
+        if missing := {name: code for name, code in codes.items() if name not in self.addresses}:
+            self._compile(prelude, missing)
+
+    def _helper(self, prelude: str, codes: Mapping[str, str], stack: ExitStack) -> subprocess.Popen[bytes]:
+        device = self._builder.device
+        command = [sys.executable, "-P", "-c", f"import {__name__} as functions; functions.serve()"]
+        with tempfile.TemporaryFile("w+") as order:
+            json.dump([device.name, device.engine, self._builder.options, str(self._folder), prelude, codes], order)
+            order.seek(0)
+            helper = subprocess.Popen(command, stdin=order, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        stack.enter_context(helper)
+        stack.callback(helper.kill)
+        return helper
+
+    def _compile(self, prelude: str, codes: Mapping[str, str]) -> None:
+        text = with_addresses("\n".join([prelude, *codes.values()]), [f"{name}_items" for name in codes])
+        library = library_of(self._builder.own(text), self._builder.device._native, len(codes))
+        self.addresses = dict(zip(codes, library.addresses, strict=True)) | self.addresses
+        with suppress(OSError):
+            self._store(library, list(codes))
+
+    def _store(self, library: Library, names: list[str]) -> None:
+        content = library.path.read_bytes()
+        path = self._path(_digest(content))
+        path.parent.mkdir(exist_ok=True)
+        draft = path.with_suffix(f".{secrets.token_hex(4)}")
+        draft.write_bytes(content)
+        draft.replace(path)  # never in place, since another process may have it loaded
+        anchor = anchor_of(library.path)
+        offsets = {name: address - anchor for name, address in zip(names, library.addresses, strict=True)}
+        self._index.add(json.dumps([path.stem, offsets]), names)
+
+    def _path(self, digest: str) -> Path:
+        return self._folder / "libraries" / f"{digest}.so"
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def serve() -> None:
+    """Run in a helper."""
+    name, engine, options, folder, prelude, codes = json.load(sys.stdin)
+    device = Description((name, engine))
+    builder = Builder(device, cl.Context([device._native]))
+    builder.options = tuple(options)
+    FunctionCache(builder, Path(folder))._compile(prelude, codes)
