@@ -7,8 +7,7 @@ inputs:
   batch:  {type: int, default: 16, min: 1, help: "Lines at a time"}
 nodes:
   read:    {op: io.ReadText, with: {path: $text, column: $column, batch: $batch}}
-  # Padding to a multiple of 8 leaves few lengths to plan for.
-  tokens:  {op: text.Tokenize, with: {text: $read, path: "hf://Xenova/all-MiniLM-L6-v2/tokenizer.json", multiple: 8}}
+  tokens:  {op: text.Tokenize, with: {text: $read, path: "hf://Xenova/all-MiniLM-L6-v2/tokenizer.json"}}
   model:
     op: onnx.Model
     with: {path: "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx"}

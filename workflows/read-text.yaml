@@ -24,8 +24,8 @@ subflows:
   line:
     inputs: {box: {type: table}, photo: {type: tensor}, model: {type: path}}
     nodes:
-      # Widths that are multiples of 64 leave few shapes to plan for.
-      strip:  {op: image.Warp, with: {image: $photo, box: $box, height: 48, multiple: 64, method: cubic, border: edge}}
+      # The recogniser reads a column of features for each 8 pixels.
+      strip:  {op: image.Warp, with: {image: $photo, box: $box, height: 48, multiple: 8, method: cubic, border: edge}}
       tensor: {op: image.ToTensor, with: {image: $strip, mean: 0.5, std: 0.5}}
       scores: {op: onnx.Model, with: {path: $model}, args: [$tensor]}
       words:  {op: text.CtcDecode, with: {scores: $scores, path: $model}}

@@ -22,7 +22,7 @@ from tests.benchmarks.models import TOLERANCE, models
 from tests.resnet18 import resnet18
 from tests.support import PHOTOS, relative_error, rows_of, with_peak_memory
 
-COUNT, SIZE = 200, (1024, 768)
+COUNT, LONG_SIDES = 200, (640, 1400)
 ORIGINALS = (
     "astronaut.png",
     "chelsea.png",
@@ -45,13 +45,14 @@ numpy.save(out + "/result", results[0])
 
 
 def make_photos(folder):
-    """Random parts of scikit-image's photos. Every fourth is upright."""
+    """Random parts of scikit-image's photos, each of its own size. Every fourth is upright."""
     random = np.random.default_rng(0)
     folder.mkdir()
     for number in range(COUNT):
         photo = cv2.imread(PHOTOS / ORIGINALS[number % len(ORIGINALS)])
         top, left, bottom, right = (random.uniform(0, 0.2, 4) * min(photo.shape[:2])).astype(int)
-        part = cv2.resize(photo[top : -bottom - 1, left : -right - 1], SIZE[:: 1 if number % 4 else -1])
+        size = (random.integers(*LONG_SIDES) * np.array([1, random.uniform(0.55, 0.95)])).astype(int).tolist()
+        part = cv2.resize(photo[top : -bottom - 1, left : -right - 1], size[:: 1 if number % 4 else -1])
         cv2.imwrite(folder / f"{number:03}.jpg", part)
 
 
@@ -91,10 +92,10 @@ def run_workflow(device, *arguments):
 
 
 def jobs(chosen):
-    heading("200 JPEGs", "Script, s", *MODES, "Agreement", "Aim")
+    heading("200 JPEGs", "Script, s", *MODES, "Agreement")
     make_photos(Path("photos"))
     onnx.save(resnet18(), "model.onnx")
-    for example, aim in {"edges": 0.75, "classify": 0.75, "inspect-parts": ""}.items():
+    for example in ("edges", "classify", "inspect-parts"):
         if chosen.only in example:
             more = ["model.onnx", hf_hub_download("microsoft/resnet-50", "config.json")] * (example == "classify")
             script = [sys.executable, Path(__file__).with_name("plain.py"), example, "photos", PEERS, *more]
@@ -107,13 +108,13 @@ def jobs(chosen):
                     ours[mode].append(cost([*own, "--mode", mode], OURS)[0])
                     same = same if turn else min(same, agreement(example, OURS, PEERS))
             ratios = (f"{np.median(ours[mode]) / np.median(peers):.2f}" for mode in MODES)
-            row(f"`{example}`", f"{np.median(peers):.1f}", *ratios, f"{same:.1%}", aim)
+            row(f"`{example}`", f"{np.median(peers):.1f}", *ratios, f"{same:.1%}")
             if same < LEAST_AGREEMENT:
                 sys.exit(f"{example}: the results differ from the script's")
 
 
 def starts(chosen):
-    heading("One run", "Cold start, s", "Second start, s", "Script, s", "Ratio", "MiB", "Script, MiB", "Ratio")
+    heading("One run", "Script, s", "Cold start, s", "Ratio", "Second start, s", "Ratio", "MiB", "Script, MiB")
     for name, (path, inputs, _) in models().items():
         if chosen.only in name and "16×" not in name:
             for port, array in inputs.items():
@@ -122,8 +123,8 @@ def starts(chosen):
             own = run_workflow(chosen.device, path, *(f"{port}={port}.npy" for port in inputs))
             cold, _ = cost(own, OURS, XDG_CACHE_HOME=tempfile.mkdtemp(dir=Path.cwd()))
             (ours, held), (peers, needed) = costs(script, own, 3 * chosen.turns)
-            times = (f"{each:.2f}" for each in (ours, peers, ours / peers))
-            row(name, f"{cold:.1f}", *times, f"{held:.0f}", f"{needed:.0f}", f"{held / needed:.2f}")
+            times = (f"{peers:.2f}", f"{cold:.1f}", f"{cold / peers:.1f}", f"{ours:.2f}", f"{ours / peers:.2f}")
+            row(name, *times, f"{held:.0f}", f"{needed:.0f}")
             if not relative_error(*(np.load(next(each.glob("*.npy"))) for each in (OURS, PEERS))) < TOLERANCE:
                 sys.exit(f"{name}: the results differ from the script's")
 
