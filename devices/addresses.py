@@ -26,8 +26,8 @@ def sequence_text() -> str:
 
 
 @cache
-def sleep_address() -> int:
-    return ctypes.cast(ctypes.CDLL(None).usleep, ctypes.c_void_p).value or 0
+def system_address(function: str) -> int:
+    return ctypes.cast(getattr(ctypes.CDLL(None), function), ctypes.c_void_p).value or 0
 
 
 def with_addresses(text: str, functions: Sequence[str]) -> str:

@@ -37,14 +37,17 @@ class Event:
 
     __slots__ = ("_brief", "_context", "_ended", "_queue", "_source")
 
-    def __init__(self, _context: Owner, _queue: cl.CommandQueue, _source: cl.Event | Future[cl.Event]):
+    def __init__(self, _context: Owner, _queue: cl.CommandQueue, _source: cl.Event | Future[cl.Event] | None):
+        """With no source, it has happened already."""
         self._context, self._queue, self._source = _context, _queue, _source
         self._brief = False  # it is sure to happen soon, so waiting for it holds no Ctrl-C back
-        self._ended = False  # and well
+        self._ended = _source is None  # and well
 
     @property
     def native(self) -> cl.Event:
         """The pyopencl event. Waits while the command is held back for another platform's event."""
+        if self._source is None:
+            return cl.enqueue_marker(self._queue)
         return self._source.result() if isinstance(self._source, Future) else self._source
 
     @property
@@ -77,6 +80,12 @@ class Event:
         with translated_errors("timing an event, which needs a stream made with timed=True,"):
             start, end = self.native.profile.start, self.native.profile.end
         return start * 1e-9 + self._context.clock_offset, end * 1e-9 + self._context.clock_offset
+
+    @property
+    def _succeeded(self) -> bool:
+        if not self._ended and self._enqueued:
+            self._ended = self.native.command_execution_status == cl.command_execution_status.COMPLETE
+        return self._ended
 
     @property
     def _enqueued(self) -> bool:

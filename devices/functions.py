@@ -20,6 +20,8 @@ from clflow.devices.description import Description
 from clflow.devices.driver import CACHE, cl
 from clflow.devices.program_index import ProgramIndex
 
+ALONE = "alone"  # the function of sequence.cl that walks a table on the caller's thread
+
 _LEAST_SHARE = 5  # kernels; starting a process takes as long as building so many
 _MOST_LIBRARIES = 64  # for one plan; each takes a millisecond to load
 
@@ -38,8 +40,19 @@ class FunctionCache:
         maker = (device.full_name, device._native.version, self._builder.options, sequence_text())
         return ProgramIndex(repr(maker), self._folder, _MOST_LIBRARIES)
 
-    def load(self, names: list[str]) -> None:
-        """As many of these as the cache has."""
+    def unbuilt(self, batches: Mapping[str, Mapping[str, str]]) -> dict[str, dict[str, str]]:
+        """Of kernels' codes by prelude and name, those that the cache lacks. The others are loaded."""
+        wanted = {prelude: dict(codes) for prelude, codes in batches.items()}
+        for codes in list(wanted.values())[:1]:
+            codes[ALONE] = ""
+        if names := [name for codes in wanted.values() for name in codes if name not in self.addresses]:
+            self._load(names)
+        return {prelude: missing for prelude, codes in wanted.items() if (missing := self._missing(codes))}
+
+    def _missing(self, codes: Mapping[str, str]) -> dict[str, str]:
+        return {name: code for name, code in codes.items() if name not in self.addresses}
+
+    def _load(self, names: list[str]) -> None:
         for text in self._index.covering(names):
             digest, offsets = json.loads(text)
             with suppress(OSError):
@@ -57,9 +70,9 @@ class FunctionCache:
             for helper in helpers:
                 helper.wait()
         if others:
-            self.load([name for share in others for name in share])
+            self._load([name for share in others for name in share])
         # What a helper could not store is built here, where an error is seen too.
-        if missing := {name: code for name, code in codes.items() if name not in self.addresses}:
+        if missing := self._missing(codes):
             self._compile(prelude, missing)
 
     def _helper(self, prelude: str, codes: Mapping[str, str], stack: ExitStack) -> subprocess.Popen[bytes]:

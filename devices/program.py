@@ -17,7 +17,7 @@ from clflow.devices.addresses import sequence_text
 from clflow.devices.building import Builder
 from clflow.devices.description import Description
 from clflow.devices.driver import POCL_CACHE, cl, is_pocl, translated_errors
-from clflow.devices.functions import FunctionCache
+from clflow.devices.functions import ALONE, FunctionCache
 from clflow.devices.program_index import ProgramIndex
 
 _CACHED_SECONDS = 0.25  # a build that is quicker came from the driver's cache
@@ -80,19 +80,17 @@ class KernelCache:
         """Build the new ones together: a program costs as much as four kernels. `functions` are for sequences."""
         kernels = [source for source in kernels if not source.entry]
         with self._lock, translated_errors(f"building kernels for {self._device}"):
-            if unloaded := _missing(functions, self._functions.addresses):
-                self._functions.load([source.name for source in unloaded])
-            functions = _missing(unloaded, self._functions.addresses)
+            unbuilt = self._functions.unbuilt(_by_prelude(functions))
             missing = _missing(kernels, self._loaded)
-            if functions or missing:
-                with self._announced(len(functions) + len(missing)):
-                    for prelude, codes in _by_prelude(functions).items():
+            if unbuilt or missing:
+                with self._announced(sum(len(codes.keys() - {ALONE}) for codes in unbuilt.values()) + len(missing)):
+                    for prelude, codes in unbuilt.items():
                         self._functions.build(prelude, codes)
                     self._build_kernels(missing)
-            self._wanted.update(source.name for source in (*kernels, *unloaded))
+            self._wanted.update(source.name for source in (*kernels, *functions))
 
-    def address(self, source: KernelSource) -> int:
-        return self._functions.addresses[source.name]
+    def address(self, name: str) -> int:
+        return self._functions.addresses[name]
 
     def walker(self) -> cl.Kernel:
         """The kernel that runs a sequence."""

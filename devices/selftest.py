@@ -16,7 +16,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from clflow.devices.addresses import library_of, sequence_text, sleep_address, with_addresses
+from clflow.devices.addresses import library_of, sequence_text, system_address, with_addresses
 from clflow.devices.driver import CACHE, cl, is_pocl, kind_of, lacks_the_cpu, native_devices
 
 _SECONDS = 120
@@ -109,7 +109,7 @@ def _run_sequence(native: cl.Device) -> None:
     walker = cl.Kernel(cl.Program(context, f"#define WALKER\n{sequence_text()}").build(), "walker")
     counts = np.zeros(1000, np.int32)
     step = [*library_of(program, native, 1).addresses, 8, 1, counts.size, 1, 1, counts.ctypes.data, 3]
-    table = np.array([*[0] * 32, 35 + 2 * len(step), 2, sleep_address(), *step, *step], np.int64)
+    table = np.array([*[0] * 32, 35 + 2 * len(step), 2, system_address("usleep"), *step, *step], np.int64)
     walker(queue, (2,), (1,), np.int64(table.ctypes.data)).wait()
     if (counts == 6).all():
         sys.stdout.write("sequences\n")

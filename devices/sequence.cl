@@ -27,6 +27,48 @@ typedef void (*Items)(global const long *step, long first, long end);
         } \
     }
 
+// Waking a driver's threads takes longer than a small network does, and short steps gain nothing from being shared. So the
+// thread that submits may begin by itself. It leaves the rest to a launch once steps prove long, or it has worked a while.
+#define SHORT_STEP 25000  // nanoseconds
+#define MOST_BEYOND_SHORT 150000
+#define MOST_ALONE 2000000
+
+static long now(long clock) {
+    long time[2];
+    ((int (*)(int, long *))clock)(1, time);  // clock_gettime(CLOCK_MONOTONIC)
+    return time[0] * 1000000000 + time[1];
+}
+
+static bool walk_alone(global long *table, long clock) {
+    long began = now(clock), latest = began, beyond = 0;
+    for (global const long *step = table + FIRST_STEP; step < table + table[LENGTH]; step += step[WORDS]) {
+        if (!step[FUNCTION] && !*POINTER(global const uchar *, 0)) break;
+        long items = step[GRID] * step[GRID + 1] * step[GRID + 2], long_from = latest + SHORT_STEP;
+        for (long first = 0; first < items;) {
+            if (beyond + latest - long_from > MOST_BEYOND_SHORT || latest - began > MOST_ALONE) return false;
+            long end = 2 * first + 1 < items ? 2 * first + 1 : items;
+            ((Items)step[FUNCTION])(step, first, end);
+            table[DONE] = table[TAKEN] += end - first;
+            first = end;
+            latest = now(clock);
+        }
+        beyond += latest > long_from ? latest - long_from : 0;
+    }
+    return true;
+}
+
+static __attribute__((noinline)) long alone_items(global const long *table, long clock, long unused) {
+#ifdef __SSE__
+    uint callers = __builtin_ia32_stmxcsr();  // it may flush subnormals, which a driver's threads do not
+    __builtin_ia32_ldmxcsr(0x1f80);
+    bool ended = walk_alone((global long *)table, clock);
+    __builtin_ia32_ldmxcsr(callers);
+    return ended;
+#else
+    return walk_alone((global long *)table, clock);
+#endif
+}
+
 #ifdef WALKER
 #define SPINS 40000  // about 20 µs; past that, the other work-item has a long part, or has lost its core
 

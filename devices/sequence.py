@@ -1,5 +1,6 @@
 """Run a series of kernels as one launch, on a CPU device that can. sequence.cl has the method and the table's form."""
 
+import ctypes
 from collections.abc import Hashable, Mapping
 from collections.abc import Sequence as Many
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.devices.addresses import sleep_address
+from clflow.devices.addresses import system_address
 from clflow.devices.driver import cl
 from clflow.devices.event import Event
+from clflow.devices.functions import ALONE
 from clflow.devices.launch import Launch, Variable
 from clflow.devices.memory import Buffer, address_of
 from clflow.devices.stream import Stream
@@ -17,6 +19,8 @@ from clflow.devices.stream import Stream
 _LENGTH, _FIRST_STEP = 32, 35
 _GRID, _ARGUMENTS = 3, 6
 _BRIEF_ITEMS = 2048  # each takes microseconds, and a tile of a large product a few milliseconds
+_LONGEST_REST = 64
+_ALONE_TYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 
 
 def _word(number: Any, dtype: np.dtype[Any]) -> int:
@@ -31,14 +35,14 @@ class Sequence:
         self._stream, self._launches = stream, launches
         kernels = stream._context.kernels
         self._workers = (stream.device._cores,)
-        words = [0] * _LENGTH + [0, *self._workers, sleep_address()]
+        words = [0] * _LENGTH + [0, *self._workers, system_address("usleep")]
         variables: list[tuple[int, Variable]] = []
         self._open: list[tuple[int, Hashable]] = []
         starts = []
         for launch in launches:
             starts.append(len(words))
             grid = (*launch.global_size, 1, 1)[:3]
-            words += [kernels.address(launch.source), _ARGUMENTS + len(launch.arguments), launch.waits]
+            words += [kernels.address(launch.source.name), _ARGUMENTS + len(launch.arguments), launch.waits]
             for argument in (*grid, *launch.arguments):
                 if isinstance(argument, Variable):
                     variables.append((len(words), argument))
@@ -53,8 +57,10 @@ class Sequence:
         self._integer_numbers = np.array([number for _, number in integers], np.intp)
         self._lasting: list[tuple[int, Hashable]] = []
         self._grids = np.add.outer(np.arange(_GRID, _ARGUMENTS), starts)
-        self._items = 0
+        self._items = self._counted_items()
         self._walker = kernels.walker()
+        self._alone = _ALONE_TYPE(kernels.address(ALONE))
+        self._rest, self._next_rest = 0, 1  # runs that go straight to a launch, since the last try was too long
 
     @property
     def turn_bytes(self) -> int:
@@ -64,7 +70,10 @@ class Sequence:
         self._words[self._integer_places] = integers[self._integer_numbers]
         for place, variable in self._floats:
             self._words[place] = _word(values[variable.number], variable.dtype)
-        self._items = int(self._words[self._grids].prod(0).sum())
+        self._items = self._counted_items()
+
+    def _counted_items(self) -> int:
+        return int(self._words[self._grids].prod(0).sum())
 
     def bind(self, buffers: Mapping[Any, Buffer]) -> None:
         self._lasting += [entry for entry in self._open if entry[1] in buffers]
@@ -100,8 +109,18 @@ class Sequence:
         return self._launch(table, after, count * self._items)
 
     def _launch(self, table: NDArray[np.int64], after: Many[Event], items: int) -> Event:
+        address = address_of(table)
+        if self._rest:
+            self._rest -= 1
+        elif self._stream._is_idle(after):
+            if self._alone(address, system_address("clock_gettime"), 0):
+                self._next_rest = 1
+                return self._stream._past
+            self._rest = self._next_rest
+            self._next_rest = min(2 * self._next_rest, _LONGEST_REST)
+
         def enqueue(queue: cl.CommandQueue, wait_for: list[cl.Event]) -> cl.Event:
-            self._walker.set_arg(0, np.int64(address_of(table)))
+            self._walker.set_arg(0, np.int64(address))
             return cl.enqueue_nd_range_kernel(queue, self._walker, self._workers, (1,), None, wait_for)
 
         event = self._stream._submit(enqueue, after, brief=items <= _BRIEF_ITEMS)

@@ -43,6 +43,7 @@ class Stream:
         self.native = queue
         self._context = context
         self._last: Event | None = None
+        self._past = Event(context, queue, None)
         self._lock = threading.RLock()
         self._backlog = Workers(1, "clflow-stream")
 
@@ -63,6 +64,11 @@ class Stream:
             self._last = None
             raise
         self._context.release_finished()
+
+    def _is_idle(self, after: Sequence[Event]) -> bool:
+        """Whether all that was submitted, and these events, have ended well."""
+        self._context.require_open()
+        return all(event is None or event._succeeded for event in (self._last, *after))
 
     def _submit(self, command: Command, after: Sequence[Event] = (), *, brief: bool = False) -> Event:
         """Enqueue `command`, which is `brief` if it takes well under a second, behind the events `after`.
@@ -88,7 +94,7 @@ class Stream:
     def _enqueue(self, command: Command, after: Sequence[Event]) -> cl.Event:
         try:
             wait_for = []
-            for event in after:
+            for event in (each for each in after if not each._ended):
                 if event._context.native == self._context.native:
                     wait_for.append(event.native)
                     event._queue.flush()  # OpenCL 1.2, 5.13: required before another queue waits

@@ -68,7 +68,7 @@ class Tensor:
         values = native_form(array)
         self.dtype = values.dtype
         self.shape = values.shape
-        self._context = select_device(device)._context()
+        self._context = (device if isinstance(device, Device) and device._opened else select_device(device))._context()
         if self._context.pool.shares_host_memory and values.size:
             self._buffer = self._context.pool.borrow(_bytes(values))
         else:

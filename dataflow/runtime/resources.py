@@ -60,6 +60,9 @@ class Resources:
 
     def submitted(self, last: Mapping[StreamId, Event], needed: object) -> None:
         """Note a replay's last event on each stream, and keep what it needs alive until then."""
+        last = {stream_id: event for stream_id, event in last.items() if not event._ended}
+        if not last:
+            return
         for stream_id, event in last.items():
             self.streams[stream_id]._context.hold(event, needed)
             self.streams[stream_id].native.flush()

@@ -35,7 +35,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Lazy], dict[str, float]]] = {
 
 
 class _Layer:
-    """What RNN, GRU and LSTM share. Gates run along axis 1 of batch, gate, hidden."""
+    """What RNN, GRU and LSTM share. Gates lie side by side along the last axis, so that sums fuse with products."""
 
     def __init__(
         self,
@@ -69,7 +69,7 @@ class _Layer:
         self._weights, self._recurrence = weights.widened(), recurrence.widened()
         self._gates, self.hidden = gates, hidden
         bias = full((count, 2 * gates * hidden), 0, x.dtype) if bias is None else bias
-        self.bias = bias.widened().reshape((count, 2, gates, hidden))
+        self.bias = bias.widened().reshape((count, 2, gates * hidden))
         self._lengths = None if lengths is None else lengths.reshape(self._x.shape[1:2]).cast(INT64)
 
         names = activations or list(usual) * count
@@ -87,9 +87,11 @@ class _Layer:
         """The state's share of some gates, with its bias."""
         stop = self._gates if stop is None else stop
         taps = self._recurrence.at(0, way).slice(0, first * self.hidden, stop * self.hidden).move_axis(0, 1)
-        return matmul(state, taps).split(1, stop - first, self.hidden) + self.bias.at(0, way).at(0, 1).slice(
-            0, first, stop
-        )
+        return matmul(state, taps) + self.gates(self.bias.at(0, way).at(0, 1), first, stop)
+
+    def gates(self, x: Lazy, first: int, stop: int | None = None) -> Lazy:
+        """One gate's part of the last axis, or several's."""
+        return x.slice(x.rank - 1, first * self.hidden, (stop or first + 1) * self.hidden)
 
     def run(self, cell: Cell, initial: Sequence[Lazy | None], *uses: Lazy | None) -> list[Lazy]:
         """Every step's hidden state, then the last of each kind of state."""
@@ -105,9 +107,7 @@ class _Layer:
         if lengths is not None:
             require((lengths >= 0) & (lengths <= steps), "a length is outside the range 0 to {}", steps)
         shares = [
-            matmul(self._in_order(self._x, way), self._weights.at(0, way).move_axis(0, 1)).split(
-                2, self._gates, self.hidden
-            )
+            matmul(self._in_order(self._x, way), self._weights.at(0, way).move_axis(0, 1))
             + self.bias.at(0, way).at(0, 0)
             for way in ways
         ]
@@ -153,7 +153,7 @@ def rnn(*tensors: Any, **options: Any) -> list[Lazy]:
     layer = _Layer(tensors[:5], 1, ["Tanh"], **options)
 
     def cell(way: int, share: Lazy, state: Sequence[Lazy]) -> list[Lazy]:
-        return [layer.activations[way][0](layer.clipped(share + layer.recur(way, state[0]))).at(1, 0)]
+        return [layer.activations[way][0](layer.clipped(share + layer.recur(way, state[0])))]
 
     return layer.run(cell, tensors[5:])
 
@@ -166,9 +166,9 @@ def gru(*tensors: Any, linear_before_reset: int, **options: Any) -> list[Lazy]:
         gate, squash = layer.activations[way]
         (hidden,) = state
         recurring = layer.recur(way, hidden, 0, 3 if linear_before_reset else 2)
-        update, reset = (gate(layer.clipped(share.at(1, n) + recurring.at(1, n))) for n in (0, 1))
-        recalled = reset * recurring.at(1, 2) if linear_before_reset else layer.recur(way, reset * hidden, 2).at(1, 0)
-        return [(1 - update) * squash(layer.clipped(share.at(1, 2) + recalled)) + update * hidden]
+        update, reset = (gate(layer.clipped(layer.gates(share, n) + layer.gates(recurring, n))) for n in (0, 1))
+        recalled = reset * layer.gates(recurring, 2) if linear_before_reset else layer.recur(way, reset * hidden, 2)
+        return [(1 - update) * squash(layer.clipped(layer.gates(share, 2) + recalled)) + update * hidden]
 
     return layer.run(cell, tensors[5:])
 
@@ -186,14 +186,14 @@ def lstm(*tensors: Any, input_forget: int, **options: Any) -> list[Lazy]:
         sums = share + layer.recur(way, hidden)
 
         def opening(number: int, seen: Lazy) -> Lazy:
-            total = sums.at(1, number)
+            total = layer.gates(sums, number)
             return gate(
                 layer.clipped(total if peepholes is None else total + peepholes.at(0, way).at(0, number) * seen)
             )
 
         admitted = opening(0, memory)
         kept = 1 - admitted if input_forget else opening(2, memory)
-        memory = kept * memory + admitted * squash(layer.clipped(sums.at(1, 3)))
+        memory = kept * memory + admitted * squash(layer.clipped(layer.gates(sums, 3)))
         return [opening(1, memory) * emit(memory), memory]
 
     return layer.run(cell, tensors[5:7], peepholes)
