@@ -25,6 +25,10 @@ def sequence_text() -> str:
     return Path(__file__).with_name("sequence.cl").read_text("utf-8")
 
 
+def walker_text() -> str:
+    return f"#define WALKER\n{sequence_text()}"
+
+
 @cache
 def system_address(function: str) -> int:
     return ctypes.cast(getattr(ctypes.CDLL(None), function), ctypes.c_void_p).value or 0

@@ -22,7 +22,8 @@ from clflow.devices.program_index import ProgramIndex
 
 ALONE = "alone"  # the function of sequence.cl that walks a table on the caller's thread
 
-_LEAST_SHARE = 5  # kernels; starting a process takes as long as building so many
+_LEAST_SHARE = 5  # kernels; fewer are not worth a process
+_START_LENGTH = 12_000  # characters of code that are built in the time that one takes to start
 _MOST_LIBRARIES = 64  # for one plan; each takes a millisecond to load
 
 
@@ -61,9 +62,7 @@ class FunctionCache:
                     self.addresses = {name: anchor + offset for name, offset in offsets.items()} | self.addresses
 
     def build(self, prelude: str, codes: Mapping[str, str]) -> None:
-        names = sorted(codes, key=lambda name: len(codes[name]))
-        count = max(1, min(self._builder.device._cores, len(names) // _LEAST_SHARE))
-        own, *others = [{name: codes[name] for name in names[start::count]} for start in range(count)]
+        own, *others = _shares(codes, self._builder.device._cores)
         with ExitStack() as stack:
             helpers = [self._helper(prelude, share, stack) for share in others]
             self._compile(prelude, own)
@@ -106,6 +105,18 @@ class FunctionCache:
 
     def _path(self, digest: str) -> Path:
         return self._folder / "libraries" / f"{digest}.so"
+
+
+def _shares(codes: Mapping[str, str], cores: int) -> list[dict[str, str]]:
+    """Of about equal length, but for the first, which needs no process started."""
+    count = max(1, min(cores, len(codes) // _LEAST_SHARE))
+    shares: list[dict[str, str]] = [{} for _ in range(count)]
+    lengths = [0] + [_START_LENGTH] * (count - 1)
+    for name in sorted(codes, key=lambda name: -len(codes[name])):
+        place = lengths.index(min(lengths))
+        shares[place][name] = codes[name]
+        lengths[place] += len(codes[name])
+    return list(filter(None, shares))
 
 
 def _digest(content: bytes) -> str:

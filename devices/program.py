@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, cast
 
-from clflow.devices.addresses import sequence_text
+from clflow.devices.addresses import walker_text
 from clflow.devices.building import Builder
 from clflow.devices.description import Description
 from clflow.devices.driver import POCL_CACHE, cl, is_pocl, translated_errors
@@ -95,7 +95,7 @@ class KernelCache:
     def walker(self) -> cl.Kernel:
         """The kernel that runs a sequence."""
         with self._lock, translated_errors(f"building kernels for {self._device}"):
-            self._walker = self._walker or self.builder.own(f"#define WALKER\n{sequence_text()}")
+            self._walker = self._walker or self.builder.own(walker_text())
             return cl.Kernel(self._walker, "walker")
 
     @contextmanager

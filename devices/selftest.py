@@ -16,8 +16,10 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from clflow.devices.addresses import library_of, sequence_text, system_address, with_addresses
-from clflow.devices.driver import CACHE, cl, is_pocl, kind_of, lacks_the_cpu, native_devices
+from clflow.devices.addresses import library_of, system_address, walker_text, with_addresses
+from clflow.devices.building import Builder
+from clflow.devices.description import Description
+from clflow.devices.driver import CACHE, cl, is_pocl, lacks_the_cpu, native_devices
 
 _SECONDS = 120
 
@@ -95,18 +97,20 @@ def _cure(name: str, engine: str) -> str:
 
 def probe(name: str, engine: str) -> None:
     """Run in the child: write each thing that works. Dying at one leaves those before it."""
-    native = native_devices()[name, engine]
-    if _launch(native, _PROBE) == 8 and native.native_vector_width_float == 16:
-        _launch(native, _WIDE_PROBE)
-    if is_pocl(native) and kind_of(native) == "cpu" and (sys.platform, sys.byteorder) == ("linux", "little"):
-        _run_sequence(native)
+    device = Description((name, engine))
+    native = device._native
+    builder = Builder(device, cl.Context([native]))
+    if _launch(builder, _PROBE) == 8 and native.native_vector_width_float == 16:
+        _launch(builder, _WIDE_PROBE)
+    if is_pocl(native) and device.type == "cpu" and (sys.platform, sys.byteorder) == ("linux", "little"):
+        _run_sequence(builder)
 
 
-def _run_sequence(native: cl.Device) -> None:
-    context = cl.Context([native])
-    queue = cl.CommandQueue(context)
-    program = cl.Program(context, with_addresses(_ITEMS_PROBE, ["count"])).build()
-    walker = cl.Kernel(cl.Program(context, f"#define WALKER\n{sequence_text()}").build(), "walker")
+def _run_sequence(builder: Builder) -> None:
+    native = builder.device._native
+    queue = cl.CommandQueue(builder.context)
+    program = builder.own(with_addresses(_ITEMS_PROBE, ["count"]))
+    walker = cl.Kernel(builder.own(walker_text()), "walker")
     counts = np.zeros(1000, np.int32)
     step = [*library_of(program, native, 1).addresses, 8, 1, counts.size, 1, 1, counts.ctypes.data, 3]
     table = np.array([*[0] * 32, 35 + 2 * len(step), 2, system_address("usleep"), *step, *step], np.int64)
@@ -115,11 +119,11 @@ def _run_sequence(native: cl.Device) -> None:
         sys.stdout.write("sequences\n")
 
 
-def _launch(native: cl.Device, source: str) -> int:
-    context = cl.Context([native])
+def _launch(builder: Builder, source: str) -> int:
+    context = builder.context
     queue = cl.CommandQueue(context)
     token = secrets.randbits(31)  # keeps the driver's cache from answering
-    program = cl.Program(context, source.replace("TOKEN", str(token))).build()
+    program = builder.own(source.replace("TOKEN", str(token)))
     answer = np.zeros(16, np.int32)
     buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=answer)
     cl.Kernel(program, "probe")(queue, (1,), (1,), buffer)

@@ -1,5 +1,6 @@
 """The commands' entry points, which watch for Ctrl-C before anything slow is imported."""
 
+import gc
 import io
 import os
 import sys
@@ -35,6 +36,8 @@ def _run(options: dict[str, Any]) -> None:
             from clflow.app.cli import running
 
             running.run(**options)
+        if not options.get("allow_code"):  # a plugin may count on finalizers
+            gc.freeze()  # or the exit would walk every object, several times
     except BrokenPipeError:  # as Typer ends
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clflow.dataflow.errors import Problems, WorkflowError
-from clflow.dataflow.workflow import yaml_text
 from clflow.dataflow.workflow.graph import Graph, Input
 from clflow.devices import Tensor
 from clflow.devices.tensor import is_native
@@ -20,7 +19,7 @@ from clflow.ops.declare import literals
 from clflow.ops.declare.ports import Empty, Table, TensorSequence
 from clflow.ops.declare.rows import require_columns
 from clflow.ops.errors import OpError, describe_shape, suggest
-from clflow.ops.io import images, paths, records, tensors
+from clflow.ops.io import paths, records, tensors
 from clflow.ops.primitives.types import TEXT, DType, computing, dtype_name
 
 INPUT_TYPES = {
@@ -197,6 +196,9 @@ def _column(values: Any) -> NDArray[Any]:
 
 
 def _literal(text: str) -> Any:
+    from clflow.dataflow.workflow import yaml_text
+    from clflow.ops.io import images
+
     try:
         found = yaml_text.parse(text.encode(errors="replace"), "")
     except WorkflowError as error:
