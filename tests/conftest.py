@@ -1,6 +1,7 @@
 """The devices that the tests run on: two CPU devices of one platform, and any others, Oclgrind included."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -30,6 +31,12 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Or the garbage collector would walk all the cases, again and again."""
+    gc.collect()
+    gc.freeze()
 
 
 def _first(wanted, what):

@@ -131,7 +131,7 @@ def kernels_built(device):
 def stalled(stream):
     """Nothing submitted to the stream in the block runs until the block ends."""
     gate = cl.UserEvent(stream.native.context)
-    cl.enqueue_barrier(stream.native, wait_for=[gate])
+    stream._submit(lambda queue, _: cl.enqueue_barrier(queue, wait_for=[gate]))
     try:
         yield
     finally:

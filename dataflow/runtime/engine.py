@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -189,20 +189,22 @@ class Engine:
         return computed
 
 
+def _handed_out(run: Run, verify: Callable[[], None], checks: Sequence[Callable[[], None]], value: Any) -> Any:
+    """Not a closure, which would refer to itself, and so keep a run's buffers until the garbage collector came."""
+    if type(value) is not Place and isinstance(value, TensorSequence | Empty):
+        return [_handed_out(run, verify, checks, x) for x in value] if isinstance(value, TensorSequence) else None
+    held = run.feeds[value.slot].value if isinstance(value, Place) else value.value
+    if isinstance(held, Tensor):
+        tensor = held.alias()
+        tensor._checks = checks
+        return tensor
+    verify()
+    return Strings(tuple(np.ravel(held).tolist()), held.shape)
+
+
 def _collect(run: Run, finish: Finish) -> Computed:
     verify = verifier(finish.requirements, run)
-    checks = [verify] if finish.requirements else []
-
-    def handed_out(value: Any) -> Any:
-        if type(value) is not Place and isinstance(value, TensorSequence | Empty):
-            return list(map(handed_out, value)) if isinstance(value, TensorSequence) else None
-        held = run.feeds[value.slot].value if isinstance(value, Place) else value.value
-        if isinstance(held, Tensor):
-            tensor = held.alias()
-            tensor._checks = checks
-            return tensor
-        verify()
-        return Strings(tuple(np.ravel(held).tolist()), held.shape)
+    handed_out = partial(_handed_out, run, verify, [verify] if finish.requirements else [])
 
     def found(value: Any) -> Any:
         return handed_out(value) if type(value) is Place else replaced(value, _HANDED_OUT, handed_out)

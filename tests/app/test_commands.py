@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import secrets
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from rich.console import Console
 from clflow.app.cli import waiting
 from clflow.devices import Device
 from clflow.devices.building import Builder
+from tests.app import forked
 from tests.dataflow.test_models import small_model
 from tests.dataflow.test_segments import POSITIVES
 from tests.support import PHOTOS, files_in, run_op, write
@@ -29,7 +31,11 @@ CHECKOUT = Path(__file__).parents[2]
 
 
 def command(name, *words, status=0, **options):
-    ended = subprocess.run([BIN / name, *words], capture_output=True, text=True, **options)
+    """With options for `subprocess.run`, it starts from nothing; without, its imports have been done."""
+    if options:
+        ended = subprocess.run([BIN / name, *words], capture_output=True, text=True, **options)
+    else:
+        ended = forked.run(name, words)
     assert ended.returncode == status, ended.stderr
     assert ("Traceback" in ended.stderr) == ("--debug" in words)
     return ended
@@ -137,7 +143,7 @@ def test_check_shows_assumed_and_unknown_shapes():
         "clflow", "check", write(POSITIVES.replace("type: tensor", "type: tensor, shape: [n]").replace("[n]", "[n, m]"))
     ).stdout
     rows = {line.split()[0]: line for line in shown.splitlines() if line.strip()}
-    assert "float32 [1, 64]" in rows["doubled"] and " ? " in rows["picked"] and "x: float32 [1, 64]" in rows["Assumed"]
+    assert "float32 [1, m]" in rows["doubled"] and " ? " in rows["picked"] and "x: float32 [1, 64]" in rows["Assumed"]
 
 
 def test_listings(cpu):
@@ -199,5 +205,6 @@ def test_a_long_wait_says_what_it_is_for(monkeypatch, cpu):
     monkeypatch.setattr(waiting, "_PIPED_PATIENCE_SECONDS", 0)
     for is_terminal in (True, False):
         shown, fresh = threading.Event(), Device.from_context(cl.Context([cpu._native]))
+        fresh._context().kernels.builder.options = (f"-DUNSEEN={secrets.randbits(32)}",)
         with waiting.showing_waits(Console(file=Screen(), force_terminal=is_terminal, _environ={"TERM": "xterm"})):
             assert run_op("Neg", {"device": fresh}, X=np.float32([1])) == -1

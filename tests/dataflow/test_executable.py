@@ -14,7 +14,7 @@ import pytest
 from clflow.dataflow import RunError, WorkflowError
 from clflow.dataflow.runtime import cache
 from clflow.devices import Device, Tensor
-from tests.support import arrays, first_plan, kernels_built, load, relative_error, stalled
+from tests.support import arrays, first_plan, kernels_built, load, plans_made, relative_error, stalled
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = RANDOM.standard_normal((16, 8, 3, 3), np.float32)
@@ -92,17 +92,28 @@ def test_a_tensor_from_another_platform_is_taken(network, cpu, foreign):
     np.testing.assert_array_equal(executable.run({"x": Tensor(X, foreign)})["odds"], executable.run({"x": X})["odds"])
 
 
-def test_new_shapes_reuse_kernels_and_packed_weights(network, own, monkeypatch):
-    monkeypatch.setattr(cache, "_SPARE_BYTES", 0)
+def test_new_shapes_reuse_the_plan_its_kernels_and_packed_weights(network, own):
     executable = network.compile(own, keep=["conv"])
     executable.run({"x": X})
     built, constants = kernels_built(own), dict(own._context().invariants)
-    for height in range(21, 60):  # more than the cache of plans holds
+    for height in range(21, 60):
         x = RANDOM.standard_normal((1, 8, height, 31), np.float32)
         assert relative_error(executable.run({"x": x})["conv"], conv(x)) < 1e-6
     assert kernels_built(own) == built
     assert constants and dict(own._context().invariants) == constants
-    assert len(executable._engine._segments.cached) == 32
+    assert plans_made(executable) == 1
+
+
+def test_the_plans_that_are_kept_are_limited(monkeypatch):
+    monkeypatch.setattr(cache, "_SPARE_BYTES", 0)
+    executable = load("""
+        inputs: {x: {type: tensor}, gain: {type: int}}
+        nodes: {y: {op: Mul, with: {A: $x, B: $gain}}}
+        outputs: {y: $y}
+    """).compile()
+    for gain in [*range(2, 42), 2]:
+        assert executable.run({"x": np.float32([1, 2]), "gain": gain})["y"].numpy().tolist() == [gain, 2 * gain]
+    assert (len(executable._engine._segments.cached), plans_made(executable)) == (32, 41)
 
 
 def resident_bytes():
@@ -172,7 +183,7 @@ def test_every_node_reports_itself(network, cpu):
     assert nodes["relu"].fused_into == "conv" and nodes["conv"].outputs["Y"].layout is None
 
 
-@pytest.mark.parametrize(("without", "kernels"), [((), 7), (["fuse"], 17)])
+@pytest.mark.parametrize(("without", "kernels"), [((), 7), (["fuse"], 21)])
 def test_fusing_leaves_few_kernels(network, without, kernels):
     executable = network.compile(_without=without)
     executable.run({"x": X})

@@ -160,7 +160,7 @@ def test_a_run_goes_wrong_exactly_when_its_wait_is_removed(cpu, removed, monkeyp
           right: {op: Abs, with: {X: $x}}
           both: {op: Sub, with: {A: $right, B: $left}}
         outputs: {y: $both}
-    """).compile(cpu, mode="task", optimize=False)
+    """).compile(cpu, mode="task", optimize=False, profile=True)  # so that each kernel is a launch
     from clflow.devices import Tensor
 
     executable.run({"x": Tensor(np.float32([1]), cpu)})["y"].numpy()

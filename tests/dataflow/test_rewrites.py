@@ -149,12 +149,12 @@ def packed(*executables):
     return {id(each.device._context().invariants[each.content_key]) for each in storages if each.content_key}
 
 
-@pytest.mark.parametrize(("change", "without", "count"), [(0, [], 1), (0, ["share_weights"], 2), (1, [], 2)])
-def test_equal_weights_are_packed_once(change, without, count, family):
+@pytest.mark.parametrize(("change", "count"), [(0, 1), (1, 2)])
+def test_equal_weights_are_packed_once(change, count, family):
     second = WEIGHTS.copy()
     second[30, 30] += change  # far from the ends, which are compared first
     model = two_products(second)
-    executable = workflow_of(model).compile(_without=without, **family)
+    executable = workflow_of(model).compile(**family)
     assert_same(arrays(executable.run(X)), onnxruntime_outputs(model, X))
     assert len(packed(executable)) == count
 

@@ -60,7 +60,8 @@ def test_a_size_known_only_at_run_time(family, traces):
         outputs = arrays(executable.run({"x": x}))
         np.testing.assert_array_equal(outputs["picked"], [x[x > 0] * 2])
         assert outputs["total"] == count * (count + 1)
-    assert len(traces) == 2  # one for none, and one for any count above 1
+    # One for none, and one for more; on a GPU, a long sum has another method than a short one.
+    assert len(traces) == {"cpu": 2, "gpu": 3}[family["_family"]]
 
 
 def test_a_new_count_builds_no_kernel(device):

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from clflow.ops.primitives.sizes.assumptions import assuming
+from clflow.ops.primitives.sizes.size import value_of
 from tests.ops.cases import Case, Weights, ints
 from tests.support import arrays, assert_same, first_plan, load, onnxruntime_outputs, run_op, workflow_of
 
@@ -36,7 +38,8 @@ def test_matches_onnxruntime_in_little_memory(case, family):
     executable = workflow_of(model).compile(**family)
     assert_same(arrays(executable.run(inputs)), onnxruntime_outputs(model, inputs))
     plan = first_plan(executable)
-    assert max(step.target.nbytes for step in plan.once + plan.steps) < 16 << 10
+    with assuming(plan.analysis.assumptions):
+        assert max(value_of(step.target.nbytes) for step in plan.once + plan.steps) < 16 << 10
 
 
 @pytest.mark.parametrize("case", [CASES[1], CASES[4], CASES[7], CASES[9], RESIZE], ids=str)

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from clflow.dataflow import RunError, WorkflowError
-from clflow.dataflow.runtime import engine
-from tests.support import arrays, load, rows_of, run_op
+from tests.support import arrays, load, plans_made, rows_of, run_op
 
 SCORES = """
     inputs: {scores: {type: tensor}}
@@ -32,14 +31,12 @@ def test_filters_chain_and_a_column_has_only_the_kept_rows(family):
     assert executable.run({"scores": np.zeros(4, np.float32)})["table"]["name"].shape == (0,)
 
 
-def test_one_plan_serves_every_count_of_rows(monkeypatch):
-    traces, real = [], engine.trace
-    monkeypatch.setattr(engine, "trace", lambda *arguments: traces.append(1) or real(*arguments))
+def test_one_plan_serves_every_count_of_rows():
     executable = load(SCORES + "      save: {op: io.WriteTable, with: {table: $band, path: t.csv}}").compile()
     for count in range(5):
         executable.run({"scores": np.float32(np.arange(4) < count)})
         assert len(rows_of("out/t.csv")) == count
-    assert len(traces) == 1
+    assert plans_made(executable) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,15 @@
 """Run one executable at many sizes, beside a fresh compile at each."""
 
+import os
 import random
 from contextlib import contextmanager
 
 import numpy as np
 
 from clflow.dataflow import RunError, WorkflowError
+
+# More cases and sizes than there is time for in every run of the tests.
+THOROUGH = "CLFLOW_TEST_ALL_SIZES" in os.environ
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from clflow.ops.declare.registry import op_names
-from tests.sizes.shared import at_every_size, fresh, outcome
+from tests.sizes.shared import THOROUGH, at_every_size, fresh, outcome
 from tests.support import load, plans_made
 
 NODES = [
@@ -87,7 +87,9 @@ def test_every_image_op_is_here():
 @pytest.mark.parametrize("node", NODES)
 def test_one_executable_gives_what_a_fresh_one_does(node, family):
     workflow = workflow_with(node)
-    sizes = EDGES + ORDINARY if family["_family"] == "cpu" else EDGES[:3] + ORDINARY[::2]
+    sizes = EDGES + ORDINARY
+    if not THOROUGH:  # the others need kernels of their own
+        sizes = EDGES[:3] + ORDINARY if family["_family"] == "cpu" else EDGES[:1] + ORDINARY[::3]
     outcomes, _ = at_every_size(workflow, [inputs_at(size, workflow) for size in sizes], **family)
     assert not [each for each, size in zip(outcomes, sizes, strict=True) if size in ORDINARY and isinstance(each, str)]
 

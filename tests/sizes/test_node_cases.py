@@ -4,7 +4,6 @@ The first case of each operator is run; with CLFLOW_TEST_ALL_SIZES set, every ca
 """
 
 import copy
-import os
 from contextlib import suppress
 
 import numpy as np
@@ -12,7 +11,7 @@ import pytest
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
 from tests.ops.test_onnx_cases import CASES, is_expanded, value_of, why_it_fails
-from tests.sizes.shared import at_every_size
+from tests.sizes.shared import THOROUGH, at_every_size
 from tests.support import onnxruntime_outputs, workflow_of
 
 pytestmark = pytest.mark.slow
@@ -37,7 +36,7 @@ def _usable(case):
 def _chosen():
     usable = list(filter(_usable, CASES))
     firsts = {case.model.graph.node[-1].op_type: case for case in reversed(usable)}
-    return usable if "CLFLOW_TEST_ALL_SIZES" in os.environ else list(firsts.values())
+    return usable if THOROUGH else list(firsts.values())
 
 
 def _resized(inputs, changes):
@@ -55,7 +54,7 @@ def _variants(inputs):
     sizes = sorted({size for array in inputs.values() if _is_data(array) for size in array.shape if size > 1})
     changes = [{}, *({size: size + more for size in sizes} for more in (1, 4)), {size: 2 * size for size in sizes}]
     changes += [{size: new} for size in sizes[-2:] for new in (17, 37)]
-    changes += [{size: new} for size in sizes[-1:] for new in (0, 1)]
+    changes += [{size: new} for size in sizes[-1:] for new in (0, 1)[: 1 + THOROUGH]]  # 1 needs kernels of its own
     return [_resized(inputs, each) for each in changes]
 
 

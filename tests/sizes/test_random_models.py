@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from tests.sizes.shared import at_every_size
+from tests.sizes.shared import THOROUGH, at_every_size
 from tests.support import model_of, onnxruntime_outputs, workflow_of
 
 CHANNELS = 8
@@ -114,12 +114,12 @@ def check(seed, sizes, **options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(150 if THOROUGH else 10))
 def test_in_the_cpu_family(seed, cpu):
     check(seed, SIZES, device=cpu)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(10, 14))
+@pytest.mark.parametrize("seed", range(200, 230 if THOROUGH else 204))
 def test_in_the_gpu_family(seed, gpu):
     check(seed, SIZES[:-2:2], device=gpu, _family="gpu")

@@ -82,11 +82,11 @@ def test_a_changed_model_inside_a_workflow_is_a_miss(cpu):
     assert started(cpu, file=flow) == 1
 
 
-def test_other_settings_code_and_devices_are_misses(cpu, foreign, monkeypatch):
+def test_other_settings_code_and_devices_are_misses(cpu, twin, monkeypatch):
     save()
     started(cpu)
     assert started(cpu, precision="float16", tolerance=1e-2) == started(cpu, optimize=False) == 1
-    assert started(cpu, _family="gpu") == started(foreign, {"x": X["x"][:2]}) == 1
+    assert started(cpu, _family="gpu") == started(twin) == 1
     monkeypatch.setattr(cache_files, "code_identity", lambda: "another version")
     assert started(cpu) == 1
 
@@ -135,7 +135,7 @@ def test_a_second_start_of_a_model_imports_neither_onnx_nor_the_tracer():
     def imported():
         shutil.rmtree("out", ignore_errors=True)
         words = ["-X", "importtime", Path(sys.executable).with_name("run-workflow"), "model.onnx", "x=x.npy"]
-        names = {line.split("|")[-1].strip() for line in command("python", *words).stderr.splitlines()}
+        names = {line.split("|")[-1].strip() for line in command("python", *words, env=os.environ).stderr.splitlines()}
         assert_same({"y9": np.load(next(Path("out").glob("*.npy")))}, onnxruntime_outputs("model.onnx", X))
         return names & {"onnx", "typer", "clflow.dataflow.compiler.tracing.trace"}
 
