@@ -25,6 +25,7 @@ from clflow.ops.primitives.scope import Origin
 from clflow.ops.primitives.sizes.formula import formula
 
 _MOST_RIVALS = 16  # plans with one key; past that a size is pinned, and each would be used once
+_MOST_KEPT = 256  # by one executable; past that a value differs in each run, and no plan would be used again
 _INLINE_BYTES = 1 << 14  # of a constant that needs no file of its own
 _FEWEST_STEPS = 8  # in an executable's plans; fewer are made about as quickly as they are read
 _TRIM_BYTES = 1 << 20  # that are written between looks at the cache's size
@@ -38,6 +39,7 @@ class PlanStore:
         self._waiting: list[tuple[str, Segment]] = []
         self._steps = 0
         self._untrimmed = 0
+        self._offered = 0
 
     def find(self, key: Hashable, sizes: Sequence[int], *, whole: bool = False) -> tuple[Plan, End | None] | None:
         """A plan whose guards hold, and its end if that is plain data. `whole` leaves out those where it is not."""
@@ -61,7 +63,8 @@ class PlanStore:
         return None
 
     def keep(self, key: Hashable, segment: Segment) -> None:
-        if folder := self._folder(key):
+        self._offered += 1
+        if self._offered <= _MOST_KEPT and (folder := self._folder(key)):
             self._waiting.append((folder, segment))
             self._steps += len(segment.bound.plan.steps)
         if self._steps >= _FEWEST_STEPS:

@@ -32,7 +32,7 @@ CHECKOUT = Path(__file__).parents[2]
 
 def command(name, *words, status=0, **options):
     """With options for `subprocess.run`, it starts from nothing; without, its imports have been done."""
-    if options:
+    if options or name == "python":
         ended = subprocess.run([BIN / name, *words], capture_output=True, text=True, **options)
     else:
         ended = forked.run(name, words)

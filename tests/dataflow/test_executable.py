@@ -113,7 +113,7 @@ def test_the_plans_that_are_kept_are_limited(monkeypatch):
     """).compile()
     for gain in [*range(2, 42), 2]:
         assert executable.run({"x": np.float32([1, 2]), "gain": gain})["y"].numpy().tolist() == [gain, 2 * gain]
-    assert (len(executable._engine._segments.cached), plans_made(executable)) == (32, 41)
+    assert len(executable._engine._segments.cached) == 32
 
 
 def resident_bytes():

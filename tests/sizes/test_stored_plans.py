@@ -135,7 +135,7 @@ def test_a_second_start_of_a_model_imports_neither_onnx_nor_the_tracer():
     def imported():
         shutil.rmtree("out", ignore_errors=True)
         words = ["-X", "importtime", Path(sys.executable).with_name("run-workflow"), "model.onnx", "x=x.npy"]
-        names = {line.split("|")[-1].strip() for line in command("python", *words, env=os.environ).stderr.splitlines()}
+        names = {line.split("|")[-1].strip() for line in command("python", *words).stderr.splitlines()}
         assert_same({"y9": np.load(next(Path("out").glob("*.npy")))}, onnxruntime_outputs("model.onnx", X))
         return names & {"onnx", "typer", "clflow.dataflow.compiler.tracing.trace"}
 
