@@ -182,17 +182,30 @@ def _table(value: Any, file: Path) -> Table:
         value = tensors.load(path) if value.lower().endswith(tensors.SUFFIXES) else records.columns_of(path)
     if not isinstance(value, Mapping) or not value:
         raise OpError("expected a table: columns by name, or a csv, jsonl or npz file")
-    columns = {name: x if isinstance(x, Tensor | np.ndarray) else _column(x) for name, x in value.items()}
+    columns = {name: x if isinstance(x, Tensor | np.ndarray) else _column(name, x) for name, x in value.items()}
     columns = {name: _tensor(Input(name), column) for name, column in columns.items()}
     require_columns(columns)
     return Table(columns)
 
 
-def _column(values: Any) -> NDArray[Any]:
+def _column(name: str, values: Any) -> NDArray[Any]:
     try:
         return literals.to_array(values, literals.natural_dtype([values]))
     except (OpError, OverflowError):
-        return literals.to_array(values, TEXT)
+        texts = literals.to_array(values, TEXT)
+    others = [(row, text) for row, text in enumerate(texts.ravel().tolist(), 1) if not _is_number(text)]
+    if 0 < 2 * len(others) < texts.size:
+        row, text = others[0]
+        warnings.warn(f'the column "{name}" is read as text, since row {row} has "{text}"', stacklevel=1)
+    return texts
+
+
+def _is_number(text: str) -> bool:
+    try:
+        literals.number(text)
+    except OpError:
+        return False
+    return True
 
 
 def _literal(text: str) -> Any:

@@ -162,3 +162,11 @@ def test_a_bypassed_filter_counts_every_row_and_a_table_is_written_even_if_no_it
     """)
     assert workflow.compile().run({"scores": np.float32([9, 9, 9, 0])})["count"].numpy() == 3
     assert Path("out/t.csv").read_text() == "item,score,name,run\n"
+
+
+def test_the_cell_that_makes_a_column_of_numbers_text_is_named():
+    Path("t.csv").write_text("name,score\na,1\nb,N/A\nc,2.5\n")
+    workflow = load("inputs: {t: {type: table, default: t.csv}}\nnodes: {}\noutputs: {y: $t.score}")
+    with pytest.warns(UserWarning, match='"score" is read as text, since row 2 has "N/A"') as said:
+        assert workflow.compile().run()["y"].numpy().tolist() == ["1", "N/A", "2.5"]
+    assert len(said) == 1
