@@ -7,7 +7,7 @@ import numpy as np
 from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.reductions import wide
-from clflow.ops.primitives.indexing import concatenate, pad
+from clflow.ops.primitives.indexing import concatenate, pad, require
 from clflow.ops.primitives.lazy import BOOL, INT32, DType, Lazy, arange
 from clflow.ops.primitives.reduction import contract, reduce
 from clflow.ops.primitives.sizes.size import derived
@@ -72,7 +72,8 @@ def attention(
         else:
             scores = scores + grouped(pad(mask.cast(scores.dtype), missing, fill=-math.inf)).expand(scores.shape)
     if lengths is not None:
-        filled = lengths.reshape([batch]).clip(0, keys).cast(INT32).along(0, 5)
+        require((lengths >= 0) & (lengths <= keys), "a length is outside the range 0 to {}, the count of keys", keys)
+        filled = lengths.reshape([batch]).cast(INT32).along(0, 5)
         rules.append(places < filled)
     if past_key is not None:
         positions = positions + past_key.shape[2]

@@ -8,10 +8,11 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
 from tests.ops.test_onnx_cases import CASES, is_expanded, value_of, why_it_fails
-from tests.sizes.shared import THOROUGH, at_every_size
+from tests.sizes.shared import THOROUGH, at_every_size, outcome
 from tests.support import onnxruntime_outputs, workflow_of
 
 pytestmark = pytest.mark.slow
@@ -73,11 +74,11 @@ def _agree(ours, theirs):
     return ours.shape == theirs.shape and np.allclose(ours, theirs, tolerance, tolerance / 10, equal_nan=True)
 
 
-def _onnxruntime_agrees(model, inputs, outcome):
+def _onnxruntime_agrees(model, inputs, found):
     """None if either refuses these sizes. ONNX Runtime is given only what we take, and nothing empty: it may crash."""
-    if not isinstance(outcome, str) and all(each.size for each in inputs.values()):
+    if not isinstance(found, str) and all(each.size for each in inputs.values()):
         with suppress(*REFUSALS):
-            return all(_agree(outcome[name], x) for name, x in onnxruntime_outputs(model, inputs).items())
+            return all(_agree(found[name], x) for name, x in onnxruntime_outputs(model, inputs).items())
     return None
 
 
@@ -89,5 +90,15 @@ def test_at_other_sizes(case, cpu):
     outcomes, _ = at_every_size(workflow_of(model), variants, device=cpu)
     assert not isinstance(outcomes[0], str)
     if _onnxruntime_agrees(model, inputs, outcomes[0]):  # which it does not in every case that onnx expects
-        for variant, outcome in zip(variants[1:], outcomes[1:], strict=True):
-            assert _onnxruntime_agrees(model, variant, outcome) is not False, [x.shape for x in variant.values()]
+        for variant, found in zip(variants[1:], outcomes[1:], strict=True):
+            if _onnxruntime_agrees(model, variant, found) is False:  # its DFT of an odd length is rough, for one
+                expected = ReferenceEvaluator(model).run(None, variant)
+                assert all(map(_agree, found.values(), expected)), [x.shape for x in variant.values()]
+
+
+def test_attention_refuses_a_length_past_its_keys(cpu):
+    (case,) = [each for each in CASES if each.name == "test_attention_local_window_ext_cache_rank2_mask"]
+    *others, lengths = value_of(list(case.data_sets[0][0]))
+    workflow = workflow_of(case.model)
+    inputs = dict(zip(workflow.inputs, [*others, lengths + 2], strict=True))
+    assert "outside the range 0 to 8" in outcome(workflow.compile(cpu), inputs)
