@@ -115,7 +115,7 @@ def jobs(chosen):
 
 def starts(chosen):
     heading("One run", "Script, s", "Cold start, s", "Ratio", "Second start, s", "Ratio", "MiB", "Script, MiB")
-    for name, (path, inputs, _) in models().items():
+    for name, (path, inputs) in models().items():
         if chosen.only in name and "16×" not in name:
             for port, array in inputs.items():
                 np.save(port, array)

@@ -75,7 +75,7 @@ def photo_4k():
 
 
 def rows():
-    """A name, the aim, our workflow, the peer, the input, and the error with its limit."""
+    """A name, our workflow, the peer, the input, and the error with its limit."""
     photo = photo_4k()
     gray, numbers = cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY), RANDOM.standard_normal(1 << 24, "f")
     close, exact = (1e-6, relative_error), (0, share)
@@ -83,16 +83,15 @@ def rows():
     def blur(image):
         return cv2.GaussianBlur(image, (13, 13), 2)
 
-    yield "`edges` without files", 0.4, edges(), lambda x: marked_edges(x, rgb=True), photo, (1e-4, share)
-    yield "Gaussian blur, σ 2, float32", 0.8, alone("GaussianBlur", sigma=2), blur, np.float32(photo), close
-    yield "Gaussian blur, σ 2, uint8", 1.2, alone("GaussianBlur", sigma=2), blur, photo, (2, levels)
-    yield "ten elementwise ops on 16M floats", 0.1, workflow(TEN_OPS), ten_ops, numbers, close
+    yield "`edges` without files", edges(), lambda x: marked_edges(x, rgb=True), photo, (1e-4, share)
+    yield "Gaussian blur, σ 2, float32", alone("GaussianBlur", sigma=2), blur, np.float32(photo), close
+    yield "Gaussian blur, σ 2, uint8", alone("GaussianBlur", sigma=2), blur, photo, (2, levels)
+    yield "ten elementwise ops on 16M floats", workflow(TEN_OPS), ten_ops, numbers, close
     for method, size in (("linear", (1600, 900)), ("area", (1600, 900)), ("cubic", (5120, 2880))):
         ours, flag = alone("Resize", width=size[0], method=method), getattr(cv2, f"INTER_{method.upper()}")
         name = f"resize to {size[0]}×{size[1]}, {method}"
         yield (
             name,
-            "",
             ours,
             lambda x, size=size, flag=flag: cv2.resize(x, size, interpolation=flag),
             photo,
@@ -102,10 +101,9 @@ def rows():
         element = cv2.getStructuringElement(getattr(cv2, f"MORPH_{shape.upper()}"), (size, size))
         ours, flag = alone("Morphology", operation=operation, shape=shape, size=size), f"MORPH_{operation.upper()}"
         name = f"{operation}, {size}-pixel {shape}, gray"
-        yield name, "", ours, lambda x, y=element, flag=flag: cv2.morphologyEx(x, getattr(cv2, flag), y), gray, exact
+        yield name, ours, lambda x, y=element, flag=flag: cv2.morphologyEx(x, getattr(cv2, flag), y), gray, exact
     yield (
         "label",
-        "",
         alone("Label", "mask"),
         lambda x: cv2.connectedComponents(x.view("u1"))[1],
         gray > 110,
@@ -116,16 +114,16 @@ def rows():
 def main():
     chosen = options(__doc__, 21)
     print(f"\nOpenCV {cv2.__version__} on {cv2.getNumThreads()} threads; NumPy {np.__version__}")
-    heading("3840 × 2160", "clflow, ms", "Peer, ms", "Ratio", "Error", "Aim")
+    heading("3840 × 2160", "clflow, ms", "Peer, ms", "Ratio", "Error")
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        for name, aim, ours, peer, given, limit in rows():
+        for name, ours, peer, given, limit in rows():
             if chosen.only in name:
                 with ours.compile(chosen.device) as executable:
                     rivals = (name, first_output(executable), lambda inputs, peer=peer: peer(inputs["read"]))
                     race(*rivals, [{"read": given}] * 3, *limit)
                     *times, error = race(*rivals, [{"read": given}] * chosen.turns, *limit)
                     *cells, written = figures(*times, error)
-                    row(name, *cells, f"{error} of 255" if limit[1] is levels else written, aim)
+                    row(name, *cells, f"{error} of 255" if limit[1] is levels else written)
 
 
 if __name__ == "__main__":

@@ -64,11 +64,11 @@ def tokens(batch, length):
 
 def models():
     return {
-        "ResNet-50, batch 1": (RESNET, {"pixel_values": RANDOM.standard_normal((1, 3, 224, 224), "f")}, 0.95),
-        "MiniLM-L6, 1×128 tokens": (downloads.minilm(), tokens(1, 128), 0.85),
-        "MiniLM-L6, 16×64 tokens": (downloads.minilm(), tokens(16, 64), 0.85),
-        "PP-OCR detection, 640×640": (downloads.text_detector(), {"x": page(640, 640)}, 1.0),
-        "PP-OCR recognition, 48×320": (downloads.text_recogniser(), {"x": page(48, 320, 8, 38)}, 1.0),
+        "ResNet-50, batch 1": (RESNET, {"pixel_values": RANDOM.standard_normal((1, 3, 224, 224), "f")}),
+        "MiniLM-L6, 1×128 tokens": (downloads.minilm(), tokens(1, 128)),
+        "MiniLM-L6, 16×64 tokens": (downloads.minilm(), tokens(16, 64)),
+        "PP-OCR detection, 640×640": (downloads.text_detector(), {"x": page(640, 640)}),
+        "PP-OCR recognition, 48×320": (downloads.text_recogniser(), {"x": page(48, 320, 8, 38)}),
     }
 
 
@@ -77,15 +77,15 @@ def main():
     device, limit = chosen.device, peak(chosen.device) if chosen.device.type == "cpu" else None
     print(f"clflow on {device.full_name}; ONNX Runtime {onnxruntime.__version__} on {CORES} cores")
     print(f"The cores' peak is {limit / 1e9:.0f} GFLOP/s." if limit else "")
-    heading("Model", "clflow, ms", "ONNX Runtime, ms", "Ratio", "Error", "Aim", "Share of peak")
-    for name, (path, inputs, aim) in models().items():
+    heading("Model", "clflow, ms", "ONNX Runtime, ms", "Ratio", "Error", "Share of peak")
+    for name, (path, inputs) in models().items():
         if chosen.only in name:
             with Workflow.load(path).compile(device) as executable:
                 rivals = (name, first_output(executable), onnxruntime_on(path))
                 race(*rivals, [inputs] * 3, TOLERANCE)
                 result = race(*rivals, [inputs] * chosen.turns, TOLERANCE)
                 rate = sum(node.flops for node in executable.report()) / result[0]
-                row(name, *figures(*result), aim, f"{rate / limit:.0%}" if limit else "")
+                row(name, *figures(*result), f"{rate / limit:.0%}" if limit else "")
 
 
 if __name__ == "__main__":

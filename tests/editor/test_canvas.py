@@ -184,3 +184,12 @@ def test_a_card_warns_of_a_broadcast_that_makes_a_cube(hands):
     hands.open(write(flow))
     assert hands.face("flat").warns and "broadcast to [16, 16, 16]" in " ".join(hands.face("flat").lines)
     assert not hands.face("blur").lines and not hands.session.findings.problems
+
+
+def test_a_card_shows_a_free_size_by_its_name(hands):
+    flow = """
+        inputs: {x: {type: tensor, dtype: float32, shape: [1, tokens, 384]}}
+        nodes: {soft: {op: Softmax, with: {input: $x}}}
+    """
+    hands.open(write(flow))
+    assert str(hands.face("soft").outputs[0][1]) == "f32 1×tokens×384"
