@@ -188,8 +188,8 @@ def test_a_card_warns_of_a_broadcast_that_makes_a_cube(hands):
 
 def test_a_card_shows_a_free_size_by_its_name(hands):
     flow = """
-        inputs: {x: {type: tensor, dtype: float32, shape: [1, tokens, 384]}}
+        inputs: {x: {type: tensor, dtype: float32, shape: [1, tokens, sequence_length, past_length, 384]}}
         nodes: {soft: {op: Softmax, with: {input: $x}}}
     """
     hands.open(write(flow))
-    assert str(hands.face("soft").outputs[0][1]) == "f32 1×tokens×384"
+    assert str(hands.face("soft").outputs[0][1]) == "f32 1×tokens×seq…×past…×384"

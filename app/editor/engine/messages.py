@@ -17,6 +17,8 @@ Thumbnail = NDArray[np.uint8]  # RGB
 
 TABLE_WINDOW = (256, 64)  # rows and columns that are sent at once
 
+_LONG_NAME = re.compile(r"\b[^\W\d]\w{6,}")
+
 
 @dataclass(frozen=True)
 class Form:
@@ -54,7 +56,14 @@ class Form:
         if self.dtype is None:
             return self.remark or self.kind or "?"
         short = re.sub(r"^(f|i|u)(?:loat|nt|int)(?=\d+$)", r"\1", dtype_name(self.dtype))
-        return f"{short} {'×'.join(map(str, self.named or self.shape))}".strip()
+        sizes = "×".join(map(str, self.named or self.shape))
+        return f"{short} {_LONG_NAME.sub(_start_of_name, sizes)}".strip()
+
+
+def _start_of_name(found: re.Match[str]) -> str:
+    """A card has no room for sequence_length, twice."""
+    word = found[0].partition("_")[0]
+    return f"{word if 0 < len(word) <= 5 else found[0][:3]}…"
 
 
 # Requests
