@@ -30,7 +30,7 @@ def test_an_edit_builds_only_the_kernels_that_it_changes(cpu):
 
     def built(text):
         command("run-workflow", write(text), "--device", "cpu", env=env)
-        libraries = [each.read_bytes() for each in Path("cache/clflow/libraries").iterdir()]
+        libraries = [each.read_bytes() for each in Path("cache/clflow").glob("libraries/*")]
         functions = sum(len(set(re.findall(rb"k_[0-9a-f]{20}_items", each))) for each in libraries)
         return functions + len(list(Path("cache").rglob("k_*.so")))
 
