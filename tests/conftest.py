@@ -19,7 +19,11 @@ if "CLFLOW_TEST_DRIVERS" not in os.environ:  # workers inherit them
         shutil.copy(entry, drivers)
     if OCLGRIND:
         (drivers / "oclgrind.icd").write_text(f"{OCLGRIND}\n")
+    if quick_linker := shutil.which("ld.gold"):  # PoCL links every kernel, and this one takes half the time
+        (drivers / "ld").symlink_to(quick_linker)
+        os.environ["COMPILER_PATH"] = str(drivers)
     os.environ |= {
+        "OPENBLAS_NUM_THREADS": "1",  # its idle threads spin
         "CLFLOW_TEST_DRIVERS": "1",
         "OCL_ICD_VENDORS": str(drivers),
         "POCL_DEVICES": "pthread pthread",
@@ -74,7 +78,6 @@ def foreign(cpu):
     return _first(lambda each: each.engine != cpu.engine, "two platforms")
 
 
-@pytest.fixture(scope="session")
 def _unoptimised(device):
     """The same CPU device, whose compiler takes a third of the time."""
     from clflow.devices import Device
@@ -87,10 +90,16 @@ def _unoptimised(device):
     return own
 
 
+@pytest.fixture(scope="session")
+def quick_cpu(cpu):
+    """For tests of plans, or of graphs whose operators have had their kernels optimised in other tests."""
+    return _unoptimised(cpu)
+
+
 @pytest.fixture
-def gpu(request, device, _unoptimised):
+def gpu(request, device, cpu, quick_cpu):
     """For the GPU family's kernels. PoCL, as a stand-in, optimises them only in tests that are marked `optimised`."""
-    return device if request.node.get_closest_marker("optimised") else _unoptimised
+    return device if device is not cpu or request.node.get_closest_marker("optimised") else quick_cpu
 
 
 @pytest.fixture(params=["cpu", "gpu"])
@@ -104,6 +113,14 @@ def _own_plans(tmp_path_factory):
     from clflow.dataflow import cache_files
 
     cache_files.FOLDER = tmp_path_factory.mktemp("plans")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_helpers():
+    """Other tests keep the cores busy, so processes that help with a build would only cost their start."""
+    from clflow.devices import functions
+
+    functions._LEAST_SHARE = 10**6
 
 
 @pytest.fixture(autouse=True)

@@ -87,6 +87,7 @@ def onnxruntime_outputs(model, inputs):
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
+    options.intra_op_num_threads = 1  # its idle threads spin
     session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     return dict(zip((each.name for each in session.get_outputs()), session.run(None, inputs), strict=True))
 

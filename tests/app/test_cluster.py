@@ -35,7 +35,7 @@ def test_results_order_and_failures_are_as_on_one_machine(cluster):
 
 
 def test_each_worker_compiles_once_and_one_that_is_killed_loses_nothing(cluster):
-    flow = prepare(150, 500)
+    flow = prepare(150, 400)
     run(flow, "--out", "alone")
 
     def plans():
@@ -51,7 +51,7 @@ def test_each_worker_compiles_once_and_one_that_is_killed_loses_nothing(cluster)
 
 
 def test_a_killed_client_resumes_on_the_cluster(cluster):
-    flow = prepare(120, 500)
+    flow = prepare(120, 400)
     run(flow, "--out", "alone")
     with running(flow, "--cluster", cluster.scheduler.address, until="20-soft.png") as process:
         process.kill()

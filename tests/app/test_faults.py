@@ -17,7 +17,7 @@ import pytest
 
 from tests import downloads
 from tests.app.test_commands import BIN, command
-from tests.app.test_resume import prepare, run
+from tests.app.test_resume import prepare, run, running
 from tests.support import files_in, rows_of, write
 
 pytestmark = pytest.mark.slow
@@ -111,7 +111,7 @@ def test_ctrl_c_during_a_kernel_that_never_ends(name, cold):
 
 @pytest.mark.parametrize("words", [["--mode", "sequential"], [], ["--cluster", "local"]], ids=str)
 def test_ctrl_c_keeps_the_finished_items(words):
-    flow = prepare(200, 600)
+    flow = prepare(200, 400)
     with started("run-workflow", flow, *words) as process:
         until(process, holds("out/10-soft.png"))
         assert "--resume goes on" in interrupt(process)
@@ -122,10 +122,10 @@ def test_ctrl_c_keeps_the_finished_items(words):
 def test_kills_at_random_moments_end_as_an_unbroken_run():
     flow, dice = prepare(240, 400), random.Random(7)
     run(flow, "--out", "whole")
+    Path("out").mkdir()
     for number in [None, *sorted(dice.sample(range(200), 7))]:
-        with started("run-workflow", flow, "--resume") as process:
-            until(process, holds("in" if number is None else f"out/{number}-soft.png"))
-            time.sleep(dice.uniform(0, 1 if number is None else 0.02))
+        with running(flow, "--resume", until="../in" if number is None else f"{number}-soft.png") as process:
+            time.sleep(dice.uniform(0, 0.3 if number is None else 0.02))
             process.kill()
         for name, content in files_in("out").items():
             assert name.endswith(".part") or content == Path("whole", name).read_bytes()
@@ -211,6 +211,7 @@ def test_with_no_linker_it_names_the_cure_or_needs_none(cold):
     hide = "mount --bind /dev/null $(realpath /usr/bin/ld)"
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "sh", "-c", hide]).returncode:
         pytest.skip("needs user namespaces, to hide the linker")
+    cold.pop("COMPILER_PATH", None)
     script = f"{hide}; {shlex.quote(str(BIN))}/run-workflow {write(NEGATION)} --device cpu"
     ended = subprocess.run(["unshare", "-rm", "sh", "-c", script], env=cold, capture_output=True, text=True)
     assert (ended.returncode == 2 and "libc6-dev" in ended.stderr) or np.load("out/y.npy") == -1.5

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 import pytest
 
+from tests.app import forked
 from tests.app.test_commands import BIN, command
 from tests.support import files_in, rows_of, with_peak_memory, write
 from tests.videos import make_video, steady
@@ -54,22 +55,16 @@ def run(*words, status=0):
 @contextmanager
 def running(*words, until):
     """A run that has got as far as to write a file of the pattern `until`."""
-    with subprocess.Popen(
-        [BIN / "run-workflow", *words],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
+    with forked.started("run-workflow", words) as process:
         while not any(Path("out").glob(until)):
-            assert process.poll() is None, process.stderr.read()
+            assert process.poll() is None, process.communicate()
             time.sleep(0.005)
         yield process
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_run_that_was_stopped_twice_ends_as_an_unbroken_one(how):
-    flow = prepare(200, 600)
+    flow = prepare(200, 400)
     run(flow, "--out", "whole", "--mode", "sequential")
     for words, number in (([], 20), (["--resume"], 70)):
         with running(flow, *words, until=f"{number}-soft.png") as process:
@@ -123,7 +118,7 @@ def test_a_damaged_journal_costs_only_time():
 
 def test_a_video_that_was_stopped_is_done_again_and_says_so():
     Path("in").mkdir()
-    make_video("in/a.mp4", steady(5)), make_video("in/b.mp4", steady(400), (240, 320))
+    make_video("in/a.mp4", steady(5)), make_video("in/b.mp4", steady(400), (120, 160))
     run("motion", "video=in", "--out", "whole")
     with running("motion", "video=in", until="a-motion.mp4") as process:
         seen = set()

@@ -1,8 +1,11 @@
 """A real window with its engine, off screen, and with settings of its own."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
+
+from tests.app import forked
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 
@@ -14,11 +17,13 @@ def _own_home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def start(qtbot):
+def start(qtbot, monkeypatch):
     """Opens another window each time that it is called."""
+    from clflow.app.editor.engine import link
     from clflow.app.editor.views.window import Window
     from tests.editor.hands import Hands
 
+    monkeypatch.setattr(link, "subprocess", SimpleNamespace(Popen=forked.editors_child, DEVNULL=None))
     windows = []
 
     def started(size=(1700, 1000)):

@@ -98,9 +98,9 @@ def _imported(case, device):
 
 
 @pytest.mark.parametrize("case", list(_marked(CASES)))
-def test_node_case_as_a_model_and_imported_as_a_workflow(case, cpu):
+def test_node_case_as_a_model_and_imported_as_a_workflow(case, cpu, quick_cpu):
     """One test, so that one process builds the kernels of both."""
-    _check(case, _prepared(case, cpu).run)
+    _check(case, _prepared(case, quick_cpu if is_expanded(case) else cpu).run)
     if not is_expanded(case):
         _check(case, _imported(case, cpu))
 

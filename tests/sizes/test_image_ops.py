@@ -85,19 +85,20 @@ def test_every_image_op_is_here():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("node", NODES)
-def test_one_executable_gives_what_a_fresh_one_does(node, family):
+def test_one_executable_gives_what_a_fresh_one_does(node, family, quick_cpu):
     workflow = workflow_with(node)
     sizes = EDGES + ORDINARY
     if not THOROUGH:  # the others need kernels of their own
         sizes = EDGES[:3] + ORDINARY if family["_family"] == "cpu" else EDGES[:1] + ORDINARY[::3]
+        family |= {"device": quick_cpu} if family["_family"] == "cpu" else {}
     outcomes, _ = at_every_size(workflow, [inputs_at(size, workflow) for size in sizes], **family)
     assert not [each for each, size in zip(outcomes, sizes, strict=True) if size in ORDINARY and isinstance(each, str)]
 
 
 @pytest.mark.parametrize("node", NODES)
-def test_a_new_size_needs_no_new_plan(node, cpu):
+def test_a_new_size_needs_no_new_plan(node, quick_cpu):
     workflow = workflow_with(node)
-    with fresh(workflow, device=cpu) as executable:
+    with fresh(workflow, device=quick_cpu) as executable:
         counts = []
         for size in PHOTOS:
             assert not isinstance(outcome(executable, inputs_at(size, workflow)), str)

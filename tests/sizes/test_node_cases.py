@@ -83,11 +83,11 @@ def _onnxruntime_agrees(model, inputs, found):
 
 
 @pytest.mark.parametrize("case", _chosen(), ids=lambda case: case.name)
-def test_at_other_sizes(case, cpu):
+def test_at_other_sizes(case, cpu, quick_cpu):
     model = _with_free_sizes(case.model)
     inputs = dict(zip((each.name for each in model.graph.input), value_of(list(case.data_sets[0][0])), strict=True))
     variants = _variants(inputs)
-    outcomes, _ = at_every_size(workflow_of(model), variants, device=cpu)
+    outcomes, _ = at_every_size(workflow_of(model), variants, device=cpu if THOROUGH else quick_cpu)
     assert not isinstance(outcomes[0], str)
     if _onnxruntime_agrees(model, inputs, outcomes[0]):  # which it does not in every case that onnx expects
         for variant, found in zip(variants[1:], outcomes[1:], strict=True):
