@@ -8,7 +8,7 @@ from pathlib import Path
 
 from clflow.devices import DeviceError
 from clflow.devices.errors import SMALLER_PARTS
-from clflow.ops.errors import Code, OpError, describe
+from clflow.ops.errors import Code, OpError, describe, without_passwords
 from clflow.ops.primitives.tracer import TracersError
 
 
@@ -23,6 +23,9 @@ class Problem:
     code: Code | None = None
     _key: str | None = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", without_passwords(self.message))
+
     @property
     def _owner(self) -> str:
         """The name of the node alone."""
@@ -32,7 +35,7 @@ class Problem:
     def __str__(self) -> str:
         file = self.file.removeprefix(f"{Path.cwd()}{os.sep}")
         place = f"{file}:{self.line}" if self.line else file
-        return ": ".join(part for part in (place, self.node, self.message) if part)
+        return without_passwords(": ".join(part for part in (place, self.node, self.message) if part))
 
 
 class WorkflowError(TracersError):

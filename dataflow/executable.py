@@ -44,7 +44,8 @@ class Executable:
                 with failing_at():
                     raise
         job = Job(self._engine, self._invariant, inputs or {}, Path(out))
-        if (count := len(job.stages.items.labels)) > 1:
+        if job.stages.several:
+            count = "no end" if job.stages.items.is_live else len(job.stages.items.labels)
             message = f"run handles one item, and the sources have {count}; use stream"
             raise WorkflowError([Problem(message, str(self._engine.graph.file))])
         (result,) = job.results()

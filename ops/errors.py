@@ -1,10 +1,14 @@
 """What goes wrong in an op, and how names and shapes are put in its message."""
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 
 from clflow.devices.errors import DeviceError
+
+# A path that was made of an address has lost a slash.
+_ADDRESS = re.compile(r"""(\b(?:rts?[mp]\w*|srt|udp|https?):/+)(?:\S*@)?([^\s?"']*)(?:\?[^\s"']*)?""", re.IGNORECASE)
 
 
 class Code(StrEnum):
@@ -13,6 +17,7 @@ class Code(StrEnum):
     CODE_NOT_ALLOWED = "code_not_allowed"
     NO_BROADCAST = "no_broadcast"
     NO_NODES = "no_nodes"
+    STREAM_NOT_ALLOWED = "stream_not_allowed"
 
 
 class OpError(Exception):
@@ -42,6 +47,11 @@ def describe(error: Exception) -> str:
     if isinstance(error, OpError | OSError | DeviceError):
         return str(error)
     return f"clflow failed unexpectedly ({type(error).__name__}: {error})"
+
+
+def without_passwords(text: str) -> str:
+    """With any address in it cut short of its user, its password and its query, where secrets go too."""
+    return _ADDRESS.sub(r"\1\2", text)
 
 
 def describe_shape(shape: Sequence[object]) -> str:

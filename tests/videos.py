@@ -91,7 +91,7 @@ def read_all(path, **ports):
 def write_all(frames, path, fps=None):
     """Write what `read_all` gave as io.WriteVideo does, with no device."""
     suffix = Path(path).suffix
-    video = video_writing._Video(Path(path), suffix)
+    video = video_writing._Video(Path(path), suffix, live=False)
     try:
         for frame in frames:
             video.add(video_writing._piece(fps, 18, frame.value, Occasion("", suffix, frame.metadata)))

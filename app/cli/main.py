@@ -106,6 +106,9 @@ def run(
     ] = None,
     as_json: Json = False,
     resume: Annotated[bool, typer.Option("--resume", help="Skip the items whose results are up to date.")] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="After a folder's files, do each new one, until Ctrl-C.")
+    ] = False,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first item that fails.")] = False,
     allow_code: AllowCode = False,
     cluster: Annotated[
@@ -130,6 +133,7 @@ def run(
             profile=profile,
             as_json=as_json,
             resume=resume,
+            watch=watch,
             fail_fast=fail_fast,
             allow_code=allow_code,
             cluster=cluster,

@@ -10,6 +10,7 @@ from typing import Any
 
 _VALUES = {"--out": "out", "--device": "device", "--precision": "precision", "--mode": "mode"}
 _SWITCHES = {"--json": "as_json", "--resume": "resume", "--fail-fast": "fail_fast", "--allow-code": "allow_code"}
+_SWITCHES["--watch"] = "watch"
 
 
 def parsed(arguments: Sequence[str]) -> dict[str, Any] | None:

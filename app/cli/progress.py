@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, ProgressColumn, Task, TimeRemainingColumn
@@ -15,10 +14,13 @@ class _Rate(ProgressColumn):
 
 
 @contextmanager
-def bar(terminal: Console, total: int, done: int) -> Iterator[Callable[[], None]]:
-    """The block calls what it is given once for each item."""
+def bar(terminal: Console, total: int | None, done: int) -> Iterator[Callable[[int], None]]:
+    """The block calls what it is given for each item, with the count of frames dropped. A live run has no total."""
     columns = (BarColumn(), MofNCompleteColumn(), _Rate(), TimeRemainingColumn())
-    progress = Progress(*columns, console=terminal, transient=True)
+    if total is None:
+        progress = Progress("{task.completed:,} items", _Rate(), "{task.description}", console=terminal, transient=True)
+    else:
+        progress = Progress(*columns, console=terminal, transient=True)
     task = progress.add_task("", total=total, completed=done)
     with progress:
-        yield partial(progress.advance, task)
+        yield lambda dropped: progress.update(task, advance=1, description=f"{dropped:,} dropped" if dropped else "")

@@ -4,12 +4,12 @@ import typing
 from collections.abc import Iterator
 from typing import Literal
 
-from clflow.ops.declare.ports import Body, Entries, Image, Model, Op, Port, Table, TensorSequence
+from clflow.ops.declare.ports import Body, Caption, Entries, Image, Model, Op, Port, Region, Table, TensorSequence
 from clflow.ops.declare.registry import DEFAULT_OPSET, find_op, op_names
 from clflow.ops.primitives.types import TEXT
 
 _KINDS = {"Lazy": "tensor", "str": "text", "Path": "path to read", "Destination": "path to write", "ndarray": "tensor"}
-_SPECIAL = {Image: "image", Model: "ONNX file", Body: "subflow"}
+_SPECIAL = {Image: "image", Model: "ONNX file", Body: "subflow", Region: "region", Caption: "text, or names and values"}
 
 
 def accepts(port: Port) -> str:

@@ -1,17 +1,15 @@
-"""The run command: progress, the profile and the summary."""
+"""The run command: its progress and its profile."""
 
 import sys
 import time
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, redirect_stdout
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-
+from clflow.app.cli import interrupts
 from clflow.app.cli.arguments import assignments
+from clflow.app.cli.summary import Summary
 from clflow.app.cli.terminal import FAILED, REJECTED, console, counted, print_json, say, table
 from clflow.app.cli.waiting import end_wait, hiding_waits
 from clflow.dataflow import Executable, Workflow
@@ -19,22 +17,6 @@ from clflow.dataflow.errors import Problem, WorkflowError, WriteError
 from clflow.dataflow.jobs.cluster import Cluster
 from clflow.dataflow.jobs.job import Job, Result
 from clflow.dataflow.loading import load_graph
-
-_MOST_FILES_LISTED = 10
-
-
-@dataclass
-class Summary:
-    """`skipped` counts the other files of a folder, and the `resumed` items, which an earlier run had finished."""
-
-    done: int = 0
-    failed: list[dict[str, str | None]] = field(default_factory=list)
-    rejected: list[dict[str, str | None]] = field(default_factory=list)
-    skipped: int = 0
-    resumed: int = 0
-    devices: list[str] = field(default_factory=list)
-    files: list[str] = field(default_factory=list)
-    seconds: float = 0
 
 
 def run(
@@ -49,6 +31,7 @@ def run(
     profile: Path | None = None,
     as_json: bool = False,
     resume: bool = False,
+    watch: bool = False,
     fail_fast: bool = False,
     allow_code: bool = False,
     cluster: str | None = None,
@@ -70,29 +53,39 @@ def run(
     spread = Cluster(cluster, executable._engine, inputs, choices) if cluster else None
     if not workflow._graph.with_role("sink"):
         save = [*workflow.outputs, *save]
-    job = Job(executable._engine, {}, inputs, out, list(dict.fromkeys(save)), "resume" if resume else "new")
+    job = Job(
+        executable._engine, {}, inputs, out, list(dict.fromkeys(save)), "resume" if resume else "new", watch=watch
+    )
+    items = job.stages.items
+    if cluster and items.is_live:
+        raise WorkflowError([Problem(f"--cluster cannot go with {'a stream' if items.is_stream else '--watch'}")])
+    if items.is_live:
+        say(f"{'Reading the stream' if items.is_stream else 'Watching for new files'}; Ctrl-C ends the run.")
+    summary = Summary(items.skipped, is_live=items.is_live)
     # What a plugin prints must not spoil the JSON.
     with redirect_stdout(sys.stderr), closing(job.results(spread, fail_fast=fail_fast)) as results:
-        summary = _follow(job, results, debug=debug)
-    summary.files += map(str, job.collected)
+        _follow(job, results, summary, debug=debug)
+    summary.wrote(job.collected)
     summary.devices = sorted(job.devices)
+    summary.dropped = job.dropped
     summary.seconds = round(time.perf_counter() - started, 3)
     if profile:
         executable.write_trace(profile)
-        summary.files.append(str(profile))
+        summary.wrote([profile])
         _show_profile(executable)
     if as_json:
-        print_json(asdict(summary))
+        print_json(summary.as_json())
     else:
-        _show_summary(summary, out)
+        summary.show(out)
+    if interrupts.pressed.is_set():
+        interrupts.leave()
     if summary.failed or summary.rejected:
         raise SystemExit(FAILED if summary.failed else REJECTED)
 
 
-def _follow(job: Job, results: Iterator[Result], *, debug: bool) -> Summary:
+def _follow(job: Job, results: Iterator[Result], summary: Summary, *, debug: bool) -> None:
     items = job.stages.items
     terminal = console(stderr=True)
-    summary = Summary(skipped=items.skipped)
     advance = None
     seen = 0
     with ExitStack() as stack:
@@ -102,37 +95,24 @@ def _follow(job: Job, results: Iterator[Result], *, debug: bool) -> Summary:
                 if seen == 1 and job.stages.several and terminal.is_terminal:  # until now, it showed the wait
                     from clflow.app.cli.progress import bar
 
-                    advance = stack.enter_context(bar(terminal, len(items.labels), len(job.holding)))
+                    total = None if items.is_live else len(items.labels)
+                    advance = stack.enter_context(bar(terminal, total, len(job.holding)))
                     stack.enter_context(hiding_waits())
-                _count(result, summary, terminal, debug=debug)
+                summary.count(result, terminal, debug=debug)
                 if advance and (result.error or not result._resumed):
-                    advance()
+                    advance(job.dropped)
         except WriteError as error:
-            name = items.labels[min(seen, len(items.labels) - 1)].name
-            _count(Result(name, error=error), summary, terminal, debug=debug)
-            say("The run stops here, and leaves earlier tables and videos as they were; --resume goes on.", on=terminal)
+            name = next((x.name for x in items.labels if x.index == seen), items.labels[-1].name)
+            summary.count(Result(name, error=error), terminal, debug=debug)
+            left = "keeps what it has written" if items.is_live else "leaves earlier tables and videos as they were"
+            say(f"The run stops here, and {left}{'' if items.is_stream else '; --resume goes on'}.", on=terminal)
         except KeyboardInterrupt:
+            if items.is_live:  # which is how it ends
+                interrupts.pressed.set()
+                return
             if finished := summary.done + len(job.holding):
                 say(f"{finished:,} of {counted(len(items.labels), 'item')} are done; --resume goes on.", on=terminal)
             raise
-    return summary
-
-
-def _count(result: Result, summary: Summary, terminal: Console, *, debug: bool) -> None:
-    for each in result.rejections:
-        summary.rejected.append({"item": result.name, "node": each.node, "message": each.message})
-        say(f"{result.name} rejected: {each.node}: {each.message}", "yellow", terminal)
-    if result.error:
-        summary.failed.append({"item": result.name, "node": result.error.node, "error": result.error.message})
-        if debug:
-            say("".join(traceback.format_exception(result.error)), on=terminal)
-        say(f"{result.name} failed: {result.error}", "red", terminal)
-    elif result._resumed:
-        summary.resumed += 1
-        summary.skipped += 1
-    else:
-        summary.done += 1
-        summary.files += map(str, result.files)
 
 
 def _show_profile(executable: Executable) -> None:
@@ -151,20 +131,3 @@ def _show_profile(executable: Executable) -> None:
     say(f"{counted(resources.plans_made, 'plan')} made.", on=console(stderr=True))
     for name, size in resources.pinned.items():
         say(f"{name} needs a new plan for each value of {size or 'a size'}.", "yellow", console(stderr=True))
-
-
-def _show_summary(summary: Summary, out: Path) -> None:
-    counts = [f"{counted(summary.done, 'item')} done"]
-    counts += [f"{len(summary.failed):,} failed"] if summary.failed else []
-    rejected = len({each["item"] for each in summary.rejected})
-    others = summary.skipped - summary.resumed
-    counts += [f"{summary.resumed:,} done before"] if summary.resumed else []
-    counts += [f"{rejected:,} rejected"] if rejected else []
-    counts += [f"{counted(others, 'other file')} skipped"] if others else []
-    devices = f" on {' and '.join(summary.devices)}" if summary.devices else ""
-    say(f"{', '.join(counts)} in {summary.seconds:.1f} s{devices}", "bold")
-    if len(summary.files) > _MOST_FILES_LISTED:
-        say(f"Wrote {len(summary.files):,} files under {out}")
-    else:
-        for file in summary.files:
-            say(f"Wrote {file}")

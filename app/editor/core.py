@@ -8,10 +8,10 @@ from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.compiler.steps import Step
 from clflow.dataflow.compiler.tracing.environment import UnknownError
 from clflow.dataflow.compiler.tracing.trace import attempt
-from clflow.dataflow.compiler.tracing.traced import Given, Outputs, Slot, free_slot, replaced, tensors_in
+from clflow.dataflow.compiler.tracing.traced import METADATA, Given, Outputs, Slot, free_slot, replaced, tensors_in
 from clflow.dataflow.drafts import write_whole
 from clflow.dataflow.errors import Problem, Problems, RunError, WorkflowError
-from clflow.dataflow.jobs.items import InvariantCache, Items, Label, host_ports
+from clflow.dataflow.jobs.items import InvariantCache, Items, Label, host_ports, with_streams_given
 from clflow.dataflow.jobs.job import Job
 from clflow.dataflow.jobs.preview import stand_in
 from clflow.dataflow.loading import Library, examples, load_graph
@@ -52,6 +52,7 @@ from clflow.ops.io.images import SUFFIXES as PICTURES
 from clflow.ops.io.paths import require_file, stamp
 from clflow.ops.io.tensors import save_bundle
 from clflow.ops.io.video_reading import SUFFIXES as VIDEOS
+from clflow.ops.math.expression import names_in as names_in_expression
 from clflow.ops.primitives.sizes.assumptions import Assumptions, assuming
 from clflow.ops.primitives.sizes.naming import named
 from clflow.ops.primitives.sizes.size import value_of
@@ -62,6 +63,7 @@ __all__ = [
     "DTYPES",
     "HUB",
     "INPUT_TYPES",
+    "METADATA",
     "MODES",
     "MOST_BYTES",
     "MOST_NODES",
@@ -133,6 +135,7 @@ __all__ = [
     "load_graph",
     "mean_seconds",
     "named",
+    "names_in_expression",
     "numbered",
     "on_host",
     "op_names",
@@ -153,6 +156,7 @@ __all__ = [
     "tensors_in",
     "value_of",
     "with_random",
+    "with_streams_given",
     "write_whole",
     "write_workflow",
     "yaml_text",

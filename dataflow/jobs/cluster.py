@@ -18,7 +18,6 @@ from clflow.dataflow.jobs.items import Label
 from clflow.dataflow.jobs.stages import Outcome, Stages
 from clflow.dataflow.loading import load_graph, runnable
 from clflow.dataflow.runtime.engine import Engine
-from clflow.dataflow.workflow.graph import PREVIOUS
 from clflow.dataflow.workflow.inputs import Typed
 from clflow.devices.discovery import matching_devices, select_device
 from clflow.ops.io.paths import extra
@@ -28,7 +27,7 @@ LOCAL = "local"
 _CONNECTING_SECONDS = 10
 _NO_WORKER_SECONDS = 60
 _JOBS_KEPT = 2  # compiled, by a worker whose clients were killed before they could say so
-_STATEFUL = f"{PREVIOUS} carries state from item to item, so the items cannot be spread over a cluster"
+_STATEFUL = "{} carries state from item to item, so the items cannot be spread over a cluster"
 
 _jobs: OrderedDict[str, Stages] = OrderedDict()  # in a worker
 _jobs_lock = threading.Lock()
@@ -52,9 +51,11 @@ class Cluster:
     """A way to spread a job. `inputs` and `choices`, which are `Settings.chosen`'s, are as the user typed them."""
 
     def __init__(self, address: str, engine: Engine, inputs: Mapping[str, str], choices: Mapping[str, Any]):
-        nodes = [node for body in engine.graph.with_bodies() for node in body.nodes if node.op.name == PREVIOUS]
+        nodes = [node for body in engine.graph.with_bodies() for node in body.nodes if node.op.has_state]
         if nodes:
-            raise WorkflowError(Problem(_STATEFUL, str(engine.graph.file), node.line, node.name) for node in nodes)
+            raise WorkflowError(
+                Problem(_STATEFUL.format(node.op.name), str(engine.graph.file), node.line, node.name) for node in nodes
+            )
         self._dask = extra("distributed", "cluster")
         self._address = address
         self._local = address.lower() == LOCAL
@@ -143,7 +144,7 @@ def _work(order: _Order, label: Label) -> Outcome:
         raise RunError(Problem("a worker sees other source files than this machine does; they must be shared"))
     outcome = stages.encode(stages.compute(stages.read(label)))
     if outcome.carries:  # in a subflow's own file, which only a trace opens
-        raise WorkflowError(Problem(_STATEFUL, str(order.file), node=name) for name in outcome.carries)
+        raise WorkflowError(Problem(_STATEFUL.format("it"), str(order.file), node=name) for name in outcome.carries)
     outcome.outputs = {}
     return outcome
 

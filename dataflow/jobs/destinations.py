@@ -1,15 +1,17 @@
 """Write the items' pieces: keep results apart and inside the output folder, and publish only what was written whole."""
 
 import errno
+import itertools
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from clflow.dataflow.drafts import draft_of, flush_to_disk, naming, write_whole
 from clflow.dataflow.errors import Problem, RunError, WorkflowError, WriteError, failing_at
+from clflow.dataflow.jobs.items import Items
 from clflow.dataflow.jobs.stages import Outcome, Piece
 from clflow.dataflow.workflow.graph import Node
 from clflow.ops.declare.ports import Collector
@@ -35,32 +37,34 @@ class _Collecting:
 
     def discard(self) -> None:
         self.collector.discard()
-        self.draft.unlink(missing_ok=True)
+        if self.draft != self.path:
+            self.draft.unlink(missing_ok=True)
 
 
 class Destinations:
     """The paths that one run has taken, and the files that it is still adding to. Its drafts are named by `tag`.
 
-    `on_collected` hears of each such file once it is in place.
+    `on_collected` hears of each such file once it is in place. In a live run, those that can grow have no draft.
     """
 
     def __init__(
         self,
         folder: Path,
-        sources: Collection[Path],
+        items: Items,
         workflow: Path,
         sinks: Mapping[str, Node],
-        *,
         tag: str,
         on_collected: Callable[[Path], None],
     ):
         self._folder = folder
         self._real_folder = real(folder)
-        self._sources = set(sources)
+        self._items = items
+        self._sources: set[Path] = set()  # besides the items' files
         self._workflow = workflow
         self._sinks = sinks
         self._tag = tag
         self._on_collected = on_collected
+        self._has_made_way = False
         self._noted: set[Path] = set()
         self._taken: dict[Path, str] = {}
         self._open: dict[str, _Collecting] = {}
@@ -73,6 +77,8 @@ class Destinations:
         """
         self._sources.update(map(real, outcome.stamps.keys() - self._noted))
         self._noted.update(outcome.stamps)
+        if self._items.is_stream:  # it has no end, and `_make_way` keeps one result from replacing another
+            self._taken.clear()
         for piece in outcome.pieces:
             with self._blaming(piece.node):
                 self._claim(piece, piece.node if piece.collected else f"{piece.node} for {outcome.label.name}")
@@ -92,7 +98,11 @@ class Destinations:
         """Publish what was collected, but over an earlier file only where a node's result `may_replace` it."""
         with ExitStack() as stack:  # so that one's failure loses no other
             for node, collecting in reversed(list(self._open.items())):
-                if not collecting.path.exists() or may_replace(node, collecting.path):
+                if (
+                    collecting.draft == collecting.path
+                    or not collecting.path.exists()
+                    or may_replace(node, collecting.path)
+                ):
                     stack.callback(self._publish, node)
                 else:
                     self._open.pop(node).discard()
@@ -122,10 +132,12 @@ class Destinations:
         if piece.confined and not real(path.parent).is_relative_to(self._real_folder):
             raise OpError(f'"{piece.path}" leaves the output folder; choose the folder with --out')
         target = real(path)
-        if target in self._sources:
+        if target in self._sources or target in self._items.files:
             raise OpError(f"{path} is one of the files being read; choose another --out or path")
         if self._taken.setdefault(target, owner) != owner:
             raise OpError(f"{path} is already the result of {self._taken[target]}")
+        if self._items.is_live and not self._items.is_stream:
+            self._items.results.add(target)
 
     def _require_fit(self, piece: Piece) -> None:
         path = self._folder / piece.path
@@ -134,8 +146,18 @@ class Destinations:
         if piece.node in self._open and self._open[piece.node].path == path:
             self._open[piece.node].collector.check(piece.content)
 
+    def _make_way(self, path: Path) -> None:
+        """What a stream gave cannot be made again, so an earlier result is kept under another name."""
+        if self._items.is_stream and path.is_file():
+            names = (path.with_suffix(f".{number}{path.suffix}") for number in itertools.count(1))
+            aside = path.rename(next(each for each in names if not os.path.lexists(each)))
+            if not self._has_made_way:
+                warnings.warn(f"earlier results are kept under new names, such as {aside}", stacklevel=1)
+            self._has_made_way = True
+
     def _write(self, piece: Piece) -> None:
         with self._blaming(piece.node):
+            self._make_way(self._folder / piece.path)
             write_whole(self._folder / piece.path, lambda draft: draft.write_bytes(piece.content), self._tag)
 
     def _collect(self, piece: Piece) -> None:
@@ -149,7 +171,11 @@ class Destinations:
             assert kind is not None
             with self._blaming(node), naming(path):
                 draft = draft_of(path, self._tag)
-                self._open[node] = _Collecting(path, draft, kind(draft, path.suffix.lower()))
+                self._make_way(path)
+                if grows := self._items.is_live and kind.can_grow:
+                    path.unlink(missing_ok=True)  # a link is replaced, not followed
+                    draft = path
+                self._open[node] = _Collecting(path, draft, kind(draft, path.suffix.lower(), live=grows))
         try:
             with self._blaming(node, fatal=True), naming(path):
                 self._open[node].collector.add(piece.content)

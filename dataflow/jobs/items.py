@@ -1,21 +1,25 @@
 """Open a workflow's source nodes, and line up their items."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Generator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from clflow.dataflow.compiler.tracing.environment import Environment, UnknownError
 from clflow.dataflow.compiler.tracing.traced import Outputs
-from clflow.dataflow.errors import Problem, Problems, failing_at
+from clflow.dataflow.errors import Problem, Problems, RunError, WorkflowError, failing_at, problem_of
+from clflow.dataflow.jobs.watching import Watcher
 from clflow.dataflow.runtime.feeds import feeds_of
 from clflow.dataflow.workflow.graph import Graph, Node
 from clflow.dataflow.workflow.inputs import INPUT_TYPES, Typed, locate
 from clflow.ops.declare.binding import bind
 from clflow.ops.declare.ports import Item, ItemSource, Loaded, Metadata
-from clflow.ops.io.paths import real, stamp
+from clflow.ops.errors import Code, OpError
+from clflow.ops.io.paths import is_address, real, stamp
+from clflow.ops.io.streams import Address
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,12 @@ class Label:
     stem: str
     part: str = ""
     folder: Path = Path()
+    dropped: int = 0
+
+    @property
+    def series(self) -> Path:
+        """What an op's own state lasts for: a file of several items, or the folder of files that hold one each."""
+        return self.file if self.part else self.file.parent
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,8 @@ def host_ports(node: Node, graph: Graph, values: Mapping[str, Any], *names: str)
 class Items:
     """The items of one run. The first source with several names them; one with a single item is repeated.
 
-    Files in `results` are an earlier run's, and are not taken for pictures or videos of a folder.
+    Files in `results` are an earlier run's, and are not taken for pictures or videos of a folder. With `watch`, a
+    folder is a live source, as a stream is. A live one names the items, and `labels` are those that came last.
     """
 
     def __init__(
@@ -61,7 +72,12 @@ class Items:
         invariant: InvariantCache,
         problems: Problems,
         results: Collection[Path] = (),
+        *,
+        watch: bool = False,
     ):
+        self.results = set(results)
+        self._first = 0  # the index of the first label
+        self._namesakes: dict[object, set[Path]] = defaultdict(set)
         self._graph = graph
         self._invariant: dict[str, Any] = {}
         self._repeated: dict[str, Loaded] = {}
@@ -70,27 +86,75 @@ class Items:
         for node in graph.with_role("source"):
             with problems.at(graph.file, node.line_of("path"), node.name), suppress(UnknownError):
                 ports = host_ports(node, graph, values)
-                source = node.op.call(bind(node.op, ports | {"path": locate(ports["path"], graph.file)}), (), None)
+                bound = bind(node.op, ports | {"path": _located(node, ports["path"], graph.file)})
+                opened = partial(node.op.call, bound, (), None)
+                if watch and "recursive" in bound and isinstance(bound["path"], Path) and not bound["path"].is_file():
+                    source = Watcher(bound["path"], bound["recursive"], opened, self.results).source()
+                else:
+                    source = opened()
                 self.sources[node.name] = (node, self._without(source, results) if results else source)
                 if source.invariant:
                     self._invariant[node.name] = _read_invariant(node.name, source.items[0], ports, invariant)
         counts = {name: len(source.items) for name, (_, source) in self.sources.items() if len(source.items) > 1}
-        if len(set(counts.values())) > 1:
+        live = [name for name, (_, source) in self.sources.items() if source.arrivals]
+        self.is_live = bool(live)
+        self.is_stream = any(source.is_stream for _, source in self.sources.values())
+        if live and (others := [name for name in (*live, *counts) if name != live[0]]):
+            message = f"{live[0]} is live, so each other source must be a single item, and {others[0]} is not"
+            problems.append(Problem(message, str(graph.file)))
+        elif watch and not live and not problems:
+            problems.append(Problem("--watch needs a source that is a folder or a glob", str(graph.file)))
+        elif len(set(counts.values())) > 1:
             listed = ", ".join(f"{name} has {count}" for name, count in counts.items())
             problems.append(Problem(f"sources need equal counts of items, or just one: {listed}", str(graph.file)))
         self.sources = dict(sorted(self.sources.items(), key=lambda entry: self._rank(entry[0], values)))
         ranked = [source for _, source in self.sources.values()]
         if ranked and not self._is_auxiliary(next(iter(self.sources))):
-            self.labels = _labels(ranked[0])
+            self.labels = self._labels(ranked[0].items)
         else:
             self.labels = [Label(graph.file.name, 0, graph.file, graph.file.stem)]
         self.skipped = sum(source.skipped for source in ranked)
         self.ordered = any(source.ordered for source in ranked)
         self.files = set(map(real, {item.path for source in ranked for item in source.items}))
 
+    def batches(self) -> Generator[list[Label], None, None]:
+        """The labels; and for a live source, each time that more have come, those."""
+        if self.is_stream:
+            self.labels = []
+        else:
+            yield self.labels
+        for name, (node, source) in list(self.sources.items()):
+            if source.arrivals is None:
+                continue
+            try:
+                with closing(source.arrivals()) as arrivals:
+                    for items in arrivals:
+                        self._first += len(self.labels)
+                        self.sources[name] = (node, replace(source, items=items))
+                        self.labels = self._labels(items)
+                        self.files.update(real(item.path) for item in items if not self.is_stream)
+                        yield self.labels
+            except OpError as error:
+                problem = problem_of(error, self._graph.file, node.line_of("path"), name)
+                raise RunError(problem) if self.labels else WorkflowError([problem]) from None
+
+    def _labels(self, items: Sequence[Item]) -> list[Label]:
+        # a.jpg beside a.png keep their endings in {stem}, so that their results differ.
+        for item in items:
+            self._namesakes[item.folder, item.path.stem.casefold()].add(item.path)
+        labels = []
+        for index, item in enumerate(items, self._first):
+            is_alone = len(self._namesakes[item.folder, item.path.stem.casefold()]) == 1
+            stem = item.path.stem if is_alone else item.path.name
+            part = "" if item.page is None else f"#{item.page + 1}"
+            labels.append(Label(item.name, index, item.path, stem, part, item.folder, item.dropped))
+        return labels
+
     def _rank(self, name: str, values: Mapping[str, Any]) -> tuple[bool, ...]:
         """Lowest for the source that the run is about, rather than a template, a flat field or weights."""
         node, source = self.sources[name]
+        if source.arrivals:
+            return ()
         if len(source.items) > 1:
             return (False,)
         is_bundle = isinstance(self._invariant.get(node.name), dict)
@@ -114,7 +178,8 @@ class Items:
 
     def parts(self, label: Label) -> dict[str, Item]:
         """What each source node gives to an item."""
-        return {name: x.items[min(label.index, len(x.items) - 1)] for name, (_, x) in self.sources.items()}
+        place = label.index - self._first
+        return {name: x.items[min(place, len(x.items) - 1)] for name, (_, x) in self.sources.items()}
 
     def read(self, label: Label) -> Read:
         values = dict(self._invariant)
@@ -124,7 +189,7 @@ class Items:
             if not source.invariant:
                 with failing_at(self._graph.file, node.line, name):
                     loaded = self._repeated.get(name) or item.read()
-                if len(source.items) < len(self.labels):
+                if not source.arrivals and (self.is_live or len(source.items) < len(self.labels)):
                     self._repeated[name] = loaded
                 values[name] = feeds_of(loaded.value)
                 if isinstance(loaded.value, tuple):
@@ -140,14 +205,26 @@ def _read_invariant(name: str, item: Item, ports: Mapping[str, Any], cache: Inva
     return cache[name][1]
 
 
-def _labels(source: ItemSource) -> list[Label]:
-    # a.jpg beside a.png keep their endings in {stem}, so that their results differ.
-    namesakes: dict[object, set[Path]] = defaultdict(set)
-    for item in source.items:
-        namesakes[item.folder, item.path.stem.casefold()].add(item.path)
-    labels = []
-    for index, item in enumerate(source.items):
-        stem = item.path.stem if len(namesakes[item.folder, item.path.stem.casefold()]) == 1 else item.path.name
-        part = "" if item.page is None else f"#{item.page + 1}"
-        labels.append(Label(item.name, index, item.path, stem, part, item.folder))
-    return labels
+def with_streams_given(graph: Graph) -> Graph:
+    """As if the user had typed the addresses that it holds."""
+
+    def given(value: Any) -> Any:
+        return Typed.here(value) if isinstance(value, str) and is_address(value) else value
+
+    inputs = {name: replace(each, default=given(each.default)) for name, each in graph.inputs.items()}
+    nodes = [
+        replace(node, ports={**node.ports, "path": given(node.ports.get("path"))}) if node.op.role == "source" else node
+        for node in graph.nodes
+    ]
+    return replace(graph, inputs=inputs, nodes=tuple(nodes))
+
+
+def _located(node: Node, given: Any, file: Path) -> Path | Address:
+    """A workflow from somebody else must not switch on a camera, or call a server."""
+    if not (isinstance(given, str) and is_address(given) and node.op.name == "io.ReadVideo"):
+        return locate(given, file)
+    address = Address(given)
+    if not isinstance(given, Typed):
+        message = f"{address} is opened only if it is given for the run, as NAME=VALUE for an input of type path"
+        raise OpError(message, "path", code=Code.STREAM_NOT_ALLOWED)
+    return address

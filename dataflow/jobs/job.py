@@ -2,27 +2,24 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
-from clflow.dataflow.errors import Problem, RunError, WriteError
+from clflow.dataflow.errors import Problem, RunError, WorkflowError, WriteError
 from clflow.dataflow.jobs import templates
 from clflow.dataflow.jobs.destinations import Destinations, require_writable
 from clflow.dataflow.jobs.items import InvariantCache, Label
 from clflow.dataflow.jobs.journal import Journal
+from clflow.dataflow.jobs.pipeline import outcomes_here
 from clflow.dataflow.jobs.resuming import Record, earlier_results, job_tag
 from clflow.dataflow.jobs.stages import Outcome, Stages
 from clflow.dataflow.runtime.engine import Engine
-from clflow.devices.workers import Workers
 
-T = TypeVar("T")
 # Takes items through the stages somewhere, and yields them in order.
 Spread = Callable[[Stages, Sequence[Label]], Generator[Outcome, None, None]]
 
-_AHEAD = 2  # items being read, and items being encoded, in pipeline mode
 _TRIES = 8  # items that the workflow may fail to fit, from the start, before it is the workflow that is wrong
 
 
@@ -49,6 +46,8 @@ class Job:
         out: Path,
         save: Sequence[str] = (),
         journal: Literal["new", "resume"] | None = None,
+        *,
+        watch: bool = False,
     ):
         if save or engine.graph.with_role("sink"):
             require_writable(out)
@@ -57,36 +56,36 @@ class Job:
         self._journal = Journal(out, self._tag)
         if journal:
             self._journal.open()
-        self.stages = Stages(engine, invariant, inputs, save, earlier_results(self._journal, out) if journal else ())
+        earlier = earlier_results(self._journal, out) if journal else ()
+        self.stages = Stages(engine, invariant, inputs, save, earlier, watch=watch)
         self._record = None
-        if journal == "resume" or (journal and self.stages.several):
+        if self.stages.items.is_stream and journal == "resume":
+            raise WorkflowError([Problem("--resume cannot go with a stream, whose earlier frames are gone")])
+        if journal == "resume" or (journal and self.stages.several and not self.stages.items.is_stream):
             self._record = Record(self._journal, self.stages, out, resume=journal == "resume")
         self.holding = self._record.holding.keys() if self._record else set[int]()
         self._under_way: Label | None = None
         self.collected: list[Path] = []
         self.devices: dict[str, None] = {}
+        self.dropped = 0
+        self._has_fitted = False
 
     def results(self, spread: Spread | None = None, *, fail_fast: bool = False) -> Generator[Result, None, None]:
-        stages = self.stages
+        stages, items = self.stages, self.stages.items
         destinations = Destinations(
-            self._out,
-            stages.items.files,
-            stages.engine.graph.file,
-            stages.sinks,
-            tag=self._tag,
-            on_collected=self._on_collected,
+            self._out, items, stages.engine.graph.file, stages.sinks, self._tag, self._on_collected
         )
-        remaining = deque(stages.items.labels)
-        fresh = [label for label in remaining if label.index not in self.holding]
+        remaining = deque[Label]()
         with closing(self._journal):
             try:
-                with closing((spread or _here)(stages, fresh)) as outcomes:
-                    fitting = outcomes if self.holding else _unless_none_fits(outcomes)
-                    while remaining:
-                        result = self._deliver(remaining, fitting, destinations)
-                        yield result
-                        if fail_fast and result.error:
-                            return
+                with closing(items.batches()) as batches:
+                    for labels in batches:
+                        remaining.extend(labels)
+                        with closing(self._batch(remaining, spread or outcomes_here, destinations)) as results:
+                            for result in results:
+                                yield result
+                                if fail_fast and result.error:
+                                    return
                 if self._record:
                     self._record.name_leftovers()
             except WriteError:
@@ -96,12 +95,27 @@ class Job:
             finally:
                 self._finish(remaining, destinations)
 
+    def _batch(
+        self, remaining: deque[Label], spread: Spread, destinations: Destinations
+    ) -> Generator[Result, None, None]:
+        if self._record:
+            self._record.expect(remaining)
+        fresh = [label for label in remaining if label.index not in self.holding]
+        with closing(spread(self.stages, fresh)) as outcomes:
+            fitting = outcomes if self.holding or self.stages.items.is_live else _unless_none_fits(outcomes)
+            while remaining:
+                yield self._deliver(remaining, fitting, destinations)
+
     def _deliver(self, remaining: deque[Label], outcomes: Iterator[Outcome], destinations: Destinations) -> Result:
         """Write the first of the `remaining` items, and record it."""
         label = remaining[0]
         record = self._record
         resumed = label.index in self.holding
         outcome = record.recalled(label) if record and resumed else next(outcomes)
+        if outcome.misfit and self.stages.items.is_live and not self._has_fitted and label.index + 1 >= _TRIES:
+            raise outcome.misfit
+        self._has_fitted = self._has_fitted or not outcome.error
+        self.dropped += label.dropped
         if record:
             record.start(outcome)
         files = []
@@ -110,6 +124,8 @@ class Job:
         with outcome.catching():
             files = destinations.deliver(outcome)
         self._under_way = None
+        if outcome.error and outcome.carries:
+            self.stages.state = outcome.before
         if record:
             record.add(outcome)
         self.devices |= dict.fromkeys(outcome.devices)
@@ -143,32 +159,6 @@ class Job:
         self.collected.append(path)
         if self._record:
             self._record.collected(path)
-
-
-def _here(stages: Stages, labels: Sequence[Label]) -> Generator[Outcome, None, None]:
-    """One thread submits to the devices. In pipeline mode, others read the items ahead and encode those behind."""
-    if stages.engine.settings.mode != "pipeline" or len(labels) < 2:
-        yield from map(stages.encode, map(stages.compute, map(stages.read, labels)))
-        return
-    readers = Workers(1 if stages.items.ordered else _AHEAD, "clflow-read")
-    encoders = Workers(_AHEAD, "clflow-encode")
-    try:
-        yield from _overlapped(encoders, stages.encode, map(stages.compute, _overlapped(readers, stages.read, labels)))
-    finally:
-        for pool in (readers, encoders):  # what is under way writes nothing, so an early end need not wait for it
-            pool.drop_waiting()
-
-
-def _overlapped(pool: Workers, stage: Callable[[T], Outcome], items: Iterable[T]) -> Iterator[Outcome]:
-    """`map`, in order, with a few items under way in the pool."""
-    under_way: deque[Future[Outcome]] = deque()
-    for item in items:
-        under_way.append(pool.submit(stage, item))
-        # What an item carries to the next counts only once it is written.
-        while len(under_way) > (0 if isinstance(item, Outcome) and item.carries else _AHEAD):
-            yield under_way.popleft().result()
-    while under_way:
-        yield under_way.popleft().result()
 
 
 def _unless_none_fits(outcomes: Iterator[Outcome]) -> Iterator[Outcome]:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple
 from functools import cache
 from importlib.metadata import version
@@ -21,7 +21,8 @@ from clflow.dataflow.jobs.journal import Journal
 from clflow.dataflow.jobs.stages import Outcome, Piece, Stages
 from clflow.dataflow.workflow.graph import Graph
 from clflow.dataflow.workflow.inputs import Typed
-from clflow.ops.io.paths import real, stamp
+from clflow.ops.io.paths import is_address, real, stamp
+from clflow.ops.io.streams import Address
 
 
 def _digest(value: object) -> str:
@@ -31,7 +32,12 @@ def _digest(value: object) -> str:
 def job_tag(graph: Graph, inputs: Mapping[str, Any]) -> str:
     """One workflow on one set of sources. Other jobs may share its output folder, and keep journals of their own."""
     read = {name for node in graph.with_role("source") for name in node.needs_of("path")}
-    return _digest([graph.file.name, sorted((x, os.path.realpath(inputs[x])) for x in read & inputs.keys())])
+    return _digest([graph.file.name, sorted((x, _place(inputs[x])) for x in read & inputs.keys())])
+
+
+def _place(given: Any) -> str:
+    """Not even a hash of a stream's password is stored."""
+    return str(Address(given)) if isinstance(given, str) and is_address(given) else str(os.path.realpath(given))
 
 
 def earlier_results(journal: Journal, folder: Path) -> set[Path]:
@@ -51,17 +57,25 @@ class Record:
         self._started = False
         self._through = -1
         self._fingerprint = _fingerprint(stages)
-        self._identities = list(map(self._identity, stages.items.labels))
+        self._identities: list[str] = []
+        self._previous: str | None = None  # the name of the item that was recorded last
         # The items of a video can only be done again together.
         self._videos: dict[Path, list[int]] = defaultdict(list)
-        for name, template in stages.templates.items():
-            collector = stages.sinks[name].op.collector
-            if collector and not collector.resumable:
-                for label in stages.items.labels:
-                    self._videos[folder / templates.filled(template, label, collects=True)].append(label.index)
+        self.expect(stages.items.labels)
         self._continues = resume and self._same_work()
         self.holding: dict[int, Any] = self._holding() if self._continues else {}
         self.has_all_rows = self._continues and not journal.damaged
+
+    def expect(self, labels: Iterable[Label]) -> None:
+        """Take note of those that are new, as a watched folder's are."""
+        labels = [label for label in labels if label.index >= len(self._identities)]
+        self._source_stamp.cache_clear()
+        self._identities += map(self._identity, labels)
+        for name, template in self._stages.templates.items():
+            collector = self._stages.sinks[name].op.collector
+            if collector and not collector.resumable:
+                for label in labels:
+                    self._videos[self._folder / templates.filled(template, label, collects=True)].append(label.index)
 
     def _identity(self, label: Label) -> str:
         parts = [(x.path, x.page, self._source_stamp(x.path)) for x in self._stages.items.parts(label).values()]
@@ -97,9 +111,14 @@ class Record:
                 done.discard(members[0])
         groups = [(f"{path} cannot be resumed, as no video can", members) for path, members in self._videos.items()]
         if carriers := next((entry["carries"] for entry in holding.values() if entry["carries"]), None):
+            spans_files = any(entry.get("spans_files") for entry in holding.values())
             by_file = defaultdict(list)
-            for label in labels:
-                by_file[label.file].append(label.index)
+            for label, before in zip(labels, [None, *labels], strict=False):
+                by_file[label.series if spans_files else label.file].append(label.index)
+                # A picture may have been taken out from before it.
+                follows = holding.get(label.index, {}).get("follows")
+                if spans_files and not label.part and follows != (before and before.name):
+                    done.discard(label.index)
             groups += [(f"{carriers[0]} carries state through {file.name}", each) for file, each in by_file.items()]
         while broken := [group for group in groups if not done.issuperset(group[1])]:
             groups = [group for group in groups if done.issuperset(group[1])]
@@ -158,9 +177,12 @@ class Record:
                 ],
                 "rejections": list(map(astuple, outcome.rejections)),
                 "carries": outcome.carries,
+                "spans_files": outcome.spans_files,
+                "follows": self._previous,
             }
             rows = {n: x.content for n, x in enumerate(outcome.pieces) if x.collected and isinstance(x.content, bytes)}
             self._journal.store("item", label.name, entry, rows)
+        self._previous = label.name
 
     def name_leftovers(self) -> None:
         earlier = self._journal.facts("written").keys() - self._paths

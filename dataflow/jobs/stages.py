@@ -37,6 +37,21 @@ class Piece:
     confined: bool = True
 
 
+@dataclass(frozen=True)
+class State:
+    """What an item left for the next, by node. See `Given.earlier`."""
+
+    label: Label
+    carried: Mapping[str, Any]
+
+    def given_to(self, label: Label) -> Mapping[str, Any]:
+        """flow.Previous starts again with each file."""
+        if label.file == self.label.file:
+            return self.carried
+        goes_on = label.series == self.label.series
+        return {name: each for name, each in self.carried.items() if goes_on and isinstance(each, dict)}
+
+
 @dataclass
 class Outcome:
     """An item on its way through the stages. A `misfit` is an error that may be the workflow's, not the item's."""
@@ -50,6 +65,8 @@ class Outcome:
     error: RunError | None = None
     misfit: WorkflowError | None = None
     carries: list[str] = field(default_factory=list)  # the nodes that keep state for the next item
+    spans_files: bool = False  # whether some of that goes on to the next file
+    before: State | None = None
     devices: list[str] = field(default_factory=list)
     stamps: dict[Path, str] = field(default_factory=dict)  # of the models and other files that tracing read
 
@@ -84,20 +101,20 @@ class Stages:
         *,
         partial_inputs: bool = False,
         writes: bool = True,
+        watch: bool = False,
     ):
         graph = engine.graph
         problems = Problems()
         self.inputs = resolve_inputs(graph, inputs, partial=partial_inputs)
-        self.items = Items(graph, self.inputs, invariant, problems, results)
+        self.items = Items(graph, self.inputs, invariant, problems, results, watch=watch)
         self.values = {name: feeds_of(value, callers=True) for name, value in self.inputs.items()}
         self.engine = engine
         self.save = save
-        self.several = len(self.items.labels) > 1
+        self.several = len(self.items.labels) > 1 or self.items.is_live
         self.sinks = {node.name: node for node in graph.with_role("sink") if writes and not node.bypass}
         self.templates: dict[str, str] = {}
         self._clock = engine.next_job()
-        self._earlier: tuple[Path | None, Mapping[str, Feed]] = (None, {})
-        self._latest: tuple[Outcome, Mapping[str, Feed]] | None = None
+        self.state: State | None = None
         for node in self.sinks.values():
             with problems.at(graph.file, node.line_of("path"), node.name):
                 self._check_path(node)
@@ -114,7 +131,8 @@ class Stages:
             given = host_ports(node, self.engine.graph, self.inputs, "path")["path"]
             template = self.templates[node.name] = given if isinstance(given, str) else str(given)
             if not templates.placeholders(template) and self.several and not node.op.collector:
-                raise OpError(f'{len(self.items.labels)} items would all write "{template}"; put {{stem}} in the path')
+                count = "the" if self.items.is_live else len(self.items.labels)
+                raise OpError(f'{count} items would all write "{template}"; put {{stem}} in the path')
 
     def read(self, label: Label) -> Outcome:
         outcome = Outcome(label)
@@ -123,20 +141,20 @@ class Stages:
         return outcome
 
     def compute(self, outcome: Outcome) -> Outcome:
-        """Start the item's kernels. If the workflow carries state, the item before must have been written."""
-        if self._latest and not self._latest[0].error:
-            self._earlier = (self._latest[0].label.file, self._latest[1])
-        label, (file, earlier) = outcome.label, self._earlier
+        """Start the item's kernels. If it fails later, whoever sees that sets `state` back to its `before`."""
+        label = outcome.label
+        outcome.before = self.state
+        earlier = self.state.given_to(label) if self.state else {}
         with outcome.catching():
             if outcome.read:
                 values, number = self.values | outcome.read.values, self._clock + label.index
-                computed = self.engine.compute(values, None, earlier if file == label.file else {}, number)
+                computed = self.engine.compute(values, None, earlier, number)
                 if computed.carried:
-                    computed.verify()
-                    self._latest = (outcome, computed.carried)
+                    self.state = State(label, computed.carried)
                 outcome.computed = computed
                 outcome.outputs = computed.outputs
                 outcome.carries = list(computed.carried)
+                outcome.spans_files = any(isinstance(each, dict) for each in computed.carried.values())
         used = dict.fromkeys(device for device, _ in list(self.engine.resources.streams))
         outcome.devices = [f"{device} {device.full_name}" for device in used]
         outcome.stamps = dict(self.engine.library.stamps)
@@ -150,6 +168,8 @@ class Stages:
         outcome.computed = None
         with outcome.catching():
             if read and computed:
+                if computed.carried:
+                    computed.verify()
                 for problem, passed in computed.checks:
                     with failing_at(problem.file, problem.line, problem.node):
                         outcome.rejections += [] if passed.numpy() else [problem]

@@ -49,7 +49,7 @@ class Computed:
     sinks: list[tuple[Origin, Sink]]
     checks: list[tuple[Problem, Tensor]]
     exposed: dict[tuple[str, str], Any]
-    carried: dict[str, Feed]
+    carried: dict[str, Any]
     verify: Callable[[], None]
 
 
@@ -88,7 +88,7 @@ class Engine:
         self,
         values: Mapping[str, Any],
         substitutes: Mapping[tuple[str, str], Any] | None = None,
-        earlier: Mapping[str, Feed] | None = None,
+        earlier: Mapping[str, Any] | None = None,
         number: int = 0,
     ) -> Computed:
         """Start one item. Tensors are Feeds; the arguments are as in `Given`."""

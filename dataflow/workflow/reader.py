@@ -29,7 +29,7 @@ from clflow.dataflow.workflow.yaml_text import YamlMapping
 from clflow.ops.declare import literals
 from clflow.ops.declare.binding import host_value
 from clflow.ops.declare.plugins import load_plugin
-from clflow.ops.declare.ports import Body, Entries, Op, Port, Range
+from clflow.ops.declare.ports import Body, Op, Port, Range
 from clflow.ops.declare.registry import DEFAULT_OPSET, find_op, op_names
 from clflow.ops.errors import Code, OpError, suggest
 from clflow.ops.io.paths import require_file
@@ -308,7 +308,7 @@ class _Reader:
                     raise OpError(f'"{key}" is repeated; it is also on line {ports.lines[port.name]}')
                 if given[key] is not None and not (port.variadic and given[key] == []):
                     ports.lines[port.name] = given.lines[key]
-                    value = parsed_entries(given[key]) if port.annotation == Entries else parsed_value(given[key])
+                    value = parsed_entries(given[key]) if port.takes_mapping else parsed_value(given[key])
                     ports[port.name] = self._port_value(port, value, subflows)
         for port in op.ports:
             if port.required and not misspelt and port.name not in ports.lines:

@@ -8,7 +8,20 @@ from typing import Any
 import numpy as np
 
 from clflow.ops.declare import literals
-from clflow.ops.declare.ports import Body, Empty, Entries, Image, Model, Op, Port, Table, TensorSequence
+from clflow.ops.declare.ports import (
+    Body,
+    Caption,
+    Empty,
+    Entries,
+    Image,
+    Model,
+    Op,
+    Port,
+    Region,
+    Table,
+    TensorSequence,
+)
+from clflow.ops.declare.regions import checked_region
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives.evaluate import value
 from clflow.ops.primitives.lazy import FLOAT32, DType, Lazy, constant
@@ -52,6 +65,11 @@ def host_value(port: Port, given: Any) -> Any:
     """The value of a port that takes no tensor. A tensor wired to it is read."""
     if port.annotation in (Body, Model, Path):  # resolved by whoever knows the workflow's folder
         return given
+    if port.annotation == Caption:
+        return given
+    if port.annotation == Region:
+        with _at(port):
+            return _as_table(given) if isinstance(given, Table) else checked_region(given)
     if port.annotation in (Table, Entries):
         with _at(port):
             return _as_table(given) if port.annotation is Table else _as_entries(given)

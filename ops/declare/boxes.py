@@ -5,16 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from clflow.ops.declare.ports import Table
-from clflow.ops.declare.rows import column_named
-from clflow.ops.errors import OpError
+from clflow.ops.declare.rows import numbers
 from clflow.ops.primitives.lazy import FLOAT32, Lazy, full
-
-
-def numbers(table: Table, name: str, port: str) -> Lazy:
-    column: Lazy = table.columns[column_named(table, name, port)]
-    if column.dtype.hasobject or column.size != column.shape[0]:
-        raise OpError(f'"{name}" is {column}, not one number for each box', port)
-    return column.reshape(column.shape[:1]).cast(FLOAT32)
 
 
 @dataclass(frozen=True)

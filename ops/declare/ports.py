@@ -1,6 +1,6 @@
 """What an op looks like from outside: its ports, and the kinds of thing that pass through them."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from fractions import Fraction
@@ -16,6 +16,10 @@ Image = Annotated[Lazy, "image"]
 Alike = Annotated[Lazy, "alike"]  # an op's ports of this kind share a dtype, which a literal takes
 Text = Annotated[Lazy, "text"]
 Rows = Annotated[Any, "rows"]  # a tensor or a Table
+AlikeRows = Annotated[Any, "alike rows"]
+Images = Annotated[list[Lazy], "images"]
+Region = Annotated[Any, "region"]  # a literal such as {circle: [x, y, radius]}, or a Table; see regions.py
+Caption = Annotated[Any, "caption"]  # text, a tensor, or names that the user chooses, each with one of those
 Entries = Annotated[dict[str, Any], "entries"]  # names that the user chooses, each with a value
 Destination = NewType("Destination", str)
 Arguments = Mapping[str, Any] | Sequence[Any]
@@ -25,6 +29,9 @@ Arguments = Mapping[str, Any] | Sequence[Any]
 class Range:
     low: float | None = None
     high: float | None = None
+
+
+Share = Annotated[float, Range(0, 1)]
 
 
 class TensorSequence(tuple[Any, ...]):
@@ -78,6 +85,7 @@ class Moment:
     aspect: Fraction = Fraction(1)
     rate: Fraction | None = None
     joins: tuple[Fraction, ...] = ()
+    is_live: bool = False  # then `file` is only a name
 
 
 @dataclass(frozen=True)
@@ -119,6 +127,7 @@ class Item:
     read: Callable[[], Loaded]
     folder: Path = Path()
     page: int | None = None
+    dropped: int = 0  # frames of a stream, since the item before
 
 
 @dataclass(frozen=True)
@@ -126,12 +135,16 @@ class ItemSource:
     """What a reading op returns. An `invariant` one has a single item, which is kept on the device.
 
     The items of an `ordered` one are quick to read only one after another.
+
+    A live one has `arrivals`, which waits for more items each time. If it `is_stream`, `items` are only a sample.
     """
 
     items: Sequence[Item]
     skipped: int = 0
     invariant: bool = False
     ordered: bool = False
+    arrivals: Callable[[], Generator[Sequence[Item], None, None]] | None = None
+    is_stream: bool = False
 
 
 @dataclass(frozen=True)
@@ -154,11 +167,15 @@ class Sink:
 
 
 class Collector(Protocol):
-    """Joins many items' pieces in the file `draft`. The pieces of a `resumable` one are bytes."""
+    """Joins many items' pieces in the file `draft`. The pieces of a `resumable` one are bytes.
+
+    One that `can_grow` is given its final path in a `live` run, and leaves a whole file there after each piece.
+    """
 
     resumable: ClassVar[bool]
+    can_grow: ClassVar[bool]
 
-    def __init__(self, draft: Path, suffix: str): ...
+    def __init__(self, draft: Path, suffix: str, *, live: bool): ...
 
     def check(self, piece: Any) -> None:
         """Raise if it does not fit those before. This is asked before any of an item's files is written."""
@@ -189,6 +206,15 @@ class Port:
     def takes_tensor(self) -> bool:
         return self.annotation in (Lazy, Image)
 
+    @property
+    def takes_table(self) -> bool:
+        return self.annotation in (Table, Region) or Table in self.containers
+
+    @property
+    def takes_mapping(self) -> bool:
+        """Whether a mapping given to it is the user's own, rather than an exact tensor."""
+        return self.annotation in (Entries, Region, Caption)
+
 
 @dataclass(frozen=True)
 class Op:
@@ -209,6 +235,7 @@ class Op:
     has_parts: bool = False  # its first output may be a table or a bundle, whose names only a trace knows
     runs_code: bool = False  # that a workflow names
     host: bool = False  # one that is neither source nor sink, and works on the host all the same
+    has_state: bool = False  # it carries something from one item to the next
     counts_outputs: bool = False  # its results depend on how many are wanted
 
     def port(self, name: str) -> Port | None:

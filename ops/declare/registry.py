@@ -11,7 +11,21 @@ from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
-from clflow.ops.declare.ports import Alike, Arguments, Image, ItemSource, Op, Port, Range, Rows, Sink, Table, Text
+from clflow.ops.declare.ports import (
+    Alike,
+    AlikeRows,
+    Arguments,
+    Image,
+    Images,
+    ItemSource,
+    Op,
+    Port,
+    Range,
+    Rows,
+    Sink,
+    Table,
+    Text,
+)
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.types import DTYPES, TEXT
@@ -22,7 +36,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 ENTRY_POINTS = "clflow.ops"
 
-_SUBJECTS = ("flow", "image", "io", "onnx", "opencl", "table", "text", "vision")
+_SUBJECTS = ("flow", "image", "io", "math", "onnx", "opencl", "table", "text", "vision")
 _OWN: dict[str, Op] = {}
 _PLUGINS: dict[str, Op] = {}
 _ONNX: dict[str, Callable[..., Any]] = {}
@@ -99,6 +113,8 @@ def _port(parameter: inspect.Parameter, annotation: Any) -> Port:
     port = Port(parameter.name, Lazy, required, None if required else parameter.default, limits=limits)
     tensors: dict[Any, dict[str, Any]] = {
         Alike: {"type_variable": "T"},
+        AlikeRows: {"type_variable": "T", "containers": (Table,)},
+        Images: {"annotation": Image, "variadic": True},
         Text: {"dtypes": (TEXT,)},
         Rows: {"containers": (Table,), "dtypes": (*DTYPES, TEXT)},
     }

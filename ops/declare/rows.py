@@ -1,5 +1,6 @@
 """Pick a table's rows and columns."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,8 +9,8 @@ from numpy.typing import NDArray
 
 from clflow.ops.declare.ports import Table
 from clflow.ops.errors import OpError, suggest
-from clflow.ops.primitives.indexing import take
-from clflow.ops.primitives.lazy import INT64, Lazy, full
+from clflow.ops.primitives.indexing import require, take
+from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, full
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.scan_sort import true_places
 from clflow.ops.primitives.tracer import tracer
@@ -29,6 +30,28 @@ def column_named(table: Table, name: str, port: str | None = None) -> str:
     if found is None:
         raise OpError(f'the table has no column "{name}"{suggest(name, table.columns)}', port)
     return found
+
+
+def numbers(table: Table, name: str, port: str) -> Lazy:
+    """A column of one number for each row, as float32."""
+    return scalars(table, name, port).cast(FLOAT32)
+
+
+def scalars(table: Table, name: str, port: str) -> Lazy:
+    """The same in its own dtype."""
+    column: Lazy = table.columns[column_named(table, name, port)]
+    if column.dtype == TEXT or math.prod(column.shape[1:]) != 1:
+        raise OpError(f'"{name}" is {column}, not one number for each row', port)
+    return column.reshape(column.shape[:1])
+
+
+def only_row(table: Table, port: str) -> tuple[Table, Lazy]:
+    """The numbers of a table of one row at most, and whether it has one. Nothing is read back."""
+    count = row_count(table)
+    require(count <= 1, f"{port}: expected one row, not several; flow.ForEach takes them one at a time")
+    marks = kept(table)
+    place = reduce(marks.where(arange(marks.size), 0), "maximum").reshape([1])
+    return Table({name: take(x, 0, place) for name, x in table.columns.items() if x.dtype != TEXT}), count > 0
 
 
 def kept(table: Table) -> Lazy:

@@ -1,22 +1,26 @@
 """Ops about the item as a whole: what the one before left, and whether this one passes."""
 
-from clflow.ops.declare.ports import Alike
+from clflow.ops.declare.ports import AlikeRows, Table
 from clflow.ops.declare.registry import op
+from clflow.ops.errors import OpError
 from clflow.ops.primitives.lazy import BOOL, Lazy
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.tracer import tracer
 
 
-@op("flow.Previous", output="value")
-def previous(value: Alike, initial: Alike | None = None) -> Lazy:
-    """Give the `value` of the item before, which stays on its device. This is the only way to close a cycle.
+@op("flow.Previous", output="value", has_state=True, has_parts=True)
+def previous(value: AlikeRows, initial: AlikeRows | None = None) -> Lazy | Table:
+    """Give the `value`, a tensor or a table, of the item before. It stays on its device. Only this can close a cycle.
 
     The first item of each source file gets `initial`, or without that its own value. Failed items are passed over.
     """
     # The tracer supplies what the other items get.
-    if initial is None:
-        return value
-    return initial.expand(value.shape) if initial.size == 1 and initial.rank <= value.rank else initial
+    first: Lazy | Table = value if initial is None else initial
+    if isinstance(first, Table) != isinstance(value, Table):
+        raise OpError('"value" and "initial" are both tables, or both tensors', "initial")
+    if isinstance(first, Lazy) and first.size == 1 and first.rank <= value.rank:
+        return first.expand(value.shape)
+    return first
 
 
 @op("flow.Check", output="passed")

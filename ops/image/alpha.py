@@ -1,12 +1,27 @@
 """Weigh colour by alpha while pixels are mixed, so that what is transparent does not tint its neighbours."""
 
 from clflow.ops.image.pixels import floats, saturate, white
+from clflow.ops.primitives.indexing import concatenate
 from clflow.ops.primitives.lazy import DType, Lazy, arange
 
 
 def has_alpha(image: Lazy) -> bool:
     """Gray and alpha, or RGBA."""
     return image.shape[2] % 2 == 0
+
+
+def colours_of(image: Lazy) -> Lazy:
+    return image.slice(2, 0, -1) if has_alpha(image) else image
+
+
+def keeping_alpha(image: Lazy, changed: Lazy) -> Lazy:
+    """The colours of `changed`, with the image's alpha if it has one."""
+    if not has_alpha(image):
+        return changed
+    alpha = image.slice(2, -1)
+    if changed.dtype != image.dtype:
+        alpha = saturate(floats(alpha) * (white(changed.dtype) / white(image.dtype)), changed.dtype)
+    return concatenate([colours_of(changed), alpha], 2)
 
 
 def premultiplied(image: Lazy) -> Lazy:

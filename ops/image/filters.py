@@ -12,7 +12,7 @@ from clflow.ops.errors import OpError
 from clflow.ops.image.alpha import has_alpha, premultiplied, straightened
 from clflow.ops.image.pixels import floats, saturate
 from clflow.ops.primitives.composite import composite
-from clflow.ops.primitives.indexing import bordered, pad
+from clflow.ops.primitives.indexing import Border, bordered, pad
 from clflow.ops.primitives.lazy import FLOAT32, DType, Lazy, constant
 from clflow.ops.primitives.reduction import reduce
 
@@ -57,14 +57,18 @@ def _shortened(weights: NDArray[Any], size: int) -> NDArray[Any]:
 @op("image.Sobel")
 def sobel(image: Image) -> Gradient:
     """Measure each channel's slope with 3×3 Sobel filters, as float32."""
+    dx, dy = slopes(image, "reflect", FLOAT32)
+    return Gradient((dx * dx + dy * dy).apply("sqrt"), dx, dy)
+
+
+def slopes(image: Lazy, border: Border, dtype: DType) -> tuple[Lazy, Lazy]:
+    """Sobel's, across and down."""
     height, width, _ = image.shape
-    padded = bordered(image, {0: (1, 1), 1: (1, 1)}, "reflect").cast(FLOAT32)
+    padded = bordered(image, {0: (1, 1), 1: (1, 1)}, border).cast(dtype)
     (nw, north, ne), (west, _, east), (sw, south, se) = (
         [padded.slice(0, y, y + height).slice(1, x, x + width) for x in range(3)] for y in range(3)
     )
-    dx = (ne - nw) + 2 * (east - west) + (se - sw)
-    dy = (sw - nw) + 2 * (south - north) + (se - ne)
-    return Gradient((dx * dx + dy * dy).apply("sqrt"), dx, dy)
+    return (ne - nw) + 2 * (east - west) + (se - sw), (sw - nw) + 2 * (south - north) + (se - ne)
 
 
 @op("image.Filter")

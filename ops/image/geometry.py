@@ -3,18 +3,20 @@
 from typing import Literal, NamedTuple
 
 from clflow.ops.declare.boxes import Boxes
-from clflow.ops.declare.ports import Image, Table
+from clflow.ops.declare.ports import Image, Region, Table
 from clflow.ops.declare.registry import op
-from clflow.ops.declare.rows import compacted
+from clflow.ops.declare.rows import compacted, numbers
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.image.alpha import has_alpha, premultiplied, straightened, weighed
 from clflow.ops.image.pixels import floats, saturate, white
 from clflow.ops.image.resize import Method, Size, resize
+from clflow.ops.image.shapes import Shapes
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import integers, number
 from clflow.ops.primitives.indexing import concatenate, gather, listed, pad, stack
 from clflow.ops.primitives.interpolation import cubic_taps, linear_taps, reflected, total, weighted, whole, zero_outside
 from clflow.ops.primitives.lazy import FLOAT32, INT32, Lazy, arange, constant, full
+from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.sizes.size import lesser
 
 _MOST_SIDE = 1 << 20
@@ -32,11 +34,17 @@ def crop(
     top: Lazy | None = None,
     width: Lazy | None = None,
     height: Lazy | None = None,
+    region: Region | None = None,
 ) -> Image:
     """Cut out a rectangle, or as much of it as lies in the picture. Without `left` or `top` it is centred.
 
-    Fractions are rounded. A missing size reaches to the edge.
+    Fractions are rounded. A missing size reaches to the edge. A `region` stands for all four: a turned rect is cut out
+    upright, and another shape gives the rectangle around it.
     """
+    if region is not None:
+        if any(each is not None for each in (left, top, width, height)):
+            raise OpError('give either "region", or left, top, width and height', "region")
+        return _cropped_to(image, region)
     starts = []
     lengths = []
     for size, start, length in zip(image.shape, (top, left), (height, width), strict=False):
@@ -54,6 +62,19 @@ def crop(
         return image.slice(0, first, first + rows).slice(1, second, second + columns)
     places = (arange(rows) + starts[0]).along(0, 3), (arange(columns) + starts[1]).along(1, 3)
     return gather(image, [*places, 2], (rows, columns, image.shape[2]))
+
+
+def _cropped_to(image: Lazy, region: Region) -> Lazy:
+    with scope.full_precision():
+        shape, exists = Shapes.one(region)
+        if not number(exists):
+            raise OpError("the region is a table with no row, so there is nothing to cut out", "region")
+        if shape.kind == "rect":
+            is_turned = "angle" in shape.table.columns and number(~numbers(shape.table, "angle", "region").equal(0))
+            return warp(image, box=shape.table) if is_turned else crop(image, *shape.numbers())
+        left, top = (reduce(each, "minimum").apply("rint") for each in shape.outline())
+        right, bottom = (reduce(each, "maximum").apply("rint") for each in shape.outline())
+        return crop(image, left, top, right - left + 1, bottom - top + 1)
 
 
 @op("image.Letterbox")

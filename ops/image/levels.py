@@ -79,7 +79,7 @@ def _box_sums(image: Lazy, size: int) -> Lazy:
     return sums
 
 
-def _histogram(planes: Lazy) -> Lazy:
+def histogram(planes: Lazy) -> Lazy:
     """The count of each level in each row of uint8 or uint16."""
     return composite("histogram", counted_in_parts(planes, _SHARE), [planes])
 
@@ -97,7 +97,7 @@ def counted_in_parts(planes: Lazy, share: int) -> Lazy:
 def _otsu(plane: Lazy) -> Lazy:
     """Other types than uint8 and uint16 have 256 bins over their range, and get a bin's middle, as in scikit-image."""
     if plane.dtype in (np.uint8, np.uint16):
-        return _best_split(_histogram(plane.reshape([1, plane.size])).at(0, 0))
+        return _best_split(histogram(plane.reshape([1, plane.size])).at(0, 0))
     values = floats(plane)
     finite = abs(values) < math.inf
     low = reduce(finite.where(values, math.inf), "minimum", keep=False)
@@ -105,7 +105,7 @@ def _otsu(plane: Lazy) -> Lazy:
     half_range = high / 2 - low / 2  # the whole can overflow
     place = (values / 2 - low / 2) / half_range * 256
     bins = (finite & (place > 0)).where(place, 0).minimum(255).cast(np.uint8)
-    counts = _histogram(bins.reshape([1, plane.size])).at(0, 0)
+    counts = histogram(bins.reshape([1, plane.size])).at(0, 0)
     # What is not finite went into the first bin.
     counts = counts - arange(256).equal(0).where(reduce((~finite).cast(INT64), "add", keep=False), 0)
     return (low / 2 + (_best_split(counts).cast(low.dtype) + 0.5) * (half_range / 256)) * 2
@@ -120,15 +120,19 @@ def _best_split(counts: Lazy) -> Lazy:
     return level
 
 
+def require_levels(image: Lazy) -> None:
+    if image.dtype not in (np.uint8, np.uint16):
+        raise OpError(f"expected uint8 or uint16, not {image.dtype}; convert it with image.FromTensor", "image")
+
+
 @op("image.Equalize")
 def equalize(image: Image) -> Image:
     """Spread each colour channel's levels so that its histogram is as flat as can be. It takes uint8 and uint16."""
-    if image.dtype not in (np.uint8, np.uint16):
-        raise OpError(f"expected uint8 or uint16, not {image.dtype}; convert it with image.FromTensor", "image")
+    require_levels(image)
     pixels = image.size // image.shape[2]
     channels = image.shape[2]
     with scope.full_precision():
-        below = cumulative(_histogram(image.move_axis(2, 0).reshape([channels, pixels])), 1)
+        below = cumulative(histogram(image.move_axis(2, 0).reshape([channels, pixels])), 1)
         darkest = reduce((below > 0).where(below, pixels), "minimum", [1])
         spread = (below - darkest).cast(FLOAT32) * (white(image.dtype) / (pixels - darkest).cast(FLOAT32))
         alpha = arange(channels).along(0, 2).equal(channels - 1 if channels % 2 == 0 else -1)

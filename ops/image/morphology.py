@@ -92,7 +92,7 @@ def median(image: Image, size: Annotated[int, Range(1, 255)] = 3) -> Image:
         raise OpError(f"the size must be odd, not {size}", "size")
     values = image.cast(np.uint8) if image.dtype == BOOL else image.widened()
     if size > 3:
-        return _unkeyed(_middle_by_bits(_keyed(values), size), values).cast(image.dtype)
+        return from_ordered_keys(_middle_by_bits(ordered_keys(values), size), values).cast(image.dtype)
     if size == 1:
         return image
     padded = bordered(values, {0: (1, 1), 1: (1, 1)}, "edge")
@@ -121,7 +121,7 @@ def _middle_by_bits(keys: Lazy, size: int) -> Lazy:
     return found
 
 
-def _keyed(values: Lazy) -> Lazy:
+def ordered_keys(values: Lazy) -> Lazy:
     """Unsigned integers in the same order."""
     bits = values.bitcast(f"u{values.dtype.itemsize}")
     sign = 1 << 8 * values.dtype.itemsize - 1
@@ -130,7 +130,7 @@ def _keyed(values: Lazy) -> Lazy:
     return bits ^ sign if values.dtype.kind == "i" else bits
 
 
-def _unkeyed(keys: Lazy, like: Lazy) -> Lazy:
+def from_ordered_keys(keys: Lazy, like: Lazy) -> Lazy:
     sign = 1 << 8 * keys.dtype.itemsize - 1
     if like.is_float:
         return (keys >= sign).where(keys ^ sign, ~keys).bitcast(like.dtype)

@@ -49,6 +49,12 @@ def one_channel(image: Lazy, port: str) -> Lazy:
     return image.at(2, 0)
 
 
+def require_same_size(image: Lazy, other: Lazy, port: str) -> None:
+    if image.shape[:2] != other.shape[:2]:
+        sizes = [f"{each.shape[1]} × {each.shape[0]}" for each in (other, image)]
+        raise OpError(f"{port}: this is {sizes[0]}, and the picture that it goes with is {sizes[1]}", port)
+
+
 @op("image.Gray")
 def gray(image: Image) -> Image:
     """Turn RGB into one channel of brightness (BT.601). Alpha is dropped."""

@@ -1,7 +1,8 @@
-// Sum over every `parts`-th row of a region, within its bounds: with no atomics, floats add up the same in every run.
+// Sum over a share of a region, within its bounds: with no atomics, floats add up the same in every run.
 // `sums` are of 1, x, y, xx, xy and yy, from the bounds' corner, and then the outline's pixels by the step that they
 // stand for: straight, diagonal or half of each, as scikit-image counts them. `totals` are of each channel's finite
 // values, and `counts` say how many those are.
+#include "region_share.cl"
 #define KERNEL_inside(y, x) ((y) >= 0 && (y) < height && (x) >= 0 && (x) < width && labels[(y) * width + (x)] == label)
 
 INLINE int KERNEL_outline(global const int *labels, int height, int width, int label, int y, int x) {
@@ -10,16 +11,15 @@ INLINE int KERNEL_outline(global const int *labels, int height, int width, int l
 }
 
 kernel void KERNEL(global long *sums, global float *totals, global int *counts, global const $T *image,
-                   global const int *labels, global const int *bounds, int items, int parts, int height, int width,
-                   int channels) {
-    int item = get_global_id(0);
-    if (item >= items) return;
-    int label = item / parts + 1;
+                   global const int *labels, global const int *bounds, global const int *ends, int items, int regions,
+                   int height, int width, int channels) {
+    int item = get_global_id(0), start, step, label = KERNEL_share(ends, regions, item, &start, &step) + 1;
+    if (!label) return;
     global const int *own = bounds + (label - 1) * 4;
     long sum[9] = {0};
     float total[4] = {0};
     int finite[4] = {0};
-    for (int down = item % parts; down < own[3] - own[1]; down += parts) {
+    for (int down = start; down < own[3] - own[1]; down += step) {
         long count = 0, first = 0, second = 0;
         float row[4] = {0};
         for (int x = own[0], y = own[1] + down; x < own[2]; x++) {

@@ -1,29 +1,26 @@
-"""Find the connected regions of a mask, and measure them."""
+"""Find the connected regions of a mask."""
 
-import math
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
-from clflow.ops.declare.ports import Image, Range, Table
+from clflow.ops.declare.ports import Image
 from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
 from clflow.ops.image.pixels import one_channel
-from clflow.ops.primitives import scope
 from clflow.ops.primitives.composite import composite
-from clflow.ops.primitives.indexing import bordered, require, stack
+from clflow.ops.primitives.indexing import bordered, require
 from clflow.ops.primitives.kinds import TemplateLaunch
-from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT32, INT64, Lazy, arange
-from clflow.ops.primitives.raw import launch, launch_all
+from clflow.ops.primitives.lazy import BOOL, INT32, INT64, Lazy, arange
+from clflow.ops.primitives.raw import launch_all
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.scan_sort import cumulative
 from clflow.ops.primitives.tracer import tracer
+from clflow.ops.primitives.types import TEXT
 
 _HERE = Path(__file__).parent
 MOST_REGIONS = 1 << 24
 
 _TILE = (16, 16)  # what a work-item labels
-_SHARES = 4096  # of the regions' rows, for as many work-items
 
 
 class Labelled(NamedTuple):
@@ -67,83 +64,16 @@ def fill_holes(mask: Image) -> Lazy:
     return ~label(background, 4).labels.slice(0, 1, -1).slice(1, 1, -1).equal(1)
 
 
-@dataclass(frozen=True)
-class Regions:
-    """Sums over each region, with a row for each label from 1, up to a capacity. See region_sums.cl."""
-
-    labels: Lazy
-    bounds: Lazy
-    sums: Lazy
-    totals: Lazy
-    counts: Lazy
-
-    @classmethod
-    def of(cls, labels: Lazy, image: Lazy) -> Self:
-        highest = reduce(labels, "maximum", keep=False)
-        require(highest <= MOST_REGIONS, f"a label is over the limit of {MOST_REGIONS:,}")
-        count = tracer().capacity(highest.minimum(MOST_REGIONS))
-        height, width, channels = image.shape
-        launches = [
-            TemplateLaunch(_HERE / "region_start.cl", count * 4, (width, count)),
-            TemplateLaunch(_HERE / "region_bounds.cl", height, (width, count)),
-        ]
-        (bounds,) = launch_all(launches, [labels], [(INT32, (count, 4))])
-        parts = max(1, _SHARES // count)
-        forms = [(INT64, (count, parts, 9)), (FLOAT32, (count, parts, channels)), (INT32, (count, parts, channels))]
-        sources = [image.widened(), labels, bounds]
-        sums = TemplateLaunch(_HERE / "region_sums.cl", count * parts, (parts, height, width, channels))
-        shares = launch_all([sums], sources, forms)
-        return cls(labels, bounds, *(reduce(each, "add", [1], keep=False) for each in shares))
-
-    @property
-    def exist(self) -> Lazy:
-        return self.sums.at(1, 0) > 0
-
-    def mean(self, place: int) -> Lazy:
-        return self.sums.at(1, place).cast(FLOAT32) / self.sums.at(1, 0).maximum(1).cast(FLOAT32)
-
-    def extents(self, cosine: Lazy, sine: Lazy) -> Lazy:
-        """See region_extents.cl."""
-        count = cosine.size
-        parts = max(1, _SHARES // cosine.size)
-        sources = [stack([cosine, sine], 1), self.labels, self.bounds]
-        width = self.labels.shape[1]
-        kernel = TemplateLaunch(_HERE / "region_extents.cl", count * parts, (parts, width))
-        shares = launch(kernel, sources, FLOAT32, (count, parts, 4))
-        return reduce(shares, "maximum", [1], keep=False)
+def label_plane(labels: Lazy, port: str) -> Lazy:
+    """As int32, height × width."""
+    plane = one_channel(labels, port)
+    if plane.is_float or plane.dtype == TEXT:
+        raise OpError(f"labels are whole numbers, not {labels}; image.Label makes them", port)
+    return plane if plane.dtype == INT32 else plane.cast(INT64).clip(0, (1 << 31) - 1).cast(INT32)
 
 
-@op("image.Measure")
-def measure(labels: Image, image: Image | None = None, pixel_size: Annotated[float, Range(0)] = 1.0) -> Table:
-    """Measure each labelled region: label, area, x, y, left, top, width, height, perimeter, circularity and mean.
-
-    x and y are its centroid, and the perimeter is scikit-image's. `pixel_size` scales those and the area; the box
-    stays in pixels. `mean` is of each channel of `image`, if there is one, and leaves out NaN and infinity.
-    """
-    plane = one_channel(labels, "labels")
-    if plane.is_float:
-        raise OpError(f"labels are whole numbers, not {labels}; image.Label makes them", "labels")
-    if image is not None and image.shape[:2] != plane.shape:
-        raise OpError(f"the image is {image}, and the labels {labels}", "image")
-    with scope.full_precision():
-        plane = (plane.cast(INT64).clip(0, MOST_REGIONS + 1) if plane.dtype != INT32 else plane).cast(INT32)
-        regions = Regions.of(plane, plane.along(0, 3) if image is None else image)
-        area, straight, diagonal, mixed = (regions.sums.at(1, place).cast(FLOAT32) for place in (0, 6, 7, 8))
-        left, top, right, bottom = (regions.bounds.at(1, place) for place in range(4))
-        outline = straight + math.sqrt(2) * diagonal + (1 + math.sqrt(2)) / 2 * mixed
-        columns = {
-            "label": arange(area.size) + 1,
-            "area": area * pixel_size**2,
-            "x": (left.cast(FLOAT32) + regions.mean(1)) * pixel_size,
-            "y": (top.cast(FLOAT32) + regions.mean(2)) * pixel_size,
-            "left": left,
-            "top": top,
-            "width": right - left,
-            "height": bottom - top,
-            "perimeter": outline * pixel_size,
-            "circularity": (outline > 0).where(4 * math.pi * area / (outline * outline), 0),
-        }
-        if image is not None:
-            means = regions.totals / regions.counts.cast(FLOAT32)
-            columns["mean"] = means.at(1, 0) if image.shape[2] == 1 else means
-        return Table(columns, regions.exist)
+def label_capacity(plane: Lazy) -> int:
+    """At least the highest label. It is read back."""
+    highest = reduce(plane, "maximum", keep=False)
+    require(highest <= MOST_REGIONS, f"a label is over the limit of {MOST_REGIONS:,}")
+    return tracer().capacity(highest.minimum(MOST_REGIONS))

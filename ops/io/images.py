@@ -63,19 +63,19 @@ def read_image(
     animations: list[str] = []
 
     @lru_cache(_FILES_KEPT)
-    def contents_of(file: Path) -> Contents:
-        return _contents(file, stored=mode == "index", named=file == path)
+    def remembered(file: Path) -> Contents:
+        return contents_of(file, stored=mode == "index", named=file == path)
 
     def read(file: Path, number: int) -> Loaded:
-        with _explained(file):
+        with explained(file):
             with lock:
-                contents = contents_of(file)
+                contents = remembered(file)
             return _loaded(contents.read(number), mode, background)
 
     def readers(file: Path) -> list[paths.Reader]:
         try:
-            with _explained(file):
-                contents = contents_of(file)
+            with explained(file):
+                contents = remembered(file)
         except OpError as error:
             return [(None, partial(paths.refuse, str(error)))]
         if contents.animated and frames == "first":
@@ -109,7 +109,7 @@ def write_image(image: Image, path: Destination, when: Lazy | None = None) -> Si
     return Sink(image, path, encode, when)
 
 
-def _contents(file: Path, stored: bool, named: bool) -> Contents:
+def contents_of(file: Path, stored: bool, named: bool) -> Contents:
     kind = picture_kinds.kind_of(file)
     if kind in _STILLS:
         return Contents(1, lambda _: _STILLS[kind](file.read_bytes(), stored))
@@ -127,7 +127,7 @@ def _contents(file: Path, stored: bool, named: bool) -> Contents:
 
 
 @contextmanager
-def _explained(file: Path) -> Iterator[None]:
+def explained(file: Path) -> Iterator[None]:
     """Decoders raise all manner of errors at a damaged file."""
     try:
         yield
@@ -151,18 +151,20 @@ def _reason(error: Exception) -> str:
     return f"{DAMAGED} ({str(error).strip()})"
 
 
+def upright(picture: Picture) -> NDArray[Any]:
+    pixels = picture.pixels.swapaxes(0, 1) if picture.orientation in (5, 6, 7, 8) else picture.pixels
+    if picture.orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    return pixels[::-1] if picture.orientation in (3, 4, 7, 8) else pixels
+
+
 def _loaded(picture: Picture, mode: Mode, background: float | None) -> Loaded:
     """Upright, and with the channels that `mode` asks for."""
-    pixels, dpi = picture.pixels, picture.dpi
+    pixels, dpi = upright(picture), picture.dpi
     if background is not None and pixels.shape[2] in (2, 4) and mode != "index":
         pixels = _laid_over(pixels, background)
     if picture.orientation in (5, 6, 7, 8):
-        pixels = pixels.swapaxes(0, 1)
         dpi = dpi and (dpi[1], dpi[0])
-    if picture.orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    if picture.orientation in (3, 4, 7, 8):
-        pixels = pixels[::-1]
     resolution = Resolution(*dpi, width=pixels.shape[1], height=pixels.shape[0]) if dpi and min(dpi) > 0 else None
     profile = None if mode == "index" else picture.profile
     return Loaded(np.ascontiguousarray(_with_channels(pixels, mode)), Metadata(profile, resolution))

@@ -4,8 +4,9 @@ import glob
 import itertools
 import os
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path, PurePath
 
@@ -19,10 +20,20 @@ OWN_FILES = ".clflow-"  # how drafts and journals start
 Reader = tuple[int | None, Callable[[], Loaded]]  # an item's place in its file, if that holds several
 
 
+_ADDRESS = re.compile(r"camera:[0-9]{1,4}$|(rtsps?|rtmps?|srt|udp|https?)://", re.IGNORECASE)
+_only: ContextVar[Sequence[Path] | None] = ContextVar("only", default=None)
+
+
+def is_address(text: str) -> bool:
+    return bool(_ADDRESS.match(text))
+
+
 def locate(text: str, folder: Path) -> Path:
     """The absolute path of `text`, which is relative to `folder`."""
     if not text.strip() or "\0" in text:
         raise OpError(f"{text!r} is not a path")
+    if is_address(text):
+        raise OpError("this is the address of a camera or a stream, which only io.ReadVideo opens")
     if text.startswith(hub.SCHEME):
         return hub.fetch(text)
     return (folder / (Path.home() / text[2:] if text.startswith("~/") else text)).absolute()
@@ -65,6 +76,20 @@ def refuse(message: str) -> Loaded:
     raise OpError(message)
 
 
+def is_refusal(item: Item) -> bool:
+    return isinstance(item.read, partial) and item.read.func is refuse
+
+
+@contextmanager
+def only(files: Sequence[Path]) -> Iterator[None]:
+    """In the block, a source has just these of its folder's files, and may have none."""
+    token = _only.set(files)
+    try:
+        yield
+    finally:
+        _only.reset(token)
+
+
 def source_items(
     path: Path, recursive: bool, takes: Callable[[Path], bool], what: str, readers: Callable[[Path], Sequence[Reader]]
 ) -> tuple[list[Item], int]:
@@ -72,7 +97,11 @@ def source_items(
 
     Of a folder's files, those are read that the source `takes`. `readers` has one for each item of a file.
     """
-    root, files = (path.parent, [path]) if path.is_file() else _files_under(path, recursive)
+    files = _only.get()
+    if files is None:
+        root, files = (path.parent, [path]) if path.is_file() else files_under(path, recursive)
+    else:
+        root = Path(os.path.commonpath([_root_of(path), *(file.parent for file in files)]))
     chosen = [file for file in files if file == path or _is_source(file, takes)]
     items = []
     for file in chosen:
@@ -85,7 +114,7 @@ def source_items(
             parts = [(None, partial(refuse, describe(error)))]
         for page, read in parts:
             items.append(Item(str(name) if page is None else f"{name}#{page + 1}", file, read, name.parent, page))
-    if not items:
+    if not items and _only.get() is None:
         raise OpError(f"there are no {what} in {path}", "path")
     return items, sum(not file.name.startswith(OWN_FILES) for file in files) - len(chosen)
 
@@ -96,14 +125,12 @@ def _is_source(file: Path, takes: Callable[[Path], bool]) -> bool:
     return not file.name.startswith(".") and not is_special and takes(file)
 
 
-def _files_under(path: Path, recursive: bool) -> tuple[Path, list[Path]]:
+def files_under(path: Path, recursive: bool) -> tuple[Path, list[Path]]:
     """The files of a folder or glob in natural order, and the folder that they are named from."""
-    if path.is_dir():
-        root = path
+    root = _root_of(path)
+    if root == path:
         found = path.rglob("*") if recursive else path.iterdir()
     else:
-        # What exists is a name, brackets or not. Only the rest can be a pattern.
-        root = next(parent for parent in path.parents if parent.is_dir())
         if not glob.has_magic(str(path.relative_to(root))):
             require_file(path)
         found = root.glob(str(path.relative_to(root)))
@@ -112,6 +139,11 @@ def _files_under(path: Path, recursive: bool) -> tuple[Path, list[Path]]:
         files = list({real(file.parent) / file.name for file in files})
         root = Path(os.path.commonpath([file.parent for file in files]))
     return root, sorted(files, key=_natural)
+
+
+def _root_of(path: Path) -> Path:
+    """What exists is a name, brackets or not. Only the rest can be a pattern."""
+    return next(each for each in (path, *path.parents) if each.is_dir())
 
 
 def _natural(path: Path) -> tuple[list[str | int], Path]:

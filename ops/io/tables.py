@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import math
+import os
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -30,39 +32,59 @@ class _Rows:
     """A piece is a whole file, so all but the first lose their header. JSON's pieces are lines of the one array."""
 
     resumable = True
+    can_grow = True
 
-    def __init__(self, draft: Path, suffix: str):
+    def __init__(self, draft: Path, suffix: str, *, live: bool):
         self._stream = draft.open("wb")
         self._suffix = suffix
+        self._live = live
         self._header = b""
+        self._end = 0  # of the rows so far. What follows them is written over.
 
     def _header_of(self, piece: bytes) -> bytes:
         return piece[: piece.index(b"\n") + 1] if self._suffix == ".csv" else b""
 
     def check(self, piece: bytes) -> None:
         header = self._header_of(piece)
-        if self._stream.tell() and header not in (self._header, piece):
+        if self._end and header not in (self._header, piece):
             raise OpError(f"the columns differ from those of the items before: {header.decode().strip()}")
 
     def add(self, piece: bytes) -> None:
         """The first piece with rows decides the columns: with none, a column's width may not be known."""
         header = self._header_of(piece)
         if self._suffix == ".json":
-            if piece != _NO_ROWS:
-                start = b",\n" if self._stream.tell() else _OPENING
-                self._stream.write(start + piece.removeprefix(_OPENING).removesuffix(_CLOSING))
-        elif self._stream.tell():
-            self._stream.write(piece[len(header) :])
+            rows = b"" if piece == _NO_ROWS else piece.removeprefix(_OPENING).removesuffix(_CLOSING)
+            start = b",\n" if self._end else _OPENING
         else:
-            self._header = header
-            self._stream.write(b"" if piece == header else piece)
+            rows = piece[len(header) :]
+            start = b"" if self._end else header
+        self._header = self._header if self._end else header
+        self._write(start + rows if rows else b"", and_ending=self._live)
+
+    def _write(self, rows: bytes, *, and_ending: bool) -> None:
+        """With its ending, the file is whole. It takes one write, which a kill does not divide."""
+        is_first = not self._end
+        self._end += len(rows)
+        if not and_ending:
+            self._stream.write(rows)
+            return
+        if self._suffix == ".json":
+            ending = _CLOSING if self._end else _NO_ROWS
+        else:
+            ending = b"" if self._end else self._header
+        try:
+            self._stream.write(rows + ending)
+            self._stream.flush()
+        except OSError:
+            os.ftruncate(self._stream.fileno(), self._end - len(rows))
+            raise
+        if is_first:
+            self._stream.truncate()
+        self._stream.seek(self._end)
 
     def finish(self) -> None:
         with self._stream:
-            if self._suffix == ".json":
-                self._stream.write(_CLOSING if self._stream.tell() else _NO_ROWS)
-            elif not self._stream.tell():
-                self._stream.write(self._header)
+            self._write(b"", and_ending=True)
 
     def discard(self) -> None:
         with suppress(OSError):
@@ -75,9 +97,17 @@ def _check_path(path: str) -> None:
 
 
 @op("io.WriteTable", collector=_Rows, check_path=_check_path)
-def write_table(table: Table, path: Destination, when: Lazy | None = None) -> Sink:
-    """Write the rows of all items to one CSV, JSON or JSON Lines file, with `item` as its first column."""
+def write_table(table: Table, path: Destination, when: Lazy | None = None, without: list[str] | None = None) -> Sink:
+    """Write the rows of all items to one CSV, JSON or JSON Lines file, with `item` as its first column.
+
+    `without` lists columns to leave out if the table has them, such as `mask`.
+    """
     _check_path(path)
+    table = Table({name: x for name, x in table.columns.items() if name not in (without or ())}, table.kept)
+    if not table.columns:
+        raise OpError("no column is left to write", "without")
+    if "mask" in table.columns and table.columns["mask"].rank == 3:
+        warnings.warn(f"{Path(path).name} gets every pixel of every mask; without: mask leaves them out", stacklevel=1)
     if _ITEM in table.columns:
         raise OpError(f'the column "{_ITEM}" is added in writing; give yours another name', "table")
     return Sink(table, path, _encode, when)

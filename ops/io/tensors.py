@@ -30,8 +30,9 @@ class _Joined:
     """Joins the items' tensors along their first axis, on disk."""
 
     resumable = True
+    can_grow = False
 
-    def __init__(self, draft: Path, suffix: str):
+    def __init__(self, draft: Path, suffix: str, *, live: bool):
         self._draft, self._suffix = draft, suffix
         self._rows = tempfile.TemporaryFile(dir=draft.parent)  # noqa: SIM115  (closed by finish)
         self._empty: NDArray[Any] | None = None

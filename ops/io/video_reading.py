@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from clflow.ops.declare.ports import ItemSource, Loaded, Metadata, Moment, Range
 from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
-from clflow.ops.io import paths
+from clflow.ops.io import paths, streams
 from clflow.ops.io.video_colour import HDR_TRANSFERS, to_rgb
 from clflow.ops.io.video_files import SUFFIXES as SUFFIXES
 from clflow.ops.io.video_files import decode, is_video, pyav
@@ -34,9 +34,12 @@ def read_video(
 ) -> ItemSource:
     """Read the frames of a video, or of each video of a folder or glob, as upright 8-bit RGB. HDR is tone-mapped.
 
-    `start`, `stop` and `step` count each video's frames from 0, as a Python slice does.
+    `start`, `stop` and `step` count each video's frames from 0, as a Python slice does. A `path` that is given for the
+    run may also be camera:0, or an rtsp, rtmp, srt, udp or http address.
     """
     pyav()
+    if isinstance(path, streams.Address):
+        return streams.source_of(path, start, stop, step)
     decoder = _Decoder(step)
 
     def readers(file: Path) -> list[paths.Reader]:

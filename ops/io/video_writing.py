@@ -39,6 +39,10 @@ _FORMATS = {
     ".mkv": _Format("matroska", "libx264", _H264, is_matroska=True),
     ".webm": _Format("webm", "libvpx-vp9", _VP9, is_matroska=True),
 }
+# In a live run, nothing is held back for a better picture, and no index is kept for the end.
+_LIVE_CODECS = {"libx264": {"tune": "zerolatency"}, "libvpx-vp9": {"lag-in-frames": "0", "deadline": "realtime"}}
+_LIVE_MP4 = {"movflags": "empty_moov+default_base_moof+frag_every_frame+skip_trailer", "flush_packets": "1"}
+_LIVE_MATROSKA = {"live": "1", "cluster_size_limit": "1", "flush_packets": "1"}
 _TICK = Fraction(1, 120_000)  # the frames of every usual rate, 29.97 and 23.976 too, last a whole number of these
 _LIMITED_RANGE = 1  # as FFmpeg numbers it
 _LONGEST_SIDE = 16_384  # x264's limit
@@ -59,8 +63,10 @@ class _Video:
     """Each further source video follows the one before, without its sound."""
 
     resumable = False
+    can_grow = True
 
-    def __init__(self, draft: Path, suffix: str):
+    def __init__(self, draft: Path, suffix: str, *, live: bool):
+        self._live = live
         self._av = pyav()
         self._draft = draft
         self._format = _FORMATS[suffix]
@@ -72,6 +78,8 @@ class _Video:
         options = {"fflags": "+bitexact"}
         if self._format.is_matroska:
             options["write_crc32"] = "0"  # the header is changed afterwards, to state the pixels' shape
+        if live:
+            options |= _LIVE_MATROSKA if self._format.is_matroska else _LIVE_MP4
         self._container = self._av.open(self._file, "w", self._format.muxer, container_options=options)
         self._stream: Any = None
         self._sound: Sound | None = None
@@ -125,6 +133,8 @@ class _Video:
     def _start(self, piece: _Frame) -> None:
         height, width = piece.pixels.shape[:2]
         options = self._format.options | {"crf": str(piece.crf)}
+        if self._live:
+            options |= _LIVE_CODECS[self._format.codec]
         stream = self._container.add_stream(self._format.codec, piece.rate, options, width=width, height=height)
         # The usual layout halves the colour planes, which takes even sizes.
         stream.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"
@@ -140,7 +150,7 @@ class _Video:
         self._stream = stream
         self._size = (width, height)
         self._aspect = piece.aspect
-        if piece.moment:
+        if piece.moment and not piece.moment.is_live:
             self._sound = Sound(piece.moment, self._container, self._closing)
 
     def _mux(self, frame: Any) -> None:

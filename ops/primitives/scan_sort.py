@@ -8,6 +8,7 @@ from clflow.ops.primitives.kinds import TemplateLaunch
 from clflow.ops.primitives.lazy import INT32, Lazy, arange, full
 from clflow.ops.primitives.raw import launch
 from clflow.ops.primitives.reduction import neutral, reduce
+from clflow.ops.primitives.tracer import tracer
 
 _HERE = Path(__file__).parent
 _RUN = 256
@@ -56,6 +57,28 @@ def true_places(found: Lazy) -> Lazy:
     if count == 0:
         return full([0], 0, INT32)
     return scatter(arange(found.size), [found.where(cumulative(found.cast(INT32), 0) - 1, -1)], [count])
+
+
+def room_for(found: Lazy) -> tuple[Lazy, Lazy]:
+    """`true_places`, and zeros up to a capacity, so that all counts share their kernels; and which are real."""
+    found = found.reshape([found.size])
+    ranks = cumulative(found.cast(INT32), 0)
+    count = ranks.at(0, -1)
+    room = tracer().capacity(count)
+    places = scatter(arange(found.size), [found.where(ranks - 1, -1)], [room], full([room], 0, INT32))
+    return places, arange(room) < count
+
+
+def placed(values: Lazy, places: Lazy, size: int) -> Lazy:
+    """A list of zeros with `values` at `places`. Of those at one place the last counts, and none outside the list."""
+    zeros = full([size], 0, values.dtype)
+    if places.size == 0:
+        return zeros
+    order = argsort(places, 0)
+    ordered = take(places, 0, order)
+    row = arange(places.size)
+    is_last = ~take(ordered, 0, row + 1).equal(ordered) | row.equal(places.size - 1)
+    return scatter(take(values, 0, order), [is_last.where(ordered, -1)], [size], zeros)
 
 
 def accumulate(data: Lazy, targets: Lazy, updates: Lazy, function: str) -> Lazy:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
@@ -63,6 +63,14 @@ class Tracer(Protocol):
 
     def check(self, passed: Lazy, message: str) -> None:
         """Reject the item with `message` if the scalar `passed` turns out false."""
+
+    def earlier(self) -> dict[str, Lazy] | None:
+        """What the node gave to `carry` for the item before. None for a video's first, or a folder's."""
+
+    def carry(self, state: dict[str, Lazy]) -> None: ...
+
+    def maker_of(self, tensor: Lazy) -> tuple[Mapping[str, str], list[Lazy]]:
+        """The metadata of the model that gave a tensor, if one did, and all the results of that node."""
 
     def repeat(self, loop: Loop) -> Turn:
         """The last state, and each output's rows stacked along a new first axis."""

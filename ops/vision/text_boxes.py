@@ -4,16 +4,16 @@ import math
 from typing import Annotated
 
 from clflow.ops.declare.boxes import Boxes
-from clflow.ops.declare.ports import Range, Table
+from clflow.ops.declare.ports import Range, Share, Table
 from clflow.ops.declare.registry import op
 from clflow.ops.declare.rows import picked
 from clflow.ops.errors import OpError
-from clflow.ops.image.regions import Regions, label
+from clflow.ops.image.region_sums import Regions
+from clflow.ops.image.regions import label
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.indexing import stack, take
 from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, full
 from clflow.ops.primitives.scan_sort import argsort, argsort_keys, cumulative
-from clflow.ops.vision.boxes import Share
 
 _LEAST_ELONGATION = 3  # of a region's variances; a rounder one has no direction to speak of, and is taken as upright
 

@@ -233,8 +233,8 @@ def test_a_models_metadata_names_its_task():
         outputs: {score: $boxes.score}
     """)
     text, inputs = "g (float[1, A, B] x) => (float[1, A, B] y) { y = Abs(x) }", {"x": _export(2, np.zeros((99, 1)))}
-    save_model(text, {"task": "obb"})
-    with pytest.raises(WorkflowError, match="metadata says that it is an oriented-box"):
+    save_model(text, {"task": "classify"})
+    with pytest.raises(WorkflowError, match="metadata says that it is a classifier"):
         workflow.compile().run(inputs)
     save_model(text, {"task": "detect"})
     assert workflow.compile().run(inputs)["score"].numpy().tolist() == pytest.approx([0.9])

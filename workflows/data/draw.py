@@ -1,12 +1,16 @@
-"""Draw the examples' sample picture and video: python workflows/data/draw.py"""
+"""Draw the examples' sample pictures and videos: python workflows/data/draw.py"""
 
 import math
 import random
 from pathlib import Path
 
 import av
+import tifffile
 from PIL import Image, ImageDraw
 
+from clflow.workflows.data import scenes
+
+HERE = Path(__file__).parent
 WIDTH, HEIGHT = 960, 600
 FINE = 4  # drawn this much larger and then reduced, for smooth outlines
 
@@ -43,10 +47,22 @@ def draw_belt() -> list[Image.Image]:
     return frames
 
 
-if __name__ == "__main__":
-    draw_parts().save(Path(__file__).with_name("parts.png"), optimize=True)
-    with av.open(Path(__file__).with_name("belt.mp4"), "w") as video:
-        stream = video.add_stream("libx264", 25, width=WIDTH // 2, height=HEIGHT // 2)
-        for picture in draw_belt():
+def save_video(name: str, pictures: list[Image.Image]) -> None:
+    with av.open(HERE / name, "w") as video:
+        stream = video.add_stream("libx264", 25, width=pictures[0].width, height=pictures[0].height)
+        for picture in pictures:
             video.mux(stream.encode(av.VideoFrame.from_image(picture)))
         video.mux(stream.encode())
+
+
+if __name__ == "__main__":
+    draw_parts().save(HERE / "parts.png", optimize=True)
+    save_video("belt.mp4", draw_belt())
+    save_video("road.mp4", list(map(Image.fromarray, scenes.road())))
+    calibration = {"axes": "ZYX", "unit": "um", "spacing": scenes.Z_STEP}
+    scale = (1 / scenes.PIXEL_SIZE,) * 2
+    tifffile.imwrite(HERE / "cells.tif", scenes.cells(0), imagej=True, resolution=scale, metadata=calibration, compression="zlib")
+    template = scenes.bracket((150, 100), 74.5, 49.5, 0)
+    Image.fromarray((template * 255).round().astype("uint8")).save(HERE / "bracket-template.png", optimize=True)
+    photo = scenes.photographed(scenes.bracket((400, 300), 215.3, 141.6, 17), seed=0, noise=2)
+    Image.fromarray(photo).save(HERE / "bracket.png", optimize=True)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from clflow.app.editor.core import (
-    PREVIOUS,
     Feed,
     Graph,
     Node,
@@ -27,7 +26,7 @@ def marks_of(
         if node.op.role == "device":
             opened = [each for each in scopes if each.startswith(f"{node.name}/")]
             state = None
-            if earlier and (node.op.takes_args or node.op.name == PREVIOUS):
+            if earlier and (node.op.takes_args or node.op.has_state):
                 state = (loaded.label, list(map(id, earlier.values())))
             facts = (shared, _meaning(node), [marks.get(each) for each in node.needs], opened, state)
             marks[node.name] = hashlib.blake2b(repr(facts).encode(errors="replace")).hexdigest()

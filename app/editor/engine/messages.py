@@ -78,6 +78,7 @@ class Subject:
     allow_code: bool = False
     item: int = 0
     trail: tuple[Key, ...] = ()
+    allow_streams: bool = False
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ _MOST_PROBLEMS = 100
 
 
 def follow(job: Job, out: Path, say: Callable[[object], None], halted: threading.Event) -> Said:
-    total = len(job.stages.items.labels)
+    total = 0 if job.stages.items.is_live else len(job.stages.items.labels)
     done = failed = rejected = files = 0
     problems: list[Problem] = []
     told = 0.0
@@ -41,7 +41,9 @@ def follow(job: Job, out: Path, say: Callable[[object], None], halted: threading
                 break
     say(Progress(done, total, problems[:_MOST_PROBLEMS]))
 
-    summary = f"{done - failed:,} of {total:,} done"
+    summary = f"{done - failed:,} of {total or done:,} done"
+    if job.dropped:
+        summary += f", {job.dropped:,} dropped"
     if done < total:
         summary = f"Stopped: {summary}"
     if failed:

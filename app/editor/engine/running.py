@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from clflow.app.editor.core import (
+    METADATA,
     Code,
     Computed,
     Empty,
@@ -70,6 +71,7 @@ class _Kept:
     thumbnails: dict[Key, tuple[int, Thumbnail | None]]
     fed: bool
     rejections: dict[str, str]
+    metadata: Mapping[str, str] | None = None  # of a model
 
 
 class Runner:
@@ -187,6 +189,7 @@ class Runner:
                 whole = all((origin.name, port) in computed.exposed for port in outputs)
                 constant = all(each.is_known for each in tensors_in(outputs))
                 self._keep(origin.name, marks[origin.name], grouped[origin.name], fed=whole and not constant)
+                self._kept[origin.name].metadata = next((x.origin.metadata for x in tensors_in(outputs)), None)
         for problem, passed in computed.checks:
             if not passed.numpy() and (outer := str(problem.node).partition("/")[0]) in self._kept:
                 self._kept[outer].rejections[str(problem.node)] = problem.message
@@ -281,7 +284,10 @@ def _fed(name: str, kept: _Kept) -> Outputs:
             return TensorSequence(map(fed, value))
         return Empty.EMPTY if value is None else Feed(value.numpy() if isinstance(value, Strings) else value)
 
-    return Outputs({port: fed(value) for (node, port), value in kept.values.items() if node == name})
+    outputs = Outputs({port: fed(value) for (node, port), value in kept.values.items() if node == name})
+    if kept.metadata:
+        outputs[METADATA] = dict(kept.metadata)
+    return outputs
 
 
 def _suspects(graph: Graph) -> list[str]:

@@ -22,6 +22,7 @@ from clflow.app.editor.core import (
     read_partly,
     resolve_inputs,
     stamp,
+    with_streams_given,
 )
 from clflow.app.editor.engine.messages import Subject
 
@@ -69,6 +70,7 @@ class Workbench:
             graph, problems = read_partly(subject.text.encode(errors="replace"), subject.file, subject.allow_code)
         except WorkflowError as error:
             return LoadedDocument(Problems(error.problems))
+        graph = with_streams_given(graph) if subject.allow_streams else graph
         loaded = LoadedDocument(problems)
         for file in graph.files:
             self.library.noted(file)

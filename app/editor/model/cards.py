@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clflow.app.editor.core import PREVIOUS, Image, Reference, Table, dtype_name
+from clflow.app.editor.core import PREVIOUS, Image, Reference, dtype_name
 from clflow.app.editor.model.arranging import COLUMN, arranged
 from clflow.app.editor.model.categories import category_of
 from clflow.app.editor.model.edits import Position
@@ -230,13 +230,10 @@ def misfit(form: Form, socket: Socket) -> str | None:
     port = socket.port
     if port is None or form.kind in ("", "sequence"):
         return None
-    if port.annotation is Table or form.kind == "table":
-        fits = form.kind == "table" and (port.annotation is Table or Table in port.containers)
-        return (
-            None
-            if fits
-            else f"{port.name} takes a {'table' if port.annotation is Table else 'tensor, such as a column'}"
-        )
+    if form.kind == "table":
+        return None if port.takes_table else f"{port.name} takes a tensor, such as a column"
+    if port.takes_table and not port.takes_tensor:
+        return f"{port.name} takes a table"
     if form.dtype is not None and port.dtypes is not None and form.dtype not in port.dtypes:
         return f"{port.name} does not take {dtype_name(form.dtype)}; put a Cast between"
     if port.annotation == Image and not (len(form.shape) == 2 or (len(form.shape) == 3 and form.shape[2] <= 4)):

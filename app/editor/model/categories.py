@@ -7,6 +7,7 @@ from clflow.app.editor.core import Op
 _OWN = {
     "io": "Read and write",
     "image": "Image",
+    "math": "Maths",
     "vision": "Vision",
     "text": "Text and tables",
     "table": "Text and tables",

@@ -15,8 +15,8 @@ from clflow.app.editor.core import (
     OpError,
     Port,
     Reference,
-    Table,
     find_op,
+    names_in_expression,
 )
 
 Place = tuple[str | int, ...]  # of a value in a node: ("with", "image"), ("args", 0)
@@ -124,6 +124,8 @@ class Outline:
         given = entries(content, "with")
         args = entry(content, "args")
         inputs, outputs = self.bodies.get(name, ((), ()))
+        if op and op.name == "math.Expression":
+            inputs = names_in_expression(str(entry(given, "expression")))
         sockets: dict[Place, Socket] = {}
 
         def add(place: Place, label: str, port: Port | None, value: Any) -> None:
@@ -139,7 +141,7 @@ class Outline:
                     listed = value if isinstance(value, list) else [] if value is None else [value]
                     for number, item in enumerate([*listed, None]):
                         add(("with", port.name, number), f"{port.name} {number}", port, item)
-                elif port.takes_tensor or port.annotation is Table:
+                elif port.takes_tensor or port.takes_table:
                     add(("with", port.name), port.name, port, value)
                 elif port.annotation == Entries and port.name == "columns":
                     for key, item in (value if isinstance(value, dict) else {}).items():

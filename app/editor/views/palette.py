@@ -214,7 +214,7 @@ def _fits(op: Op, wire: Hit) -> bool:
         port = wire.card.member.sockets[wire.row].port if wire.card.member else None
         return op.role != "sink" and (op.has_parts or op.takes_args or port is None or port.annotation is not Table)
     form = wire.card.face.outputs[wire.row][1]
-    ports = [x for x in op.ports if x.takes_tensor or x.annotation is Table]
+    ports = [x for x in op.ports if x.takes_tensor or x.takes_table]
     ports = [port for port in ports if port.required] or ports
     return (
         op.takes_args

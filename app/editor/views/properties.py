@@ -9,7 +9,7 @@ from typing import Any
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QLabel, QLineEdit, QScrollArea, QToolButton, QWidget
 
-from clflow.app.editor.core import INPUT_TYPES, MODES, PRECISIONS, Body, Port, Range, Reference, Table, describe_size
+from clflow.app.editor.core import INPUT_TYPES, MODES, PRECISIONS, Body, Port, Range, Reference, describe_size
 from clflow.app.editor.model import edits
 from clflow.app.editor.model.findings import milliseconds
 from clflow.app.editor.model.outline import Member, Place, entries, entry, reference_in
@@ -161,7 +161,7 @@ class Properties(QScrollArea):
         session = self._session
         if port and port.annotation is Body:
             return list(entries(session.document.tree.data, "subflows") | entries(session.outline.section, "subflows"))
-        if port and not (port.takes_tensor or port.annotation is Table):
+        if port and not (port.takes_tensor or port.takes_table):
             return ()
         here = session.board.cards[member.name]
         nearest = sorted(session.board.listed, key=lambda card: (card.x >= here.x, abs(card.x - here.x)))

@@ -66,6 +66,7 @@ class Session(QObject):
         self.engines.stop()
         self.document = document
         self.trusted = trusted
+        self.streams_allowed = False
         self.item = 0
         self.against: str | None = None
         self.trail: list[Level] = []
@@ -199,6 +200,10 @@ class Session(QObject):
         self.trusted = True
         self.refresh()
 
+    def allow_streams(self) -> None:
+        self.streams_allowed = True
+        self.refresh()
+
     def move(self, positions: Mapping[str, Position], gesture: object = None) -> None:
         self.edit("Move", lambda section: edits.move(section, positions), gesture, places=True)
 
@@ -225,7 +230,7 @@ class Session(QObject):
     @property
     def subject(self) -> Subject:
         trail: tuple[Key, ...] = tuple((level.node, level.port) for level in self.trail)
-        return Subject(self.document.text, self.document.place, self.trusted, self.item, trail)
+        return Subject(self.document.text, self.document.place, self.trusted, self.item, trail, self.streams_allowed)
 
     @property
     def out(self) -> Path:

@@ -8,7 +8,7 @@ from PySide6.QtCore import QSettings, QSize, Qt
 from PySide6.QtGui import QCloseEvent, QGuiApplication
 from PySide6.QtWidgets import QApplication, QMainWindow, QProgressBar, QSizePolicy, QSplitter, QTabWidget, QWidget
 
-from clflow.app.editor.core import Problem
+from clflow.app.editor.core import Code, Problem
 from clflow.app.editor.engine import messages
 from clflow.app.editor.views import menus, panels, theme
 from clflow.app.editor.views.canvas import Canvas
@@ -202,6 +202,11 @@ class Window(QMainWindow):
         elif "code" not in self.banners.shown:
             text = "This workflow has code of its own, a kernel or a plugin, which would run with your rights."
             self.banners.ask("code", text, {"Allow its code": session.trust})
+        if all(each.code != Code.STREAM_NOT_ALLOWED for each in session.findings.checked.problems):
+            self.banners.dismiss("stream")
+        elif "stream" not in self.banners.shown and not session.streams_allowed:
+            text = "This workflow reads a camera or a network stream."
+            self.banners.ask("stream", text, {"Open it": session.allow_streams})
 
     def _refresh_running(self) -> None:
         engines = self.session.engines

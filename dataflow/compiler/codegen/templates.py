@@ -20,10 +20,12 @@ def prelude(family: str) -> str:
 
 
 def filled(file: Path, values: Mapping[str, str]) -> str:
-    """A file's text, less its heading. A value of several lines is indented to its place."""
+    """A file's text, less its heading, and with the files that it includes. A value is indented to its place."""
     lines = []
     for line in _text(file).splitlines():
-        if "$" in line:
+        if line.startswith("#include"):
+            line = filled(file.with_name(line.split('"')[1]), values).rstrip()
+        elif "$" in line:
             indent = line[: len(line) - len(line.lstrip())]
             line = Template(line).substitute(values).replace("\n", f"\n{indent}")
         if line.strip() and not line.startswith("//"):

@@ -1,5 +1,5 @@
 // A separable filter with reflected borders. A work-item takes `strip` rows of `span` pixels.
-$line
+#include "line_cpu.cl"
 INLINE int KERNEL_reflected(int place, int size) {
     if ((uint)place < size) return place;
     place = (place < 0 ? -place : place) % (size > 1 ? 2 * size - 2 : 1);

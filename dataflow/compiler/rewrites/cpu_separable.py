@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from clflow.dataflow.compiler.codegen.templates import filled
 from clflow.dataflow.compiler.rewrites.rule import Context, rule
 from clflow.ops.primitives.kinds import Composite, TemplateLaunch
 from clflow.ops.primitives.lazy import Lazy
@@ -64,7 +63,6 @@ def _by_lines(result: Lazy, file: str, span: int, *, scalars: Sequence[int], flo
     text |= {"T": c_type(result.dtype), "LINE": str(_LINE), "TAPS": str(_MOST_TAPS), "saturated": "sums[i]"}
     if not result.is_float:
         text["saturated"] = f"CLAMP((int)rint_float(sums[i]), {np.iinfo(result.dtype).max})"
-    text["line"] = filled(_HERE / "line_cpu.cl", text)
     items = -(-height // _STRIP) * -(-width // span)
     arguments = (_STRIP, span, height, width, *scalars)
     kernel = TemplateLaunch(_HERE / file, items, arguments, grain="coarse", text=tuple(text.items()))

@@ -1,6 +1,6 @@
 // Each output is a weighted sum of `tall` rows and `wide` neighbouring columns, from the first of each, which are all
 // inside the picture. A work-item takes `strip` rows of `span` outputs. A pixel's channels are one vector.
-$line
+#include "line_cpu.cl"
 kernel void KERNEL(global $T *target, global const $T *source, global const int *rows, global const float *row_weights,
                    global const int *columns, global const float *column_weights, int items, int strip, int span,
                    int height, int width, int old_width, int channels, int tall, int wide) {

@@ -1,7 +1,7 @@
 """What an op may ask for while it is traced: values of the run, work on the host, and checks on its results."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.compiler.tracing.environment import Environment, UnknownError
-from clflow.dataflow.compiler.tracing.traced import Boundary, HostCall, Traced, lazy, stand_ins_for, tensors_in
+from clflow.dataflow.compiler.tracing.traced import (
+    METADATA,
+    Boundary,
+    HostCall,
+    Outputs,
+    Traced,
+    lazy,
+    stand_ins_for,
+    tensors_in,
+)
 from clflow.dataflow.errors import Problem, Problems
 from clflow.ops.errors import OpError
 from clflow.ops.primitives.evaluate import integers
@@ -31,8 +40,8 @@ class Requests:
     If it `guesses`, as for the shapes of a body that has no turn, whatever would be read is ones.
     """
 
-    def __init__(self, settings: Settings, boundary: Boundary | None):
-        self._settings, self._boundary = settings, boundary
+    def __init__(self, settings: Settings, boundary: Boundary | None, earlier: Mapping[str, Any]):
+        self._settings, self._boundary, self._earlier = settings, boundary, earlier
         self.traced = Traced()
         self.problems = Problems()
         self.guesses = False
@@ -70,6 +79,20 @@ class Requests:
     def check(self, passed: Lazy, message: str) -> None:
         self._require_no_loop()
         self.traced.checks.append((_here(message), passed))
+
+    def earlier(self) -> dict[str, Lazy] | None:
+        self._require_no_loop()
+        state: dict[str, Lazy] | None = lazy(self._earlier.get(current.get().origin.name))
+        return state
+
+    def carry(self, state: dict[str, Lazy]) -> None:
+        self.traced.carried[current.get().origin.name] = state
+
+    def maker_of(self, tensor: Lazy) -> tuple[Mapping[str, str], list[Lazy]]:
+        for outputs in self._environments[-1].values.values():
+            if isinstance(outputs, Outputs) and any(each is tensor for each in outputs.values()):
+                return outputs.get(METADATA) or tensor.origin.metadata or {}, list(tensors_in(outputs))
+        return tensor.origin.metadata or {}, [tensor]
 
     def capacity(self, count: Lazy) -> int:
         room = (count.clip(_LEAST_CAPACITY, 1 << 30) - 1).cast(INT32)

@@ -21,6 +21,9 @@ from clflow.ops.primitives.sizes.size import free_size
 from clflow.ops.primitives.tracer import Turn
 from clflow.ops.primitives.types import TEXT
 
+# Where the results of a model are given to a trace in place of the model, this entry of them has its metadata.
+METADATA = "(metadata)"
+
 _MOST_CHANNELS = 4
 _SEQUENCES = (list, tuple)
 
@@ -67,13 +70,14 @@ class Given:
     """What a trace starts from, with Slots for tensors.
 
     `values` are the inputs and the source nodes' results. `substitutes`, by node and port, take the place of a
-    node's results for the nodes that follow. `earlier` is what each flow.Previous kept of the item before.
+    node's results for the nodes that follow. `earlier` is what each node kept of the item before: a tensor or a
+    table for flow.Previous, and a dict of tensors for any other.
     """
 
     values: Mapping[str, Any]
     run_number: Slot = field(default=Slot(-1, INT64, ()))
     substitutes: Mapping[tuple[str, str], Any] = field(default_factory=dict)
-    earlier: Mapping[str, Slot] = field(default_factory=dict)
+    earlier: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Outputs(dict[str, Any]):
@@ -93,7 +97,7 @@ class Traced:
     nodes: dict[Origin, Outputs | None] = field(default_factory=dict)
     exposed: dict[tuple[str, str], Any] = field(default_factory=dict)  # by node and port
     checks: list[tuple[Problem, Lazy]] = field(default_factory=list)
-    carried: dict[str, Lazy] = field(default_factory=dict)  # to the next item, by node
+    carried: dict[str, Any] = field(default_factory=dict)  # to the next item, by node; see Given
     turn: Turn | None = None
     looped: set[Origin] = field(default_factory=set)
     bodies: dict[tuple[str, str], Graph] = field(default_factory=dict)  # by node and port

@@ -35,7 +35,7 @@ from clflow.dataflow.workflow.inputs import locate
 from clflow.ops.declare.binding import as_tensor, bind
 from clflow.ops.declare.ports import Arguments, Body, Empty, Model, Sink, Table, TensorSequence
 from clflow.ops.errors import OpError
-from clflow.ops.primitives.lazy import INT64, Lazy, constant
+from clflow.ops.primitives.lazy import INT64, DType, Lazy, constant
 from clflow.ops.primitives.scope import Origin, current, tracing
 from clflow.ops.primitives.tracer import Loop, Turn, tracer
 
@@ -66,11 +66,15 @@ class _Body:
         return outputs
 
 
+def _carried(value: Any, dtype: DType | None = None) -> Lazy | Table:
+    return value if isinstance(value, Table) else as_tensor(value, dtype)
+
+
 class GraphTracer(Requests):
     """Walks graphs. `keepable` is all that `keep` could ask for, and `in_bodies` what it asks of bodies."""
 
     def __init__(self, settings: Settings, library: Library, boundary: Boundary | None, given: Given):
-        super().__init__(settings, boundary)
+        super().__init__(settings, boundary, given.earlier)
         self._library, self._given = library, given
         self.keepable: list[str] = []
         self.in_bodies: list[str] = []
@@ -157,7 +161,7 @@ class GraphTracer(Requests):
             for node in graph.nodes:
                 if node.carried:
                     with self._reporting(node.line_of, graph.file, environment.prefix + node.name):
-                        self.traced.carried[environment.prefix + node.name] = as_tensor(
+                        self.traced.carried[environment.prefix + node.name] = _carried(
                             environment.resolve(node.carried)
                         )
             self.traced.outputs |= self._values(environment.kept, environment)
@@ -310,7 +314,7 @@ class GraphTracer(Requests):
         # In a cycle, a literal stays one, and takes its dtype from the nodes that read it.
         first = ports["initial"] if node.carried else node.op.call(bind(node.op, ports), (), None)
         if not node.carried:
-            self.traced.carried[name] = as_tensor(ports["value"], first.dtype)
+            self.traced.carried[name] = _carried(ports["value"], getattr(first, "dtype", None))
         return lazy(self._given.earlier.get(name, first))
 
     def _body(self, given: Any, environment: Environment) -> Graph:

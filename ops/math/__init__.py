@@ -1,0 +1,1 @@
+"""Arithmetic that is written as a formula."""
