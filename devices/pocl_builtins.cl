@@ -20,7 +20,7 @@ FOR_FLOAT(float)
 FOR_FLOAT(double)
 #endif
 
-#define FOR_INTEGER(T) CONSTANT T max(T, T), mul_hi(T, T);
+#define FOR_INTEGER(T) CONSTANT T max(T, T), mul_hi(T, T), clz(T);
 FOR_INTEGER(char) FOR_INTEGER(short) FOR_INTEGER(int) FOR_INTEGER(long)
 FOR_INTEGER(uchar) FOR_INTEGER(ushort) FOR_INTEGER(uint) FOR_INTEGER(ulong)
 

@@ -1,14 +1,21 @@
-"""Take items through the stages on this machine. One thread submits to the devices, and others read and encode."""
+"""Take items through the stages on this machine, several at once."""
 
+import itertools
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import ExitStack
+from typing import TypeVar
 
 from clflow.dataflow.jobs.items import Label
 from clflow.dataflow.jobs.stages import Outcome, Stages
 from clflow.devices.workers import Workers
+from clflow.ops.declare.registry import plugin_ops
+
+T = TypeVar("T")
 
 _AHEAD = 2  # items being read, and items being encoded
+_COMPUTED_AT_ONCE = 2
 
 
 def outcomes_here(stages: Stages, labels: Sequence[Label]) -> Generator[Outcome, None, None]:
@@ -16,26 +23,37 @@ def outcomes_here(stages: Stages, labels: Sequence[Label]) -> Generator[Outcome,
     if stages.engine.settings.mode != "pipeline" or len(labels) < 2:
         yield from map(stages.encode, map(stages.compute, map(stages.read, labels)))
         return
-    readers = Workers(1 if stages.items.ordered else _AHEAD, "clflow-read")
-    encoders = Workers(_AHEAD, "clflow-encode")
-    try:
-        yield from _encoded_behind(stages, encoders, _read_ahead(stages, readers, labels))
-    finally:
-        for pool in (readers, encoders):  # what is under way writes nothing, so an early end need not wait for it
-            pool.drop_waiting()
+    with ExitStack() as stack:
+
+        def pool(count: int, name: str) -> Workers:
+            workers = Workers(count, f"clflow-{name}")
+            stack.callback(workers.drop_waiting)  # what is under way writes nothing, so an early end need not wait
+            return workers
+
+        reads = _ahead(pool(1 if stages.items.ordered else _AHEAD, "read"), stages.read, iter(labels))
+        encoders = pool(_AHEAD, "encode")
+        yield from _in_turn(stages, encoders, itertools.islice(reads, 1))
+        if stages.engine.is_stateless and not plugin_ops():
+            # While one item waits for a count, or for work on the host, another keeps the device busy.
+            yield from _ahead(
+                encoders, stages.encode, _ahead(pool(_COMPUTED_AT_ONCE, "compute"), stages.compute, reads)
+            )
+        else:
+            yield from _in_turn(stages, encoders, reads)
 
 
-def _read_ahead(stages: Stages, pool: Workers, labels: Sequence[Label]) -> Iterator[Outcome]:
+def _ahead(pool: Workers, stage: Callable[[T], Outcome], items: Iterator[T]) -> Iterator[Outcome]:
+    """`map`, in order, with a few items under way in the pool."""
     under_way: deque[Future[Outcome]] = deque()
-    for label in labels:
-        under_way.append(pool.submit(stages.read, label))
+    for item in items:
+        under_way.append(pool.submit(stage, item))
         if len(under_way) > _AHEAD:
             yield under_way.popleft().result()
     while under_way:
         yield under_way.popleft().result()
 
 
-def _encoded_behind(stages: Stages, pool: Workers, reads: Iterator[Outcome]) -> Iterator[Outcome]:
+def _in_turn(stages: Stages, pool: Workers, reads: Iterator[Outcome]) -> Iterator[Outcome]:
     """An item starts from the state of the one before at once. If that one then fails, it is computed again."""
     under_way: deque[tuple[Outcome, Future[Outcome]]] = deque()
 

@@ -2,7 +2,8 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -27,7 +28,7 @@ from clflow.dataflow.workflow.graph import Graph, references
 from clflow.dataflow.workflow.inputs import Typed
 from clflow.devices import Tensor
 from clflow.devices.errors import OutOfMemoryError
-from clflow.ops.declare.ports import Empty, Sink, Table, TensorSequence
+from clflow.ops.declare.ports import Body, Empty, Sink, Table, TensorSequence
 from clflow.ops.primitives.scope import Origin
 from clflow.ops.primitives.sizes.assumptions import Assumptions, assuming
 
@@ -79,6 +80,13 @@ class Engine:
         computing = [node for node in graph.nodes if node.op.role != "source"]
         self.traced_names = {need for node in computing for need in node.needs}
         self.traced_names |= {each.name for each in references(dict(graph.outputs))} | set(settings.keep)
+
+    @property
+    def is_stateless(self) -> bool:
+        """Whether items are sure not to depend on each other. A body in a workflow file of its own may hide state."""
+        nodes = [node for body in self.graph.with_bodies() for node in body.nodes]
+        bodies = (node.ports.get(port.name) for node in nodes for port in node.op.ports if port.annotation is Body)
+        return not any(node.op.has_state for node in nodes) and all(isinstance(body, Graph) for body in bodies)
 
     def next_job(self) -> int:
         """The number of a new job's first item."""
@@ -159,7 +167,7 @@ class Engine:
             self._checked = True
 
     def _compute(self, fed: list[Any]) -> Computed:
-        run = Run()
+        run = Run(unlocked=partial(_released, self._lock))
         given = Given(*run.entered(fed))
         count = len(run.feeds)
         for feed in run.feeds:
@@ -187,6 +195,15 @@ class Engine:
         run.feeds, run.reading, run.check = [], [], None
         self._last, self._last_trace = (run, given, count), None
         return computed
+
+
+@contextmanager
+def _released(lock: "threading.RLock") -> Iterator[None]:
+    lock.release()
+    try:
+        yield
+    finally:
+        lock.acquire()
 
 
 def _handed_out(run: Run, verify: Callable[[], None], checks: Sequence[Callable[[], None]], value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,7 +36,7 @@ class Run:
     """`key` finds the next segments, of which the one whose guards hold for the `sizes` is taken.
 
     After the events in `reading`, the caller's arrays are free. `check` is called before a segment is built whose trace
-    has not reached its end.
+    has not reached its end. While it is `unlocked`, other threads may use the engine.
     """
 
     feeds: list[Feed] = field(default_factory=list)
@@ -46,6 +47,7 @@ class Run:
     answers: list[Any] = field(default_factory=list)
     path: list[Segment] = field(default_factory=list)
     check: Callable[[], None] | None = None
+    unlocked: Callable[[], AbstractContextManager[None]] = nullcontext
 
     def entered(self, value: Any) -> Any:
         """Add a value's Feeds and their sizes to the run's. Returns it with a Slot for each."""

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from clflow.dataflow.runtime.replay import BoundPlan
 from clflow.dataflow.runtime.rows import RowStack
 from clflow.dataflow.runtime.run import Run, verifier
 from clflow.dataflow.runtime.segment import Call, Finish, Read, Repeat, Segment
+from clflow.ops.declare.registry import plugin_ops
 from clflow.ops.primitives.sizes.assumptions import LEAST_FREE, Assumptions, assuming
 from clflow.ops.primitives.sizes.size import free_size, value_of
 from clflow.ops.primitives.types import TEXT
@@ -28,7 +30,7 @@ def follow(
     given = len(run.feeds)
     while not run.path or not isinstance(end := run.path[-1].end, Finish):
         if segment := cache.find(run) or _stored(cache, run):
-            advance(run, segment)
+            advance(run, segment, run.unlocked)
         else:
             cutter = Cutter(cache, run, given, advance)
             with assuming(outer.fork(run.sizes) if outer else Assumptions(run.sizes)):
@@ -50,7 +52,7 @@ def _stored(cache: SegmentCache, run: Run) -> Segment | None:
     return segment
 
 
-def advance(run: Run, segment: Segment) -> None:
+def advance(run: Run, segment: Segment, unlocked: Callable[[], AbstractContextManager[None]] = nullcontext) -> None:
     tensors, reading = segment.bound.replay(run.feeds)
     run.feeds += map(Feed, tensors)
     run.reading += reading
@@ -58,9 +60,10 @@ def advance(run: Run, segment: Segment) -> None:
     run.path.append(segment)
     end = segment.end
     if isinstance(end, Read):
-        _read(run, end)
+        with unlocked():
+            _read(run, end)
     elif not isinstance(end, Finish):
-        run.answers.append(_call(run, end) if isinstance(end, Call) else _repeat(run, end))
+        run.answers.append(_call(run, end, unlocked) if isinstance(end, Call) else _repeat(run, end))
         run.key += (repr(run.answers[-1]),)
 
 
@@ -78,8 +81,10 @@ def _read(run: Run, end: Read) -> None:
         run.sizes += [] if number < LEAST_FREE else [number]
 
 
-def _call(run: Run, call: Call) -> Called:
-    with failing_at(call.origin.file, call.origin.line, call.origin.name):
+def _call(run: Run, call: Call, unlocked: Callable[[], AbstractContextManager[None]]) -> Called:
+    """A plugin's function need not be safe on two threads."""
+    is_own = call.origin.op.lower() not in plugin_ops()
+    with failing_at(call.origin.file, call.origin.line, call.origin.name), unlocked() if is_own else nullcontext():
         results = call.function(*on_host(run.found(call.inputs)))
     return Called(run.entered(feeds_of(results)), len(run.feeds))
 

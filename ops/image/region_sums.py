@@ -40,14 +40,16 @@ class Shares:
         return cls(labels, bounds, cumulative((wide * tall / share + 1).cast(INT32), 0))
 
     def combined(
-        self, file: str, sources: Sequence[Lazy], forms: Sequence[tuple[DType, int, str]], *scalars: int
+        self, file: str, sources: Sequence[Lazy], forms: Sequence[tuple[DType, int, str]], channels: int = 1
     ) -> list[Lazy]:
         """Run a kernel that uses region_share.cl, and combine its work-items' results for each region.
 
         Each of `forms` is a result's dtype, its count of columns, and the function that combines them.
         """
         count = self.ends.size
-        kernel = TemplateLaunch(_HERE / file, count + _SHARES, (count, *self.labels.shape, *scalars))
+        kernel = TemplateLaunch(
+            _HERE / file, count + _SHARES, (count, *self.labels.shape), text=(("CHANNELS", str(channels)),)
+        )
         shapes = [(dtype, (count + _SHARES, columns)) for dtype, columns, _ in forms]
         shares = launch_all([kernel], [*sources, self.labels, self.bounds, self.ends], shapes)
         return [

@@ -9,34 +9,41 @@ kernel void KERNEL(global uchar *flags, global uchar *state, $values int items, 
     if (get_global_id(0) >= items || !KERNEL_due(&tile, flags, get_global_id(0), height, width, side, colour)) return;
     int a, b;
     for (int row = tile.top; row < tile.bottom; row++) {
-        for (int column = tile.left; column < tile.right; column++) {
+        // On a later visit, the flood can only come in over the rim.
+        bool whole_row = tile.is_unsettled || row == tile.top || row == tile.bottom - 1 || tile.right - tile.left < 2;
+        for (int column = tile.left; column < tile.right; column += whole_row ? 1 : tile.right - tile.left - 1) {
             int i = row * width + column;
 #ifdef LANES
             typedef ulong Eight __attribute__((aligned(1)));
-            while (tile.right - column > 8 && !(*(global const Eight *)(state + i) & 0x0101010101010101UL))
-                column += 8, i += 8;
+            for (; whole_row && tile.right - column >= 8; column += 8, i += 8) {
+                ulong open = *(global const Eight *)(state + i) & 0x0101010101010101UL;
+                if (!open) continue;
+                column += __builtin_ctzl(open) / 8, i += __builtin_ctzl(open) / 8;
+                break;
+            }
+            if (column == tile.right) break;
 #endif
             if (state[i] != 1) continue;
             bool touched = false;
             UNROLL for (int k = 0; k < 9; k++) {
                 int other = i + (k / 3 - 1) * width + k % 3 - 1;
-                touched |= state[other] >= 2 && KERNEL_alike(other, i);
+                touched |= (state[other] >= 2) & KERNEL_alike(other, i);
             }
             if (!touched) continue;
             state[i] = 2;
-            for (int y = row, x = column, k = 0;; k++) {
-                if (k == 9) {
-                    if (KERNEL_on_rim(&tile, y, x)) flags[tile.flag] = 1;
-                    if (state[i] == 2) break;
-                    k = state[i] / 2 - 2;
-                    y -= k / 3 - 1, x -= k % 3 - 1, i = y * width + x;
-                    continue;
+            for (int y = row, x = column;;) {
+                uint outside = (y == tile.top) * 0x007 | (y == tile.bottom - 1) * 0x700 | (x == tile.left) * 0x111
+                               | (x == tile.right - 1) * 0x444, ways = 0;
+                if (outside) flags[tile.flag] = 1;
+                UNROLL for (int k = 0; k < 9; k++) {
+                    int other = i + (k / 3 - 1) * width + k % 3 - 1;
+                    ways |= ((state[other] == 1) & KERNEL_alike(i, other)) << (k / 3 * 4 + k % 3);
                 }
-                int down = y + k / 3 - 1, along = x + k % 3 - 1, other = down * width + along;
-                bool inside = down >= tile.top && down < tile.bottom && along >= tile.left && along < tile.right;
-                if (state[other] != 1 || !inside || !KERNEL_alike(i, other)) continue;
-                state[other] = 4 + 2 * k;
-                y = down, x = along, i = other, k = -1;
+                ways &= ~outside;
+                if (!ways && state[i] == 2) break;
+                int way = ways ? 31 - clz(ways) : 10 - (state[i] / 2 - 2);  // 4 × its row + its column
+                y += way / 4 - 1, x += way % 4 - 1, i = y * width + x;
+                if (ways) state[i] = 4 + 2 * way;
             }
         }
     }

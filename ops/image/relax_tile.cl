@@ -1,5 +1,5 @@
 // A tile's flag says what its last visit did: 1 if it changed what a neighbour reads, 2 if it also left work undone.
-typedef struct { int flag, top, left, bottom, right; } KERNEL_Tile;
+typedef struct { int flag, top, left, bottom, right; bool is_unsettled; } KERNEL_Tile;
 
 // Find the work-item's tile inside the frame, and whether it is due for a visit.
 INLINE bool KERNEL_due(KERNEL_Tile *tile, global uchar *flags, int item, int height, int width, int side, int colour) {
@@ -9,7 +9,7 @@ INLINE bool KERNEL_due(KERNEL_Tile *tile, global uchar *flags, int item, int hei
     tile->flag = row * across + column;
     tile->top = 1 + row * side, tile->bottom = LESSER(tile->top + side, height - 1);
     tile->left = 1 + column * side, tile->right = LESSER(tile->left + side, width - 1);
-    bool due = flags[tile->flag] == 2;
+    bool due = tile->is_unsettled = flags[tile->flag] == 2;
     flags[tile->flag] = 0;
     for (int y = row - (row > 0); y < LESSER(row + 2, down); y++)
         for (int x = column - (column > 0); x < LESSER(column + 2, across); x++) due |= flags[y * across + x] != 0;

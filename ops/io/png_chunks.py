@@ -2,9 +2,10 @@
 
 import io
 import struct
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
+
+from isal.isal_zlib import crc32
 
 from clflow.ops.errors import OpError
 from clflow.ops.io.pictures import DAMAGED
@@ -40,13 +41,13 @@ def join(pieces: Iterable[Chunk]) -> bytes:
     return b"".join([_SIGNATURE, *(_packed(name, body) for name, body in pieces), _packed(b"IEND", b"")])
 
 
-def with_header_chunk(data: bytes, name: bytes, body: bytes | None) -> bytes:
-    """The file with another body for one of the chunks before its pixels, or without that chunk."""
+def with_header_chunk(data: bytes, name: bytes, body: bytes) -> bytes:
+    """The file with another body for one of the chunks before its pixels."""
     start = len(_SIGNATURE)
     for found, old in chunks(io.BytesIO(data), until=b"IDAT"):
         end = start + len(old) + 12
         if found == name:
-            return data[:start] + (b"" if body is None else _packed(name, body)) + data[end:]
+            return data[:start] + _packed(name, body) + data[end:]
         start = end
     return data
 
@@ -56,4 +57,4 @@ def _packed(name: bytes, body: bytes) -> bytes:
 
 
 def _checksum(name: bytes, body: bytes) -> bytes:
-    return struct.pack(">I", zlib.crc32(body, zlib.crc32(name)))
+    return struct.pack(">I", crc32(body, crc32(name)))

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from clflow.ops.declare.ports import Item, ItemSource, Loaded, Metadata, Moment
-from clflow.ops.errors import OpError
+from clflow.ops.errors import OpError, describe
 from clflow.ops.io.video_colour import to_rgb
 from clflow.ops.io.video_files import MOST_PIXELS, USUAL_RATE, main_stream, pyav
 
@@ -97,7 +97,7 @@ def _reason(error: Exception) -> str:
         return f"nothing came for {_SILENCE:g} s"
     if isinstance(error, pyav().error.ProtocolNotFoundError):
         return "this PyAV lacks the protocol; build it on an FFmpeg that has it, with pip install --no-binary av av"
-    return str(error) if isinstance(error, OpError) else getattr(error, "strerror", None) or type(error).__name__
+    return getattr(error, "strerror", None) or describe(error)
 
 
 class _Receiver:
@@ -177,7 +177,7 @@ class _Receiver:
         stream = main_stream(container)
         if stream is None or stream.codec_context is None:
             raise OpError("it has no video that can be decoded")
-        has_length = container.size > 0 and container.format.name != "hls"  # whose own is that of a playlist
+        has_length = (container.size or 0) > 0 and container.format.name != "hls"  # whose own is that of a playlist
         self._is_recording = self._address.camera is None and bool(container.duration or has_length)
         stream.codec_context.options = {"max_pixels": str(MOST_PIXELS), "max_frame_delay": "1"}
         rate = Fraction(stream.average_rate or stream.guessed_rate or USUAL_RATE)

@@ -100,10 +100,11 @@ def match(
     levels = [_Level.of(image, template, factor ** (n / (between + 1))) for n in range(between, 0, -1)]
     with scope.full_precision():
         poses = _coarse_poses(coarse, diagonal / 2, math.radians(angle), 2 * count + _SPARE_PLACES)
-        for level in (coarse, *levels) if factor > 1 else ():
+        if factor > 1:
+            poses = _fitted(poses, coarse, diagonal / 2, angle)
+        for done, level in enumerate(levels):
             poses = _fitted(poses, level, diagonal / 2, angle)
-        if levels:
-            poses = _best(poses, 2 * count + 2, 3)
+            poses = _best(poses, 2 * count + (2 if done else 6), 2 if done else 4)
         poses = _fitted(poses, _Level.of(image, template, None), diagonal / 2, angle)
         x, y, turn, scores = (_best(poses, poses.shape[0], 1).at(1, 0).at(1, n) for n in range(4))
         degrees = turn * (180 / math.pi)

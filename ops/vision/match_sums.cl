@@ -21,10 +21,13 @@ kernel void KERNEL(global float *sums, global const $T *image, global const floa
     float middle = KERNEL_sample(image, height, width, x, y);
     float u = (0.5f - columns * 0.5f) * scales[0], v = (row + 0.5f - rows * 0.5f) * scales[1];
     x += (u * cosine - v * sine) / scales[2], y += (u * sine + v * cosine) / scales[3];
-    float step_x = scales[0] * cosine / scales[2], step_y = scales[0] * sine / scales[3], total[8] = {0};
+    float step_x = scales[0] * cosine / scales[2], step_y = scales[0] * sine / scales[3], squares = 0;
+    float4 low = 0, high = 0;
     for (int column = 0; column < columns; column++) {
         float value = KERNEL_sample(image, height, width, x + column * step_x, y + column * step_y) - middle;
-        UNROLL for (int k = 0; k < 8; k++) total[k] += value * (k < 7 ? terms[(row * columns + column) * 8 + k] : value);
+        int at = 2 * (row * columns + column);
+        low += value * vload4(at, terms), high += value * vload4(at + 1, terms), squares += value * value;
     }
-    for (int k = 0; k < 8; k++) sums[item * 8 + k] = total[k];
+    high.w = squares;
+    vstore4(low, 2 * item, sums), vstore4(high, 2 * item + 1, sums);
 }

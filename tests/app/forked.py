@@ -41,6 +41,10 @@ class Process:
         self.wait()
         return [each.read_text() for each in self._printed]
 
+    def said(self):
+        """On stderr, so far."""
+        return self._printed[1].read_text() if self._printed[1].exists() else ""
+
     def send_signal(self, number):
         os.kill(self.pid, number)
 

@@ -29,7 +29,13 @@ def test_canny_takes_other_types_in_their_own_units():
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 def test_clahe_is_opencvs(dtype, family):
     image = COINS * dtype(1 if dtype == np.uint8 else 16)
-    for each, limit, tiles in ((image, 40, 8), (image[:256], 2.5, 8), (image[:256, :301], 0, 4), (image[:5, :7], 3, 8)):
+    most = 8 if dtype == np.uint8 else 2  # each tile has 65,536 levels to add up
+    for each, limit, tiles in (
+        (image, 40, most),
+        (image[:256], 2.5, most),
+        (image[:256, :301], 0, 2),
+        (image[:5, :7], 3, most),
+    ):
         found = run_op("image.Clahe", family, image=each, limit=limit, tiles=tiles)[..., 0]
         expected = cv2.createCLAHE(limit, (tiles, tiles)).apply(each)
         assert found.dtype == dtype and cv2.absdiff(found, expected).max() <= 1

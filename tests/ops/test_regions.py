@@ -65,6 +65,7 @@ def test_no_regions_make_an_empty_table(family):
     assert run_op("image.Measure", family, labels=np.zeros((9, 9), np.int32))["area"].shape == (0,)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("op", "ports"),
     [
@@ -73,6 +74,15 @@ def test_no_regions_make_an_empty_table(family):
         ("image.Threshold", {"image": COINS[:47, :49], "method": "otsu"}),
         ("image.Morphology", {"image": COINS[:7, :9], "operation": "open", "shape": "ellipse", "size": 5}),
         ("image.Warp", {"image": COINS[:7, :9], "matrix": np.float32([[1e30, 0, np.nan], [0, 1, -40]])}),
+        ("image.SplitTouching", {"mask": MASKS["coins"][30:100:2, 20:120:3], "min_distance": 3}),
+        ("image.ClearBorder", {"labels": np.uint8(NOISE[:67, :9] * 3)}),
+        ("image.Clahe", {"image": COINS[:9, :11], "tiles": 2}),
+        (
+            "image.Measure",
+            {"labels": np.int32(NOISE[:9, :8] * 5) - 1, "image": COINS[:9, :8], "extra": ["feret", "std"]},
+        ),
+        ("vision.FitLine", {"image": COINS[30:60, 20:40], "region": "{line: [6, 9, 6, 25]}", "reach": 2, "sigma": 0.5}),
+        ("vision.Match", {"image": COINS[40:52, 20:33], "template": COINS[42:47, 23:29]}),
         ("vision.TextBoxes", {"tensor": np.float32(MASKS["text"][5:35, :40])}),
     ],
     ids=lambda each: each if isinstance(each, str) else "",

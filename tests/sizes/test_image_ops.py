@@ -44,8 +44,41 @@ NODES = [
     "table.Filter, with: {table: $boxes, column: score, min: 0.5}",
     "table.Make, with: {table: $boxes, columns: {one: 1}}",
     "flow.Tiled, with: {image: $x, body: soft, size: 48, overlap: 4}",
+    "image.Canny, with: {image: $gray, low: 300, high: 900}",
+    "image.Channel, with: {image: $x, index: 1}",
+    "image.Clahe, with: {image: $gray, limit: 2, tiles: 4}",
+    "image.ClearBorder, with: {labels: $labels}",
+    "image.Crop, with: {image: $x, region: {circle: [6, 5, 30]}}",
+    "image.Distance, with: {mask: $mask}",
+    "image.ExpandLabels, with: {labels: $labels, distance: 2}",
+    "image.FlatField, with: {image: $x, flat: $gray}",
+    "image.InRange, with: {image: $x, low: 50}",
+    "image.Invert, with: {image: $x}",
+    "image.KeepLabels, with: {labels: $labels, table: $boxes, column: class}",
+    "image.Measure, with: {labels: $labels, image: $gray, extra: [feret, std], parents: $mask}",
+    "image.Merge, with: {images: [$x, $gray]}",
+    "image.Normalize, with: {image: $x, low: 5}",
+    "image.Peaks, with: {image: $gray, min_distance: 9}",
+    "image.Project, with: {stack: $stack}",
+    "image.Region, with: {like: $x, region: $boxes}",
+    "image.Skeleton, with: {mask: $mask}",
+    "image.SplitTouching, with: {mask: $mask, min_distance: 2}",
+    "image.Watershed, with: {image: $gray, markers: $mask}",
+    "math.Expression, with: {expression: a / 2 < b}, args: {a: $x, b: $gray}",
+    "table.Sort, with: {table: $boxes, column: score, count: 3}",
+    "table.Summarize, with: {table: $boxes, columns: score}",
+    "vision.Align, with: {image: $x, boxes: $boxes}",
+    "vision.Background, with: {image: $x}",
+    "vision.Caliper, with: {image: $gray, region: {line: [1, 2, 40, 9]}}",
+    "vision.Count, with: {boxes: $boxes, region: {line: [1, 2, 40, 9]}}",
+    "vision.Draw, with: {image: $x, labels: $labels, region: $boxes, text: hello}",
+    "vision.FitCircle, with: {image: $gray, region: {circle: [9, 9, 7]}}",
+    "vision.FitLine, with: {image: $gray, region: {line: [1, 2, 40, 9]}}",
+    "vision.Match, with: {image: $gray, template: $patch, score: 0.1}",
+    "vision.ReadCodes, with: {image: $x}",
+    "vision.Track, with: {boxes: $boxes}",
 ]
-TENSORS = ("x", "gray", "mask", "labels", "predictions", "chances")
+TENSORS = ("x", "gray", "mask", "labels", "predictions", "chances", "stack", "patch")
 EDGES = [(0, 7), (5, 0), (1, 1), (1, 13), (11, 1), (2, 2), (3, 4), (4, 5), (5, 3)]
 ORDINARY = [(16, 24), (17, 23), (31, 32), (33, 31), (64, 63), (65, 64), (19, 19), (127, 259), (181, 182), (128, 256)]
 PHOTOS = [(211, 307), (223, 293), (227, 311), (240, 320), (233, 283), (239, 317), (229, 301), (219, 313)]
@@ -71,9 +104,10 @@ def inputs_at(size, workflow):
     gray = x[..., :1].copy()
     count = size[0] // 8
     boxes = {name: random.uniform(1, 12, count).astype("f") for name in ("left", "top", "width", "height")}
-    boxes |= {"score": random.random(count, "f"), "class": random.integers(0, 2, count)}
+    boxes |= {"score": random.random(count, "f"), "class": random.integers(0, 2, count), "id": np.arange(count)}
     made = {"x": x, "gray": gray, "mask": gray > 140, "labels": (gray // 40).astype(np.int32), "boxes": boxes}
     made |= {"predictions": random.random((1, 7, size[1]), "f"), "chances": np.zeros((1, 1, *size), "f")}
+    made |= {"stack": np.stack([x, ~x]), "patch": np.arange(120, dtype=np.uint8).reshape(10, 12, 1) ** 2}
     made["chances"][..., 2:9, 3:-3] = 0.9
     return {name: made[name] for name in workflow.inputs}
 

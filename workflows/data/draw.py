@@ -61,7 +61,9 @@ if __name__ == "__main__":
     save_video("road.mp4", list(map(Image.fromarray, scenes.road())))
     calibration = {"axes": "ZYX", "unit": "um", "spacing": scenes.Z_STEP}
     scale = (1 / scenes.PIXEL_SIZE,) * 2
-    tifffile.imwrite(HERE / "cells.tif", scenes.cells(0), imagej=True, resolution=scale, metadata=calibration, compression="zlib")
+    tifffile.imwrite(
+        HERE / "cells.tif", scenes.cells(0), imagej=True, resolution=scale, metadata=calibration, compression="zlib"
+    )
     template = scenes.bracket((150, 100), 74.5, 49.5, 0)
     Image.fromarray((template * 255).round().astype("uint8")).save(HERE / "bracket-template.png", optimize=True)
     photo = scenes.photographed(scenes.bracket((400, 300), 215.3, 141.6, 17), seed=0, noise=2)

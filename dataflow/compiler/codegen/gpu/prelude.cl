@@ -10,3 +10,4 @@
 #define floor_float floor
 #define ceil_float ceil
 #define rint_float rint
+#define ALONG_ROW  // a hint to a CPU's vectoriser
