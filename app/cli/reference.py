@@ -18,6 +18,8 @@ def accepts(port: Port) -> str:
         return ", ".join(map(str, typing.get_args(kind)))
     listed = typing.get_origin(kind) is list
     kind = typing.get_args(kind)[0] if listed else kind
+    if typing.get_origin(kind) is Literal:
+        return f"list of {', '.join(typing.get_args(kind))}"
     name = (
         "names and values"
         if kind == Entries

@@ -17,6 +17,7 @@ from clflow.dataflow.jobs.items import Label
 from clflow.dataflow.jobs.preview import preview
 from clflow.dataflow.loading import examples
 from clflow.dataflow.workflow.inputs import INPUT_TYPES
+from clflow.ops.declare.ports import Region
 from clflow.ops.declare.registry import find_op, op_names
 from clflow.ops.errors import OpError
 from tests.support import load, write
@@ -89,6 +90,9 @@ def wild_node(name, dice):
         choices = getattr(port.annotation, "__args__", ()) if "Literal" in str(port.annotation) else choices
         if port.annotation in (int, float, list[int]) and dice.random() < 0.8:
             choices = LISTS if port.annotation == list[int] else NUMBERS
+        if port.annotation == Region and dice.random() < 0.8:
+            kind, count = dice.choice([("rect", 4), ("circle", 3), ("line", 4)])
+            return f"{{{kind}: [{', '.join(dice.choices([*NUMBERS[:8], '$one'], k=count))}]}}"
         return "$table" if port.annotation.__name__ == "Table" else dice.choice(choices)
 
     ports = [port for port in find_op(name).ports if port.required or dice.random() < 0.3]

@@ -69,6 +69,13 @@ CASES = [
     ("image.Warp", {"image": ones(5, 5), "matrix": floats(2, 3)}),
     ("image.Measure", {"labels": integers(4, 4).clip(max=300)}),
     ("vision.Nms", {"boxes": BOXES}),
+    ("image.Measure", {"labels": integers(4, 4).clip(max=300), "extra": "feret", "parents": integers(4, 4)}),
+    ("image.Watershed", {"image": floats(5, 5), "markers": {"x": FLOATS, "y": np.roll(FLOATS, 1)}}),
+    ("vision.Match", {"image": floats(7, 7), "template": floats(4, 4)}),
+    (
+        "vision.FitLine",
+        {"image": floats(5, 5), "region": dict.fromkeys(("x0", "y0", "x1", "y1"), FLOATS[:1]), "reach": 1},
+    ),
 ]
 
 

@@ -256,7 +256,7 @@ class Properties(QScrollArea):
         switch.setStyleSheet("font-size: 11px")
         switch.setToolTip("Let whoever runs the workflow give this value")
         switch.setAccessibleName(f"{port.name} is a workflow input")
-        switch.setEnabled(self._session.path is not None)
+        switch.setEnabled(self._session.path is not None and bool(source or not port.takes_mapping))
 
         def change(section: edits.Section) -> None:
             if source:
