@@ -38,6 +38,7 @@ def test_a_formula_has_a_socket_for_each_name_and_a_region_is_typed_or_wired(han
         hands.wire(source, target, row)
         hands.settle()
     assert hands.data["nodes"]["bore"]["with"]["region"] == {"circle": [45, 40, 11]} and not problems(hands)
+    hands.keys("Ctrl+0")
     assert np.count_nonzero(value_of(hands, "cut")) == pytest.approx(np.pi * 12**2, rel=0.03)
 
 
@@ -47,6 +48,7 @@ def test_an_edit_after_a_model_still_knows_its_task(hands):
     Path("detect.yaml").write_text(text.replace("model: {type: path,", "model: {type: path, default: model.onnx,"))
     hands.open("detect.yaml")
     hands.session.select(["all"])
+    hands.settle()
     hands.set_field("score", "0.5")
     hands.settle()
     computed = hands.session.findings.previewed.computed

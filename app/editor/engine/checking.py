@@ -63,7 +63,7 @@ def check(bench: Workbench, subject: Subject) -> Checked:
 
 
 def _check(bench: Workbench, subject: Subject, sizes: list[int]) -> Checked:
-    loaded = bench.load(subject)
+    loaded = bench.load(subject, reads_streams=False)
     graph = loaded.graph
     problems = list(loaded.problems)
     plugins = {name: replace(op, call=print) for name, op in plugin_ops().items()}  # a closure cannot be sent

@@ -61,7 +61,8 @@ class Workbench:
     def forget_sources(self) -> None:
         self._items = None
 
-    def load(self, subject: Subject) -> LoadedDocument:
+    def load(self, subject: Subject, *, reads_streams: bool = True) -> LoadedDocument:
+        """Only one process may read streams, since a camera serves one at a time."""
         if subject.allow_code != self._allowed or any(stamp(x) != then for x, then in self.library.stamps.items()):
             self.library = Library(subject.allow_code)
             self._allowed = subject.allow_code
@@ -89,7 +90,7 @@ class Workbench:
                 graph = without(graph, {str(each.node) for each in error.problems})
         loaded.graph = graph
         self._read_inputs(graph, loaded)
-        self._read_item(graph, subject.item, loaded)
+        self._read_item(graph, subject, loaded, reads_streams)
         loaded.whole = not problems and not loaded.needs_consent
         return loaded
 
@@ -112,7 +113,7 @@ class Workbench:
                 loaded.marks[name] = mark
         self._inputs = found
 
-    def _read_item(self, graph: Graph, index: int, loaded: LoadedDocument) -> None:
+    def _read_item(self, graph: Graph, subject: Subject, loaded: LoadedDocument, reads_streams: bool) -> None:
         sources: dict[str, object] = {}
         for node in graph.with_role("source"):
             with loaded.problems.at(graph.file, node.line, node.name), suppress(UnknownError):
@@ -121,15 +122,18 @@ class Workbench:
                     node.op.name,
                     ports,
                     graph.file.parent,
+                    subject.allow_streams,
                     stamp(graph.file.parent / str(ports["path"])),
                 )
         if self._items is None or self._items[0] != sources:
             found = Problems()
             self._items = (sources, Items(graph, loaded.values, self.invariant, found), found)
         _, items, problems = self._items
-        label = loaded.label = items.labels[min(index, len(items.labels) - 1)]
+        label = loaded.label = items.labels[min(subject.item, len(items.labels) - 1)]
         loaded.problems += problems
         loaded.items = len(items.labels)
+        if items.is_stream and not reads_streams:
+            return
         marks = {name: repr((sources[name], x.path, x.page, stamp(x.path))) for name, x in items.parts(label).items()}
         try:
             if self._item is None or self._item[0] != marks:
