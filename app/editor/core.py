@@ -31,6 +31,7 @@ from clflow.devices.memory import describe_size
 from clflow.devices.program import KernelSource
 from clflow.ops.declare.ports import (
     Body,
+    Caption,
     Destination,
     Empty,
     Entries,
@@ -75,6 +76,7 @@ __all__ = [
     "VIDEOS",
     "Assumptions",
     "Body",
+    "Caption",
     "Code",
     "Computed",
     "DType",

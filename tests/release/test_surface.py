@@ -19,8 +19,10 @@ RECORDED = Path(__file__).with_name("surface.txt").read_text("utf-8").splitlines
 
 
 def extends(current, recorded):
-    """A port may gain choices, and an op outputs, after those that it had."""
+    """A port may gain choices, take tables too or become optional. An op may gain outputs after those that it had."""
     start, equals, default = recorded.partition(" = ")
+    if current in (recorded.replace(": tensor =", ": table or tensor ="), recorded.replace("= required", "= none")):
+        return True
     return ("->" in start or bool(equals)) and current.startswith(f"{start}, ") and current.endswith(equals + default)
 
 

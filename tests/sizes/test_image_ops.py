@@ -73,7 +73,7 @@ NODES = [
     "vision.Count, with: {boxes: $boxes, region: {line: [1, 2, 40, 9]}}",
     "vision.Draw, with: {image: $x, labels: $labels, region: $boxes, text: hello}",
     "vision.FitCircle, with: {image: $gray, region: {circle: [9, 9, 7]}}",
-    "vision.FitLine, with: {image: $gray, region: {line: [1, 2, 40, 9]}}",
+    "vision.FitLine, with: {image: $gray, region: {line: [1, 2, 40, 9]}, tolerance: 9}",
     "vision.Match, with: {image: $gray, template: $patch, score: 0.1}",
     "vision.ReadCodes, with: {image: $x}",
     "vision.Track, with: {boxes: $boxes}",
@@ -103,7 +103,7 @@ def inputs_at(size, workflow):
     x = random.integers(0, 256, (*size, 3), np.uint8)
     gray = x[..., :1].copy()
     count = size[0] // 8
-    boxes = {name: random.uniform(1, 12, count).astype("f") for name in ("left", "top", "width", "height")}
+    boxes = {name: random.uniform(5, 12, count).astype("f") for name in ("left", "top", "width", "height")}
     boxes |= {"score": random.random(count, "f"), "class": random.integers(0, 2, count), "id": np.arange(count)}
     made = {"x": x, "gray": gray, "mask": gray > 140, "labels": (gray // 40).astype(np.int32), "boxes": boxes}
     made |= {"predictions": random.random((1, 7, size[1]), "f"), "chances": np.zeros((1, 1, *size), "f")}

@@ -94,6 +94,7 @@ def test_many_kernels_are_built_by_several_processes(helpers_work, cpu, monkeypa
 
     monkeypatch.setattr(cpu, "_cores", 2)
     monkeypatch.setattr(functions, "_START_LENGTH", 0)
+    monkeypatch.setattr(functions, "_LEAST_SHARE", 5)
     monkeypatch.setattr(subprocess, "Popen", start)
     builder = Builder(cpu, cl.Context([cpu._native]))
     first, later = (FunctionCache(builder, Path.cwd()) for _ in range(2))

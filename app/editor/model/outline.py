@@ -9,6 +9,7 @@ from clflow.app.editor.core import (
     DEFAULT_OPSET,
     PREVIOUS,
     Body,
+    Caption,
     Entries,
     Model,
     Op,
@@ -152,7 +153,7 @@ class Outline:
             if reference.name in self._ends and not (own and own.variadic):
                 add(
                     ("with", own.name if own else place[0], *place[1:]),
-                    str(place[-1] if own and own.annotation == Entries else place[0]),
+                    str(place[-1] if own and own.annotation in (Entries, Caption) else place[0]),
                     None,
                     reference,
                 )
