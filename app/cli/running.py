@@ -10,7 +10,7 @@ from typing import Any
 from clflow.app.cli import interrupts
 from clflow.app.cli.arguments import assignments
 from clflow.app.cli.summary import Summary
-from clflow.app.cli.terminal import FAILED, REJECTED, console, counted, print_json, say, table
+from clflow.app.cli.terminal import FAILED, REJECTED, console, counted, print_json, say, showing_notes, table
 from clflow.app.cli.waiting import end_wait, hiding_waits
 from clflow.dataflow import Executable, Workflow
 from clflow.dataflow.errors import Problem, WorkflowError, WriteError
@@ -98,6 +98,7 @@ def _follow(job: Job, results: Iterator[Result], summary: Summary, *, debug: boo
                     total = None if items.is_live else len(items.labels)
                     advance = stack.enter_context(bar(terminal, total, len(job.holding)))
                     stack.enter_context(hiding_waits())
+                    stack.enter_context(showing_notes(terminal))
                 summary.count(result, terminal, debug=debug)
                 if advance and (result.error or not result._resumed):
                     advance(job.dropped)

@@ -52,10 +52,20 @@ def counted(count: int, noun: str) -> str:
 
 
 @contextmanager
+def showing_notes(on: Console | None = None) -> Iterator[None]:
+    """A console that has a progress bar puts them above it."""
+    before = warnings.showwarning
+    warnings.showwarning = lambda message, *_, **__: say(f"note: {message}", "yellow", on)
+    try:
+        yield
+    finally:
+        warnings.showwarning = before
+
+
+@contextmanager
 def reporting(debug: bool) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(), showing_waits(console(stderr=True)):
-            warnings.showwarning = lambda message, *_, **__: say(f"note: {message}", "yellow")
+        with warnings.catch_warnings(), showing_notes(), showing_waits(console(stderr=True)):
             yield
     except KeyboardInterrupt:
         interrupts.leave()

@@ -32,7 +32,10 @@ def delays(chosen):
     heading("`count-traffic` on", "Frames dropped", "Median delay, ms", "99th percentile", "Median of the last second")
     executable = traffic().compile(chosen.device)
     for size, rate in (((480, 270), 25), ((1920, 1080), 25)) if chosen.only in "delay" else ():
-        with Camera(rate=rate, size=size) as camera, closing(executable.stream({"video": camera.address})) as results:
+        with (
+            Camera(rate=rate, size=size) as camera,
+            closing(executable.stream({"video": camera.address}, out=f"out-{size[0]}")) as results,
+        ):
             seen = {}
             for count, result in enumerate(results):
                 number = int(result.outputs["number"].numpy())
