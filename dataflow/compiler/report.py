@@ -61,10 +61,11 @@ def report(
     plans: Mapping[Plan, tuple[int, Sequence[int]]],
     settings: Settings,
     seconds: Mapping[Step, float] | None = None,
+    on_host: Mapping[str, float] | None = None,
 ) -> list[NodeReport]:
     """`traces` are a run's and then its loops' last turns', and `plans` have their counts of replays.
 
-    Each comes with the values that its free sizes had.
+    Each comes with the values that its free sizes had. `on_host` are the seconds of nodes' own functions.
     """
     traced = traces[0][0]
     # Segments trace anew, but a node keeps its name. Of an unrolled loop's turns, the last is shown.
@@ -75,7 +76,7 @@ def report(
             if origin not in each.looped or origin.name not in nodes:
                 nodes[origin.name] = (origin, None if origin in each.looped else outputs, assumptions)
     with assuming(traced.assumptions.fork(traces[0][1], settled=True)):
-        figures = _Figures(work=_work(traced, settings))
+        figures = _Figures(work=_work(traced, settings), time=dict(on_host or {}))
     for plan, (replays, sizes) in plans.items():
         figures.add_plan(plan, replays, sizes, traced, seconds or {})
     figures.add_bodies([origin for origin, _, _ in nodes.values()])

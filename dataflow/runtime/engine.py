@@ -140,7 +140,8 @@ class Engine:
             traced = self.last_trace
             run = self._last[0] if self._last else Run()
             plans = {plan: (count, run.history.sizes[plan]) for plan, count in self.last_plans.items()}
-            return report([(traced, run.sizes), *run.history.turns.values()], plans, self.settings, seconds)
+            on_host = {} if self.resources.spans is None else run.history.on_host
+            return report([(traced, run.sizes), *run.history.turns.values()], plans, self.settings, seconds, on_host)
 
     def _forget(self) -> None:
         self._segments.clear()

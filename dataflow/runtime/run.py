@@ -20,11 +20,15 @@ from clflow.ops.primitives.sizes.size import value_of
 
 @dataclass
 class History:
-    """What a run and its loops did: each plan's replays and last sizes, and each loop's last turn with its sizes."""
+    """What a run and its loops did: each plan's replays and last sizes, and each loop's last turn with its sizes.
+
+    `on_host` has the seconds that each node's own function took.
+    """
 
     replays: Counter[Plan] = field(default_factory=Counter)
     sizes: dict[Plan, Sequence[int]] = field(default_factory=dict)
     turns: dict[str, tuple[Traced, Sequence[int]]] = field(default_factory=dict)
+    on_host: dict[str, float] = field(default_factory=dict)
 
     def note(self, plan: Plan, sizes: Sequence[int], replays: int = 1) -> None:
         self.replays[plan] = self.replays.get(plan, 0) + replays

@@ -1,5 +1,6 @@
 """Take a run through its segments, tracing only where none that is kept fits it."""
 
+import time
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -85,7 +86,11 @@ def _call(run: Run, call: Call, unlocked: Callable[[], AbstractContextManager[No
     """A plugin's function need not be safe on two threads."""
     is_own = call.origin.op.lower() not in plugin_ops()
     with failing_at(call.origin.file, call.origin.line, call.origin.name), unlocked() if is_own else nullcontext():
-        results = call.function(*on_host(run.found(call.inputs)))
+        inputs = on_host(run.found(call.inputs))
+        start = time.perf_counter()
+        results = call.function(*inputs)
+    spent = run.history.on_host
+    spent[call.origin.name] = spent.get(call.origin.name, 0) + time.perf_counter() - start
     return Called(run.entered(feeds_of(results)), len(run.feeds))
 
 
