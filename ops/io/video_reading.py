@@ -1,9 +1,11 @@
 """Read a video's frames, upright and with their times."""
 
+import bisect
+import itertools
 import threading
 import warnings
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -22,6 +24,7 @@ from clflow.ops.io.video_files import decode, is_video, pyav
 from clflow.ops.io.video_timeline import Timeline, survey
 
 _PASSED_OVER = 16  # frames kept, since a cluster's worker may ask for its own slightly out of order
+_WORTH_A_JUMP = 200  # frames; a jump reads the file's packets again from its start
 
 
 @op("io.ReadVideo", output="frame")
@@ -59,13 +62,13 @@ def read_video(
 
 
 class _Decoder:
-    """Decodes one file at a time, forwards. Seeking is not exact in every format, so going back starts over."""
+    """Decodes one file at a time, forwards. A jump starts at a key frame where that is exact, and else at the first."""
 
     def __init__(self, step: int):
         self._step = step
         self._lock = threading.Lock()
         self._file: Path | None = None
-        self._frames: Generator[Any, None, None] | None = None
+        self._frames: Iterator[Any] | None = None
         self._passed: OrderedDict[int, Any] = OrderedDict()
         self._next = 0
 
@@ -91,10 +94,11 @@ class _Decoder:
 
     def _frame(self, file: Path, timeline: Timeline, number: int) -> Any:
         is_gone = number < self._next and number not in self._passed
-        if self._frames is None or file != self._file or is_gone:
+        before = bisect.bisect_right(timeline.entries, number)
+        entry = timeline.entries[before - 1] if before else 0
+        if self._frames is None or file != self._file or is_gone or entry > self._next + _WORTH_A_JUMP:
             self._file = file
-            self._frames = _frames(file, timeline)
-            self._next = 0
+            self._next, self._frames = _entered(file, timeline, entry)
             self._passed.clear()
         while self._next <= number:
             frame = next(self._frames, None)
@@ -106,15 +110,25 @@ class _Decoder:
         return self._passed.pop(number)
 
 
-def _frames(file: Path, timeline: Timeline) -> Generator[Any, None, None]:
-    """The frame of each of the timeline's slots, or None for one that is damaged."""
+def _entered(file: Path, timeline: Timeline, entry: int) -> tuple[int, Iterator[Any]]:
+    """The frames from `entry` on, or from 0 if that one does not stand alone after all, as with a gradual refresh."""
+    if entry:
+        frames = _frames(file, timeline, entry)
+        first = next(frames, None)
+        if first is not None and first.pict_type == pyav().video.frame.PictureType.I:
+            return entry, itertools.chain([first], frames)
+    return 0, _frames(file, timeline, 0)
+
+
+def _frames(file: Path, timeline: Timeline, start: int) -> Generator[Any, None, None]:
+    """The frame of each of the timeline's slots from `start` on, or None for one that is damaged."""
     numbers = defaultdict[int | None, deque[int]](deque)
     for number, slot in enumerate(timeline.slots):
         numbers[slot.packet].append(number)
-    given = 0
+    given = start
     is_resized = False
     with suppress(pyav().FFmpegError):
-        for packet, frame in decode(file):
+        for packet, frame in decode(file, (timeline.slots[start].packet or 0) if start else 0):
             if frame is None or frame.is_corrupt or not numbers[packet]:
                 continue
             number = numbers[packet].popleft()

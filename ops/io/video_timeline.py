@@ -20,6 +20,8 @@ from clflow.ops.io.video_colour import to_rgb
 from clflow.ops.io.video_files import decode, pyav
 from clflow.ops.io.video_packets import Listing, Packet, list_packets
 
+_SEEKABLE = ("h264", "hevc", "vp8", "vp9", "av1", "libdav1d", "mjpeg", "prores")
+
 
 @dataclass(frozen=True, slots=True)
 class FramePlace:
@@ -41,6 +43,7 @@ class Timeline:
     joins: tuple[Fraction, ...] = ()
     size: tuple[int, int] = (0, 0)  # of the first frame
     transfer: int | None = None  # likewise, as FFmpeg numbers them
+    entries: Sequence[int] = ()  # the frames at which decoding can start
 
     def duration(self, number: int, step: int) -> Fraction:
         """How long a frame is shown, if only every `step`th is."""
@@ -100,7 +103,17 @@ def _survey(file: Path, listing: Listing) -> Timeline:
         joins=joins,
         size=(frames.first.width, frames.first.height),
         transfer=frames.first.color_trc,
+        entries=_entries(shown, listing) if not frames.damaged else (),
     )
+
+
+def _entries(shown: list[Packet], listing: Listing) -> list[int]:
+    """The key frames that no frame is decoded across, in the codecs where nothing else outlasts one."""
+    if listing.codec not in _SEEKABLE or not listing.is_one_frame_each:
+        return []
+    indices = np.array([packet.index for packet in shown])
+    is_clean = (np.maximum.accumulate(indices) == indices) & (np.minimum.accumulate(indices[::-1])[::-1] == indices)
+    return [number for number in np.flatnonzero(is_clean).tolist() if shown[number].is_key]
 
 
 def _place(packet: Packet) -> tuple[int, int]:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from clflow.ops.errors import OpError
-from clflow.ops.io import video_timeline
+from clflow.ops.io import video_reading, video_timeline
 from clflow.ops.io.video_reading import read_video
 from tests.videos import ffmpeg, field_coded, make_video, pattern, read_all, steady
 
@@ -212,3 +212,26 @@ def test_a_name_that_is_not_utf8_is_read():
 def test_frames_over_the_limit_are_refused_by_their_header():
     Path("a.y4m").write_bytes(b"YUV4MPEG2 W16000 H16000 F25:1 C420\nFRAME\n")
     assert "over the limit of 250,000,000 pixels" in str(read_all("a.y4m")[0])
+
+
+@pytest.mark.parametrize(
+    ("words", "jumps"),
+    [
+        (f"{X264} a.mp4", True),
+        (f"{X264} a.ts", True),
+        (f"{OPEN_GOPS} a.mp4", False),
+        ("-c:v libx264 -x264-params intra-refresh=1:keyint=8 a.mp4", False),
+        (f"{X265} a.mkv", False),
+        ("-c:v libvpx-vp9 -g 7 a.webm", True),
+        ("-c:v mpeg2video -g 6 -bf 2 a.mpg", False),
+    ],
+)
+def test_frames_read_in_any_order_are_those_read_in_turn(words, jumps, monkeypatch):
+    monkeypatch.setattr(video_reading, "_WORTH_A_JUMP", 0)
+    monkeypatch.setattr(video_reading, "_PASSED_OVER", 1)
+    file = Path(pattern(words))
+    expected = [each.value for each in read_all(file)]
+    assert not jumps or len(video_timeline.survey(file).entries) > 1
+    items = read_video(file).items
+    for number in random.Random(0).sample(range(len(items)), len(items)):
+        np.testing.assert_array_equal(items[number].read().value, expected[number])
