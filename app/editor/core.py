@@ -11,9 +11,10 @@ from clflow.dataflow.compiler.tracing.trace import attempt
 from clflow.dataflow.compiler.tracing.traced import METADATA, Given, Outputs, Slot, free_slot, replaced, tensors_in
 from clflow.dataflow.drafts import write_whole
 from clflow.dataflow.errors import Problem, Problems, RunError, WorkflowError
-from clflow.dataflow.jobs.items import InvariantCache, Items, Label, host_ports, with_streams_given
-from clflow.dataflow.jobs.job import Job
+from clflow.dataflow.jobs.items import InvariantCache, Items, Label, Read, host_ports, with_streams_given
+from clflow.dataflow.jobs.job import Job, Result
 from clflow.dataflow.jobs.preview import stand_in
+from clflow.dataflow.jobs.stages import State
 from clflow.dataflow.loading import Library, examples, load_graph
 from clflow.dataflow.runtime.engine import Computed, Engine
 from clflow.dataflow.runtime.feeds import Feed, Strings, feeds_of, numbered, on_host
@@ -41,6 +42,7 @@ from clflow.ops.declare.ports import (
     Op,
     Port,
     Range,
+    Region,
     Table,
     TensorSequence,
 )
@@ -50,7 +52,7 @@ from clflow.ops.image.palettes import palette
 from clflow.ops.io import images, records, tensors
 from clflow.ops.io.hub import SCHEME as HUB
 from clflow.ops.io.images import SUFFIXES as PICTURES
-from clflow.ops.io.paths import require_file, stamp
+from clflow.ops.io.paths import is_address, require_file, stamp
 from clflow.ops.io.tensors import save_bundle
 from clflow.ops.io.video_reading import SUFFIXES as VIDEOS
 from clflow.ops.math.expression import names_in as names_in_expression
@@ -107,11 +109,15 @@ __all__ = [
     "Problem",
     "Problems",
     "Range",
+    "Read",
     "Reference",
+    "Region",
     "Resources",
+    "Result",
     "RunError",
     "Settings",
     "Slot",
+    "State",
     "Step",
     "Strings",
     "Table",
@@ -133,6 +139,7 @@ __all__ = [
     "free_slot",
     "host_ports",
     "images",
+    "is_address",
     "list_devices",
     "load_graph",
     "mean_seconds",

@@ -1,7 +1,7 @@
 """What is done to each item short of writing: read it, compute it, and encode its results."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -115,6 +115,7 @@ class Stages:
         self.templates: dict[str, str] = {}
         self._clock = engine.next_job()
         self.state: State | None = None
+        self.on_computed: Callable[[Label, Read, Mapping[str, Any]], None] | None = None  # with the state before
         for node in self.sinks.values():
             with problems.at(graph.file, node.line_of("path"), node.name):
                 self._check_path(node)
@@ -151,6 +152,8 @@ class Stages:
                 computed = self.engine.compute(values, None, earlier, number)
                 if computed.carried:
                     self.state = State(label, computed.carried)
+                if self.on_computed:
+                    self.on_computed(label, outcome.read, earlier)
                 outcome.computed = computed
                 outcome.outputs = computed.outputs
                 outcome.carries = list(computed.carried)

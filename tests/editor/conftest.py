@@ -24,6 +24,7 @@ def start(qtbot, monkeypatch):
     from tests.editor.hands import Hands
 
     monkeypatch.setattr(link, "subprocess", SimpleNamespace(Popen=forked.editors_child, DEVNULL=None))
+    monkeypatch.setattr(os, "setpriority", lambda *_: None)  # or the other tests would starve its engine
     windows = []
 
     def started(size=(1700, 1000)):

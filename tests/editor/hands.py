@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from PySide6.QtCore import QEvent, QEventLoop, QMimeData, QObject, QPoint, QPointF, Qt, QTimer, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QAbstractButton, QApplication, QFileDialog, QLineEdit, QMenu
+from PySide6.QtWidgets import QAbstractButton, QApplication, QFileDialog, QLineEdit, QMenu, QWidget
 
-from clflow.app.editor.views.painting import chip_of, rect_of
+from clflow.app.editor.views.card_painting import chip_of, dial_box
+from clflow.app.editor.views.painting import rect_of
 
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
@@ -19,7 +20,7 @@ def pause(seconds=0.0):
     loop.exec()
 
 
-def until(condition, seconds=180):
+def until(condition, seconds=45):
     end = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < end, "waited in vain"
@@ -83,7 +84,7 @@ class Hands:
         return self.session.board.cards[name].face
 
     def checked(self):
-        until(lambda: self.session.findings.checked.subject == self.session.subject)
+        until(lambda: self.session.is_checked)
         pause()
 
     def settle(self):
@@ -98,10 +99,17 @@ class Hands:
         self.settle()
 
     def excerpt(self, pane=None):
-        """What the inspector shows, once that is the value that it is aimed at."""
-        pane = pane or self.window.inspector.main
-        until(lambda: pane.excerpt and (pane.excerpt.request.key, pane.excerpt.request.less) == (pane.key, pane.less))
-        return pane.excerpt.array
+        """What the viewer shows, once that is the value that it is aimed at."""
+        pane = pane or self.window.viewer.main
+        return until(lambda: pane.excerpt).array
+
+    def named(self, name, kind=QWidget):
+        """The widget in view that has this accessible name."""
+        return until(
+            lambda: next(
+                (x for x in self.window.findChildren(kind) if x.accessibleName() == name and x.isVisible()), None
+            )
+        )
 
     # Places
 
@@ -127,6 +135,21 @@ class Hands:
 
     def output(self, name, row=0):
         return self.on_board(*self.session.board.cards[name].output_point(row))
+
+    def dial(self, name, port):
+        card = self.session.board.cards[name]
+        box = dial_box(next(each for each in card.face.dials if each.port == port))
+        return self.on_board(*(rect_of(card).topLeft() + box.center()).toTuple())
+
+    def pixel(self, x, y):
+        picture = self.named("Picture")
+        point = picture.to_screen(complex(x, y)).toPoint()
+        assert picture.rect().contains(point), "that is out of view"
+        return self.of(picture, point)
+
+    def item(self, place):
+        strip = self.named("Items")
+        return self.of(strip.viewport(), strip.cell(place).center().toPoint())
 
     def grip(self, slider):
         share = (slider.value() - slider.minimum()) / (slider.maximum() - slider.minimum())
@@ -170,9 +193,7 @@ class Hands:
         return (each for each in self.window.findChildren(QAbstractButton) if each.isVisible())
 
     def show_tab(self, title):
-        tabs = self.window.tabs.tabBar()
-        place = next(n for n in range(tabs.count()) if tabs.tabText(n).startswith(title))
-        self.click(self.of(tabs, tabs.tabRect(place).center()))
+        self.press_button(title)
 
     def choose(self, place, text):
         """From the menu that a click there opens. A button's menu runs an event loop of its own."""
@@ -206,6 +227,24 @@ class Hands:
         data = QMimeData()
         data.setUrls([QUrl.fromLocalFile(str(file))])
         self._drop(data, place)
+
+    def drop_text(self, text, place):
+        data = QMimeData()
+        data.setText(text)
+        self._drop(data, place)
+
+    def add(self, search):
+        """An op that follows the selected card."""
+        self.canvas.setFocus()
+        self.keys("Tab")
+        self.type(search)
+        self.keys("Return")
+        self.settle()
+
+    def find(self, name):
+        self.keys("Ctrl+F")
+        self.type(name)
+        self.keys("Return")
 
     def drag_in(self, search, place):
         self.fill(self.window.ops.search, search)

@@ -69,7 +69,7 @@ def test_a_workflow_by_keyboard_alone(hands):
     hands.type("readim")
     hands.keys("Return", "Return")
     hands.type(str(PHOTOS / "coffee.png"))
-    hands.keys("Return", *["F6"] * 4)
+    hands.keys("Return", "Esc")
     hands.checked()
     hands.keys("Tab")
     hands.type("gray")
@@ -90,7 +90,7 @@ def test_a_value_becomes_an_input_and_the_command_names_the_file(hands):
 
 def test_the_yaml_tab_and_the_canvas_are_one_document(hands):
     hands.open(write(CHAIN))
-    hands.keys("Alt+4", "Ctrl+End")
+    hands.keys("Alt+3", "Ctrl+End")
     hands.type("  more: {op: no.Such, with: {x: $gray")
     until(lambda: any("not valid YAML" in each.message for each in hands.window.problems.problems))
     assert "gray" in hands.session.board.cards
@@ -139,18 +139,22 @@ def test_the_theme_and_the_window_are_remembered_and_change_no_text(start):
 
 def test_a_first_window_fits_a_small_screen(start):
     window = start(size=None).window
-    assert window.size() == window.screen().availableSize().expandedTo(window.minimumSize())
+    assert window.minimumSizeHint().width() < 1000 and window.minimumSizeHint().height() < 500
+    room = window.screen().availableGeometry()
+    assert room.top() + 30 < window.geometry().top() and window.geometry().bottom() < room.bottom()
 
 
-def test_times_are_taken_again_only_after_new_kernels(hands):
-    found = []
-    hands.session.found.connect(lambda answer: found.append(type(answer).__name__))
-    for factor, runs in ((2.5, 2), (3.5, 1)):
-        found.clear()
-        text = "version: 1\ninputs: {x: {type: tensor, shape: [9]}}\nnodes: {y: {op: Mul, with: {A: $x, B: %s}}}\n"
-        hands.session.replace_text("Type", text % factor)
-        hands.settle()
-        assert found.count("Measured") == runs
+def test_a_plugins_time_is_on_its_card(hands):
+    Path("slow.py").write_text(
+        "import time\nfrom clflow.ops import op\n@op('my.Slow')\ndef slow(x):\n    time.sleep(0.044)\n    return x"
+    )
+    hands.open(
+        write(
+            "plugins: [slow.py]\ninputs: {x: {type: tensor, shape: [9]}}\nnodes: {slow: {op: my.Slow, with: {x: $x}}}"
+        )
+    )
+    hands.press_button("Allow its code")
+    assert float(until(lambda: hands.face("slow").figure).removesuffix(" ms")) >= 44
 
 
 def test_no_cards_of_an_example_overlap(hands):

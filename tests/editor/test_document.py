@@ -158,7 +158,7 @@ def test_collapsing_and_pasting_keep_the_results():
     assert_same(results(other), {"strong": expected["mask"]})
 
 
-def test_a_layout_runs_left_to_right_with_no_overlap():
+def test_a_layout_runs_left_to_right_in_rows_with_no_overlap():
     dice = random.Random(0)
     needs = {
         f"n{n}": [f"n{dice.randrange(max(0, n - 9), n)}" for _ in range(dice.randint(0, 3) * (n > 0))]
@@ -166,7 +166,11 @@ def test_a_layout_runs_left_to_right_with_no_overlap():
     }
     heights = {name: dice.randint(90, 250) for name in needs}
     places = arranged(needs, heights)
-    assert all(places[each][0] < places[name][0] for name in needs for each in needs[name])
+    for name in needs:
+        for each in needs[name]:
+            assert places[each][0] < places[name][0] or places[each][1] + heights[each] < places[name][1]
+    width, height = (max(place[axis] for place in places.values()) for axis in (0, 1))
+    assert 0.4 < width / height < 2
     order = sorted(places, key=places.get)
     for upper, lower in itertools.pairwise(order):
         assert places[upper][0] < places[lower][0] or places[upper][1] + heights[upper] < places[lower][1]

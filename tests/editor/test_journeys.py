@@ -38,7 +38,6 @@ def thumbnail(hands, name):
 
 def value_of(hands, name):
     hands.settle()
-    hands.window.inspector.main.excerpt = None
     hands.click(hands.output(name))
     return hands.excerpt()
 
@@ -137,7 +136,7 @@ def test_looking_into_a_model(hands, model):
     until(lambda: "1 of 1 done" in hands.status)
     assert relative_error(np.load("out/y.npy"), model["y"]) < 1e-5
     sheet = value_of(hands, "middle")
-    assert hands.window.inspector.main.mode.currentText() == "Channels"
+    assert hands.window.viewer.main.slicing.mode.currentText() == "Channels"
     assert relative_error(sheet[:24, 33:65], model["b"][0, 1]) < 1e-5
 
     hands.choose(hands.window.toolbar.colouring, "time")
@@ -229,10 +228,10 @@ def test_stepping_through_a_folder_and_stopping_half_way(hands):
     hands.settle()
     toolbar = hands.window.toolbar
     for _ in range(3):
-        hands.click(toolbar.forth)
+        hands.click(hands.named("Next item"))
     hands.keys("Alt+Left")
     assert (value_of(hands, "soft") == 2).all()
-    assert toolbar.item.text() == "002.png  3 / 40"
+    assert (hands.named("Go to item").value(), hands.window.items.place.text().split()) == (3, ["of", "40", "002.png"])
     hands.click(toolbar.run)
     until(lambda: hands.window.progress.isVisible() and Path("out/010.png").exists())
     hands.click(toolbar.stop)

@@ -53,7 +53,7 @@ def test_an_edit_after_a_model_still_knows_its_task(hands):
     hands.settle()
     computed = hands.session.findings.previewed.computed
     assert "all" in computed and "yolo" not in computed and not problems(hands)
-    assert hands.face("boxes").outputs[0][1].remark == "table of 8"
+    assert hands.face("boxes").outputs[0][1].remark == "8 columns"
 
 
 def test_a_files_own_stream_is_opened_only_after_asking(hands):

@@ -4,6 +4,10 @@ import pickle
 import socket
 from typing import Any
 
+import numpy as np
+
+_LEAST_APART = 1 << 16  # bytes of an array, from which it is sent as it lies in memory
+
 
 class Channel:
     """multiprocessing's Connection takes the GIL for every 200 kB of a picture, and so waits for a busy window."""
@@ -12,17 +16,30 @@ class Channel:
         self._end = end
 
     def send(self, message: object) -> None:
-        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-        self._end.sendall(len(data).to_bytes(8))
-        self._end.sendall(data)
+        parts: list[memoryview] = []
+
+        def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+            if buffer.raw().nbytes < _LEAST_APART:
+                return True
+            parts.append(buffer.raw())
+            return False
+
+        body = pickle.dumps(message, 5, buffer_callback=stays_inside)
+        sizes = [len(parts) + 1, len(body), *(part.nbytes for part in parts)]
+        self._end.sendall(np.array(sizes, np.int64).tobytes() + body)
+        for part in parts:
+            self._end.sendall(part)
 
     def receive(self) -> Any:
-        return pickle.loads(self._read(int.from_bytes(self._read(8))))
+        (count,) = self._read(8).cast("q")
+        body, *parts = map(self._read, self._read(8 * count).cast("q"))
+        return pickle.loads(body, buffers=parts)
 
-    def _read(self, size: int) -> bytes:
-        data = b""
-        while len(data) < size:
-            if not (more := self._end.recv(size - len(data), socket.MSG_WAITALL)):
+    def _read(self, size: int) -> memoryview:
+        data = np.empty(size, np.uint8).data
+        done = 0
+        while done < size:
+            if not (more := self._end.recv_into(data[done:], size - done, socket.MSG_WAITALL)):
                 raise EOFError
-            data += more
+            done += more
         return data

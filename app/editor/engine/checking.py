@@ -1,7 +1,9 @@
 """Find the document's problems and shapes, without running it."""
 
 import tempfile
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,8 +19,7 @@ from clflow.app.editor.core import (
     Graph,
     Problem,
     Reference,
-    Slot,
-    Table,
+    RunError,
     assuming,
     attempt,
     body_outputs,
@@ -27,43 +28,66 @@ from clflow.app.editor.core import (
     free_slot,
     list_devices,
     load_graph,
-    named,
     numbered,
     plugin_ops,
     save_bundle,
     stand_in,
-    value_of,
     write_workflow,
 )
-from clflow.app.editor.engine.messages import Checked, Devices, Form, Import, Imported, Subject
-from clflow.app.editor.engine.workbench import Workbench
+from clflow.app.editor.engine.answers import Checked, Devices, Glimpse, Imported, Listed, SourcesChanged
+from clflow.app.editor.engine.forms import Form, form_of
+from clflow.app.editor.engine.previewing import item_thumbnail
+from clflow.app.editor.engine.reel import FileReel
+from clflow.app.editor.engine.requests import Glance, Import, Subject
+from clflow.app.editor.engine.workbench import LoadedDocument, Workbench
 
 # How many of a body's first inputs its op supplies, where that is not none; the rest are for `args`.
 _SUPPLIED = {"flow.ForEach": 1, "flow.Tiled": 1, "Loop": MOST_NODES, "Scan": MOST_NODES, "SequenceMap": MOST_NODES}
 
 
-def form_of(value: Any, *, table: bool = False) -> Form:
-    """Of a lazy tensor or a computed one. A dict is a bundle, unless it is said to be a `table`."""
-    value = getattr(value, "value", value) if not isinstance(value, Slot) else value
-    if isinstance(value, Table) or (table and isinstance(value, Mapping)):
-        return Form("table", remark=f"table of {len(value.columns if isinstance(value, Table) else value)}")
-    if isinstance(value, Mapping | list | tuple):
-        kind = "bundle" if isinstance(value, Mapping) else "sequence"
-        return Form(kind, remark=f"{kind} of {len(value)}")
-    if not hasattr(value, "shape"):
-        return Form()
-    shape = value.sizes if isinstance(value, Slot) else value.shape
-    return replace(Form.of(value.dtype, list(map(value_of, shape))), named=tuple(map(named, shape)))
+class Checker:
+    """It opens no stream, since a camera serves one reader at a time."""
+
+    def __init__(self, bench: Workbench, say: Callable[[object], None]):
+        self._bench, self._say = bench, say
+        self._listed = 0
+        self._opening = 0
+
+    def check(self, subject: Subject) -> Checked:
+        bench = self._bench
+        loaded = bench.load(subject)
+        reel = loaded.reel
+        if reel is not None and (bench.listings, subject.opening) != (self._listed, self._opening):
+            self._listed, self._opening = bench.listings, subject.opening
+            named = reel.items.sources and not reel.items.is_stream
+            self._say(
+                Listed(subject.opening, [x.name for x in reel.items.labels] if named else (), reel.items.is_stream)
+            )
+        if isinstance(reel, FileReel):
+            index = reel.label(subject.item).index
+            while reel.items.ordered and index and reel.label(index - 1).file == reel.label(index).file:
+                index -= 1  # a video's frames are all alike, and its first is the quickest to read
+            bench.read_item(loaded, index)
+        sizes: list[int] = []
+        with assuming(Assumptions(sizes)):
+            return _check(bench, subject, loaded, sizes)
+
+    def poll(self) -> SourcesChanged | None:
+        return SourcesChanged() if self._bench.sources_changed() else None
+
+    def glance(self, request: Glance, interrupted: threading.Event) -> None:
+        reel, opening = self._bench.reel, self._opening
+        for index in request.items:
+            if interrupted.is_set() or not isinstance(reel, FileReel) or index >= len(reel):
+                return
+            label = reel.label(index)
+            pixels = None
+            with suppress(RunError):
+                pixels = item_thumbnail(reel.items.read(label).values, list(reel.items.sources))
+            self._say(Glimpse(opening, label.name, pixels))
 
 
-def check(bench: Workbench, subject: Subject) -> Checked:
-    sizes: list[int] = []
-    with assuming(Assumptions(sizes)):
-        return _check(bench, subject, sizes)
-
-
-def _check(bench: Workbench, subject: Subject, sizes: list[int]) -> Checked:
-    loaded = bench.load(subject, reads_streams=False)
+def _check(bench: Workbench, subject: Subject, loaded: LoadedDocument, sizes: list[int]) -> Checked:
     graph = loaded.graph
     problems = list(loaded.problems)
     plugins = {name: replace(op, call=print) for name, op in plugin_ops().items()}  # a closure cannot be sent
@@ -99,14 +123,28 @@ def _check(bench: Workbench, subject: Subject, sizes: list[int]) -> Checked:
         forms=forms,
         devices=devices,
         assumed=frozenset(assumed),
-        items=loaded.items,
-        item_name=loaded.label.name if loaded.label and graph.with_role("source") else "",
+        precisions={x.name: x.precision for x in traced.nodes if devices[x.name] != "host"},
+        wants={name: _wanted(body) for (name, _), body in traced.bodies.items() if body.is_model},
         needs_consent=loaded.needs_consent or bool(refused),
         plugins=plugins,
         bodies=bodies,
         inner=_as_section(inner.with_defaults()) if inner else None,
         notes=traced.notes,
     )
+
+
+def _wanted(model: Graph) -> dict[str, Form]:
+    """A size that is free is 0 in the shape."""
+    return {
+        name: Form(
+            "tensor",
+            declared.dtype,
+            tuple(size if isinstance(size, int) else 0 for size in declared.shape),
+            named=tuple("?" if size is None else size for size in declared.shape),
+        )
+        for name, declared in model.inputs.items()
+        if declared.shape is not None
+    }
 
 
 def _in_order(problems: list[Problem]) -> list[Problem]:

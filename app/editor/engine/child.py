@@ -1,5 +1,6 @@
 """A child process: serve the window's requests. A new one replaces a waiting one of its kind."""
 
+import logging
 import os
 import socket
 import sys
@@ -10,10 +11,11 @@ from collections.abc import Callable
 from typing import Any
 
 from clflow.app.editor.core import DeviceError, OpError, RunError, WorkflowError, describe
-from clflow.app.editor.engine import messages
+from clflow.app.editor.engine import answers, requests
 from clflow.app.editor.engine.channel import Channel
-from clflow.app.editor.engine.checking import check, import_model, list_all_devices
+from clflow.app.editor.engine.checking import Checker, import_model, list_all_devices
 from clflow.app.editor.engine.inspection import Inspection
+from clflow.app.editor.engine.previewing import Previewer
 from clflow.app.editor.engine.running import Runner
 from clflow.app.editor.engine.workbench import Workbench
 from clflow.app.garbage_collector import collect_seldom
@@ -24,8 +26,10 @@ Say = Callable[[object], None]
 class _Worker:
     """A thread with its waiting requests. Looking at values has its own, so that it goes on during a run."""
 
-    def __init__(self, handlers: dict[type, Callable[[Any], object]], say: Say, *, reports_idle: bool):
-        self.handlers, self._say, self._reports_idle = handlers, say, reports_idle
+    def __init__(self, say: Say, *, reports_idle: bool):
+        self.handlers: dict[type, Callable[[Any], object]] = {}
+        self.interrupted = threading.Event()  # set while another request waits
+        self._say, self._reports_idle = say, reports_idle
         self._waiting: dict[object, tuple[int, object]] = {}
         self._changed = threading.Condition()
 
@@ -34,6 +38,7 @@ class _Worker:
         with self._changed:
             self._waiting.pop(kind, None)
             self._waiting[kind] = (number, request)
+            self.interrupted.set()
             self._changed.notify()
 
     def serve(self) -> None:
@@ -41,18 +46,31 @@ class _Worker:
             with self._changed:
                 self._changed.wait_for(lambda: self._waiting)
                 number, request = self._waiting.pop(next(iter(self._waiting)))
+                if not self._waiting:
+                    self.interrupted.clear()
             try:
                 if (answer := self.handlers[type(request)](request)) is not None:
                     self._say(answer)
             except (WorkflowError, RunError) as error:
-                self._say(messages.Said(str(error), failed=True))
+                self._say(answers.Said(str(error), failed=True))
             except (OpError, DeviceError, OSError) as error:
-                self._say(messages.Said(describe(error), failed=True))
+                self._say(answers.Said(describe(error), failed=True))
             except Exception as error:
                 traceback.print_exc()
-                self._say(messages.Said(describe(error), failed=True))
+                self._say(answers.Said(describe(error), failed=True))
             if self._reports_idle:
-                self._say(messages.Idle(number))
+                self._say(answers.Idle(number))
+
+
+class _Waits(logging.Handler):
+    """The library logs what takes long, and then an empty message."""
+
+    def __init__(self, say: Say):
+        super().__init__()
+        self._say = say
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._say(answers.Waiting(record.getMessage()))
 
 
 def main(handle: int) -> None:
@@ -64,26 +82,38 @@ def main(handle: int) -> None:
             channel.send(answer)
 
     warnings.simplefilter("always", UserWarning)
-    warnings.showwarning = lambda message, *_, **__: say(messages.Said(str(message)))
+    warnings.showwarning = lambda message, *_, **__: say(answers.Said(str(message)))
+    logging.getLogger("clflow").setLevel(logging.INFO)
+    logging.getLogger("clflow").addHandler(_Waits(say))
     collect_seldom()
     bench = Workbench()
-    inspection = Inspection()
-    runner = Runner(bench, inspection, say)
-    work: dict[type, Callable[[Any], object]] = {
-        messages.Check: lambda request: check(bench, request.subject),
-        messages.Import: import_model,
-        messages.ListDevices: lambda _: list_all_devices(),
-        messages.Preview: runner.preview,
-        messages.RunAll: runner.run_all,
+    inspection = Inspection(say)
+    working, looking, glancing = (_Worker(say, reports_idle=each) for each in (True, False, False))
+    checker = Checker(bench, say)
+    previewer = Previewer(bench, inspection, say, working.interrupted)
+    runner = Runner(bench, previewer, say)
+
+    def halt(_: object) -> None:
+        runner.halted.set()
+        working.interrupted.set()
+
+    working.handlers = {
+        requests.Check: lambda request: checker.check(request.subject),
+        requests.Poll: lambda _: checker.poll(),
+        requests.Import: import_model,
+        requests.ListDevices: lambda _: list_all_devices(),
+        requests.Preview: previewer.preview,
+        requests.RunAll: runner.run_all,
     }
-    inspections: dict[type, Callable[[Any], object]] = {
-        messages.Inspect: inspection.excerpt,
-        messages.Summarise: inspection.summarise,
-        messages.Export: inspection.export,
-        messages.FindNan: lambda _: inspection.first_nan(),
-        messages.Halt: lambda _: runner.halted.set(),
+    looking.handlers = {
+        requests.Look: inspection.look,
+        requests.Summarise: inspection.summarise,
+        requests.Export: inspection.export,
+        requests.FindNan: lambda _: inspection.first_nan(),
+        requests.Halt: halt,
     }
-    workers = [_Worker(work, say, reports_idle=True), _Worker(inspections, say, reports_idle=False)]
+    glancing.handlers = {requests.Glance: lambda request: checker.glance(request, glancing.interrupted)}
+    workers = (working, looking, glancing)
     for worker in workers:
         threading.Thread(target=worker.serve, daemon=True).start()
     try:

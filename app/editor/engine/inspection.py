@@ -1,6 +1,8 @@
-"""Cut the parts that the inspector shows out of the kept values, which stay in the child process."""
+"""Cut the parts that the viewer shows out of the kept values, which stay in the child process."""
 
 import math
+import threading
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,70 +18,57 @@ from clflow.app.editor.core import (
     dtype_name,
     images,
     on_host,
-    palette,
     tensors,
     write_whole,
 )
-from clflow.app.editor.engine.messages import (
-    TABLE_WINDOW,
-    Excerpt,
-    Export,
-    Found,
-    Inspect,
-    Key,
-    Said,
-    Summarise,
-    Summary,
-    Thumbnail,
-)
+from clflow.app.editor.engine.answers import Excerpt, Exported, Found, Said, Sight, Summary
+from clflow.app.editor.engine.excerpts import excerpt_of
+from clflow.app.editor.engine.miniatures import as_bytes, as_picture
+from clflow.app.editor.engine.requests import Export, Inspect, Key, Look, Summarise
 
-Array = NDArray[Any]
-
-_THUMBNAIL = (192, 360)
-_MOST_PIXELS = 36_000_000
-_MOST_POINTS = 20_000
-_MOST_CELLS_A_SIDE = 1_000_000
 _SAMPLE = 1 << 18
 _CHUNK = 1 << 22
-
-
-def levels_of(array: Array) -> tuple[float, float]:
-    """From black to white: all of uint8 and of a mask, else the range of a sample."""
-    if array.dtype in (np.uint8, np.bool):
-        return 0, 255 if array.dtype == np.uint8 else 1
-    step = max(1, round((array.size / _SAMPLE) ** 0.5))
-    sample = array[::step, ::step] if array.ndim > 1 else array
-    finite = sample[np.isfinite(sample)]
-    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
-    return low, high if high > low else low + 1
-
-
-def _as_picture(array: Array) -> Array:
-    array = np.moveaxis(array[0], 0, 2) if array.ndim == 4 and len(array) == 1 else np.atleast_3d(array)
-    if array.ndim != 3 or not 0 < array.shape[2] <= 4 or not array.size or array.dtype == TEXT:
-        raise OpError("this value is no picture; export it as .npy")
-    return array
-
-
-def _bytes(picture: Array) -> NDArray[np.uint8]:
-    wide = picture.astype(np.float32)
-    low, high = levels_of(picture if picture.dtype in (np.uint8, np.bool) else wide)
-    return np.asarray(np.nan_to_num((wide - low) * (255 / (high - low))).clip(0, 255).round(), np.uint8)
-
-
-def thumbnail(array: Array) -> Thumbnail:
-    picture = _as_picture(array)
-    step = max(1, *(math.ceil(size / room) for size, room in zip(picture.shape, _THUMBNAIL, strict=False)))
-    small = _bytes(picture[::step, ::step, : 3 if picture.shape[2] >= 3 else 1])
-    measured = small.shape[2] == 1 and array.dtype not in (np.uint8, np.uint16, np.bool)
-    return np.ascontiguousarray(
-        palette("viridis")[small[..., 0]] if measured else np.broadcast_to(small, (*small.shape[:2], 3))
-    )
+_BINS = 128
 
 
 class Inspection:
-    def __init__(self) -> None:
+    """A node's mark changes with its values. `trails` are the trackers' recent boxes."""
+
+    def __init__(self, say: Callable[[object], None]) -> None:
+        self._say = say
+        self._lock = threading.Lock()
         self.values: dict[Key, Any] = {}
+        self._marks: Mapping[Key, str] = {}
+        self._trails: Mapping[str, NDArray[Any]] = {}
+        self._looks: dict[str, Look] = {}
+        self._sent: dict[str, dict[Inspect, object]] = {}
+
+    def take(self, values: dict[Key, Any], marks: Mapping[Key, str], trails: Mapping[str, NDArray[Any]]) -> None:
+        with self._lock:
+            self.values, self._marks, self._trails = values, marks, trails
+            for look in self._looks.values():
+                if look.wants:
+                    self._answer(look)
+
+    def look(self, look: Look) -> None:
+        with self._lock:
+            self._looks[look.view] = look
+            self._answer(look)
+
+    def _answer(self, look: Look) -> None:
+        before = self._sent.get(look.view, {})
+        now: dict[Inspect, object] = {
+            x: (self._marks.get(x.key), x.less and self._marks.get(x.less)) for x in look.wants
+        }
+        self._sent[look.view] = now
+        self._say(Sight(look, {want: self._excerpt(want) for want in now if before.get(want) != now[want]}))
+
+    def _excerpt(self, want: Inspect) -> Excerpt | None:
+        try:
+            return excerpt_of(self._value(want.key, want.less), want, self._trails)
+        except OpError as error:
+            self._say(Said(str(error), failed=True))
+            return None
 
     def _value(self, key: Key, less: Key | None = None) -> Any:
         """An array, or a table's columns. A bundle or a sequence is listed as a table."""
@@ -103,34 +92,6 @@ class Inspection:
             raise OpError("only numbers of the same shape have a difference")
         return np.subtract(value, other, dtype=np.result_type(value, other, np.float32))
 
-    def excerpt(self, request: Inspect) -> Excerpt | None:
-        value = self._value(request.key, request.less)
-        if isinstance(value, dict):
-            rows = slice(request.window[0], request.window[0] + TABLE_WINDOW[0])
-            columns = [np.array([str(cell) for cell in column[rows]], TEXT) for column in value.values()]
-            return Excerpt(
-                request, np.stack(columns, 1), size=(len(next(iter(value.values()))), len(value)), headings=list(value)
-            )
-        if value is None or value.ndim != len(request.places):
-            return None
-        places = [
-            slice(None) if axis in request.axes else min(place, size - 1)
-            for axis, (place, size) in enumerate(zip(request.places, value.shape, strict=True))
-        ]
-        part = (
-            np.asarray(value[tuple(places)], value.dtype).transpose(np.argsort(np.argsort(request.axes)))
-            if value.size
-            else np.empty((0, 0))
-        )
-        if request.mode == "table" or not part.size:
-            return _cells(request, part)
-        if request.mode == "line":
-            return _line(request, part)
-        levels = levels_of(part.reshape(len(part), -1) if request.mode == "grid" else part)
-        part = _mosaic(part) if request.mode == "grid" else part
-        step = math.ceil((part.shape[0] * part.shape[1] / _MOST_PIXELS) ** 0.5)
-        return Excerpt(request, np.ascontiguousarray(part[::step, ::step]), step, levels=levels)
-
     def summarise(self, request: Summarise) -> Summary | None:
         value = self._value(request.key, request.less)
         kept = self.values.get(request.key)
@@ -145,6 +106,8 @@ class Inspection:
         facts["device"] = str(kept.device) if isinstance(kept, Tensor) else "host"
         if value.dtype == TEXT or not value.size:
             return Summary(request, facts)
+        if request.channel is not None and value.ndim and request.channel < value.shape[-1]:
+            value = value[..., request.channel]
         flat = value.reshape(-1)
         low = math.inf
         high = -math.inf
@@ -164,22 +127,27 @@ class Inspection:
             "NaN / inf": f"{nans:,} / {flat.size - finite - nans:,}"
         }
         sample = flat[:: flat.size // _SAMPLE | 1].astype(np.float64)
-        span = (low, high) if high - low > 1e-9 * abs(high) else (low - 1, high + 1)
-        return Summary(request, facts, np.histogram(sample[np.isfinite(sample)], 64, span) if finite else None)
+        if not finite:
+            return Summary(request, facts)
+        return Summary(request, facts, np.histogram(sample[np.isfinite(sample)], _bin_edges(value.dtype, low, high)))
 
-    def export(self, request: Export) -> Said:
+    def export(self, request: Export) -> Exported:
         value = self._value(request.key)
         suffix = request.file.suffix.lower()
         if not isinstance(value, np.ndarray) or suffix not in (".npy", ".png"):
             raise OpError("a tensor can be exported as .npy or .png; write a table with io.WriteTable")
         if suffix == ".png":
-            picture = _as_picture(value)
-            value = picture if picture.dtype in (np.uint8, np.uint16) else _bytes(picture)
+            picture = as_picture(value)
+            value = picture if picture.dtype in (np.uint8, np.uint16) else as_bytes(picture)
+        if request.box:
+            left, top, width, height = request.box
+            value = value[top : top + height, left : left + width]
         data = (images.encode if suffix == ".png" else tensors.encode)(
             np.ascontiguousarray(value).reshape(value.shape), Occasion("", suffix)
         )
+        request.file.parent.mkdir(exist_ok=True)
         write_whole(request.file, lambda draft: draft.write_bytes(data))
-        return Said(f"Wrote {request.file}")
+        return Exported(request)
 
     def first_nan(self) -> Found | Said:
         for key in list(self.values):
@@ -188,39 +156,13 @@ class Inspection:
         return Said("No value holds a NaN." if self.values else "Run first.")
 
 
-def _cells(request: Inspect, part: Array) -> Excerpt:
-    """A very long side is wrapped into rows of a power of ten."""
-    part = part.reshape(-1, 1) if part.ndim < 2 else part
-    (row, column), (height, width) = request.window, part.shape
-    if max(height, width) <= _MOST_CELLS_A_SIDE:
-        return Excerpt(
-            request, part[row : row + TABLE_WINDOW[0], column : column + TABLE_WINDOW[1]].copy(), size=(height, width)
-        )
-    width = 10 ** math.ceil(math.log10(part.size / _MOST_CELLS_A_SIDE))
-    places = (
-        (row + np.arange(TABLE_WINDOW[0]))[:, None] * width + column + np.arange(min(TABLE_WINDOW[1], width - column))
-    )
-    cells = np.where(
-        places < part.size, part[np.unravel_index(places.clip(0, part.size - 1), part.shape)].astype(object), ""
-    )
-    return Excerpt(request, cells, width, (-(-part.size // width), width))
-
-
-def _line(request: Inspect, part: Array) -> Excerpt:
-    """A long one as the lowest and the highest of each stretch, so that no peak is lost."""
-    if part.size <= _MOST_POINTS:
-        return Excerpt(request, part.astype(np.float64))
-    length = math.ceil(2 * part.size / _MOST_POINTS)
-    starts = np.arange(0, part.size, length)
-    ends = np.stack([np.fmin.reduceat(part, starts), np.fmax.reduceat(part, starts)], 1)
-    return Excerpt(request, ends.ravel().astype(np.float64), length / 2)
-
-
-def _mosaic(planes: Array) -> Array:
-    """Side by side, twice as wide as high, with NaN between."""
-    count, height, width = planes.shape
-    across = min(count, math.ceil((2 * count * height / width) ** 0.5))
-    down = -(-count // across)
-    sheet = np.full((down * across, height + 1, width + 1), np.nan, np.float32)
-    sheet[:count, :height, :width] = planes
-    return sheet.reshape(down, across, height + 1, width + 1).transpose(0, 2, 1, 3).reshape(down * (height + 1), -1)
+def _bin_edges(dtype: np.dtype[Any], low: float, high: float) -> NDArray[Any]:
+    """Whole numbers get bins of a whole width, or some would hold more levels than others."""
+    if dtype == np.uint8:
+        low, high = 0, 255
+    if high - low <= 1e-9 * abs(high):
+        return np.linspace(low - max(1, 1e-6 * abs(low)), high + max(1, 1e-6 * abs(high)), _BINS + 1)
+    if dtype.kind == "f":
+        return np.linspace(low / 2, high / 2, _BINS + 1) * 2  # the whole span may be past the largest float
+    width = math.ceil((high - low + 1) / _BINS)
+    return low - 0.5 + float(width) * np.arange(math.ceil((high - low + 1) / width) + 1)

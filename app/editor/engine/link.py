@@ -9,8 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from clflow.app.editor.engine.answers import Died
 from clflow.app.editor.engine.channel import Channel
-from clflow.app.editor.engine.messages import Died
 
 
 class Link:

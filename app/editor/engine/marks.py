@@ -3,33 +3,49 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from clflow.app.editor.core import (
-    Feed,
-    Graph,
-    Node,
-    replaced,
-)
-from clflow.app.editor.engine.workbench import LoadedDocument
+from clflow.app.editor.core import Body, Graph, Node, replaced
+from clflow.app.editor.engine.workbench import LoadedDocument, inner_nodes
+
+_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")  # how the names of ops start that differ for each item
+
+
+def digest(facts: object) -> str:
+    return hashlib.blake2b(repr(facts).encode(errors="replace"), digest_size=16).hexdigest()
+
+
+@lru_cache(1)
+def meanings_of(graph: Graph, generation: int) -> dict[str, str]:
+    """A digest of each node alone. `generation` changes with any file that the graph reads."""
+    shared = (generation, graph.device, graph.precision, graph.opset, graph.file)
+    return {node.name: digest((shared, _meaning(node))) for node in graph.nodes}
+
+
+def may_keep_state(node: Node) -> bool:
+    """A body in a workflow file of its own may hide some."""
+    return any(
+        each.op.has_state
+        or any(port.annotation is Body and not isinstance(each.ports.get(port.name), Graph) for port in each.op.ports)
+        for each in (node, *inner_nodes(node.ports))
+    )
 
 
 def marks_of(
-    graph: Graph, loaded: LoadedDocument, scopes: tuple[str, ...], earlier: Mapping[str, Feed], generation: int
+    graph: Graph, loaded: LoadedDocument, meanings: Mapping[str, str], scopes: tuple[str, ...], past: str
 ) -> dict[str, str]:
-    """`generation` changes with any file that the graph reads."""
+    """`past` stands for all that the state of the items before follows from."""
     marks = dict(loaded.marks)
-    shared = (generation, graph.device, graph.precision, graph.opset, graph.file)
     for node in graph.nodes:
         if node.op.role == "device":
             opened = [each for each in scopes if each.startswith(f"{node.name}/")]
-            state = None
-            if earlier and (node.op.takes_args or node.op.has_state):
-                state = (loaded.label, list(map(id, earlier.values())))
-            facts = (shared, _meaning(node), [marks.get(each) for each in node.needs], opened, state)
-            marks[node.name] = hashlib.blake2b(repr(facts).encode(errors="replace")).hexdigest()
+            state = past if may_keep_state(node) else None
+            is_random = any(each.op.name.startswith(_RANDOM) for each in (node, *inner_nodes(node.ports)))
+            number = loaded.label.index if loaded.label and (state or is_random) else None
+            marks[node.name] = digest((meanings[node.name], [marks.get(x) for x in node.needs], opened, state, number))
     return marks
 
 

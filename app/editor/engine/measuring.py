@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from clflow.app.editor.core import Engine, KernelSource, Step, mean_seconds
-from clflow.app.editor.engine.messages import Bar, Measured
+from clflow.app.editor.engine.answers import Bar, Measured
 
 _MOST_BARS = 20_000
 

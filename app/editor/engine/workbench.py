@@ -1,8 +1,9 @@
 """Read the document in a child process: as much of it as works, with its inputs and the item to show."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from clflow.app.editor.core import (
@@ -13,6 +14,7 @@ from clflow.app.editor.core import (
     Library,
     Problem,
     Problems,
+    Read,
     RunError,
     Settings,
     UnknownError,
@@ -24,7 +26,8 @@ from clflow.app.editor.core import (
     stamp,
     with_streams_given,
 )
-from clflow.app.editor.engine.messages import Subject
+from clflow.app.editor.engine.reel import FileReel, Reel, StreamReel, folders_of
+from clflow.app.editor.engine.requests import Subject
 
 
 @dataclass
@@ -38,8 +41,19 @@ class LoadedDocument:
     needs_consent: bool = False
     values: dict[str, Any] = field(default_factory=dict)
     marks: dict[str, str] = field(default_factory=dict)
-    items: int = 1
+    reel: Reel | None = None
     label: Label | None = None
+    read: Read | None = None
+
+
+@dataclass
+class _Sources:
+    """`stamps` are those that the files and folders had when they were listed."""
+
+    ports: dict[str, object]
+    reel: Reel
+    problems: Problems
+    stamps: dict[Path, str]
 
 
 def without(graph: Graph, names: Collection[str]) -> Graph:
@@ -47,26 +61,52 @@ def without(graph: Graph, names: Collection[str]) -> Graph:
 
 
 class Workbench:
-    """Keeps the files that were read, so that an edit reads none again."""
+    """Keeps the files, so that an edit reads none again, and the graph, so that a step parses nothing."""
 
     def __init__(self) -> None:
         self.invariant: InvariantCache = {}
         self.library = Library(allow_code=False)
         self.generation = 0  # counts the changes of the library's files
+        self.listings = 0  # and those of the sources
         self._allowed = False
         self._inputs: dict[str, Any] = {}
-        self._items: tuple[object, Items, Problems] | None = None
-        self._item: tuple[object, dict[str, Any]] | None = None
+        self._parsed: tuple[object, LoadedDocument] | None = None
+        self._sources: _Sources | None = None
+
+    @property
+    def reel(self) -> Reel | None:
+        return self._sources.reel if self._sources else None
 
     def forget_sources(self) -> None:
-        self._items = None
+        if self._sources:
+            self._sources.reel.close()
+        self._sources = None
 
-    def load(self, subject: Subject, *, reads_streams: bool = True) -> LoadedDocument:
-        """Only one process may read streams, since a camera serves one at a time."""
+    def sources_changed(self) -> bool:
+        """On disk, since this was last asked."""
+        stamps = self._sources.stamps if self._sources else {}
+        changed = {path: now for path, then in list(stamps.items()) if (now := stamp(path)) != then}
+        stamps |= changed
+        return bool(changed)
+
+    def load(self, subject: Subject) -> LoadedDocument:
+        """With its inputs and its list of items, but no item."""
         if subject.allow_code != self._allowed or any(stamp(x) != then for x, then in self.library.stamps.items()):
             self.library = Library(subject.allow_code)
             self._allowed = subject.allow_code
             self.generation = self.generation + 1
+        facts = (subject.text, subject.file, subject.allow_streams, self.generation)
+        if self._parsed is None or self._parsed[0] != facts:
+            self._parsed = (facts, self._parse(subject))
+        parsed = self._parsed[1]
+        loaded = replace(parsed, problems=Problems(parsed.problems), values={}, marks={})
+        if loaded.graph:
+            self._read_inputs(loaded.graph, loaded)
+            self._list_items(loaded.graph, subject, loaded)
+        loaded.whole = not loaded.problems and not loaded.needs_consent
+        return loaded
+
+    def _parse(self, subject: Subject) -> LoadedDocument:
         try:
             graph, problems = read_partly(subject.text.encode(errors="replace"), subject.file, subject.allow_code)
         except WorkflowError as error:
@@ -76,9 +116,7 @@ class Workbench:
         for file in graph.files:
             self.library.noted(file)
         if not subject.allow_code:
-            coded = [
-                node.name for node in graph.nodes if any(x.op.runs_code for x in (node, *_inner_nodes(node.ports)))
-            ]
+            coded = [node.name for node in graph.nodes if any(x.op.runs_code for x in (node, *inner_nodes(node.ports)))]
             loaded.needs_consent = bool(coded or graph.unloaded)
             graph = without(graph, coded)
         for _ in range(2):  # the second time without the nodes whose device is absent
@@ -89,9 +127,6 @@ class Workbench:
                 problems += error.problems
                 graph = without(graph, {str(each.node) for each in error.problems})
         loaded.graph = graph
-        self._read_inputs(graph, loaded)
-        self._read_item(graph, subject, loaded, reads_streams)
-        loaded.whole = not problems and not loaded.needs_consent
         return loaded
 
     def _read_inputs(self, graph: Graph, loaded: LoadedDocument) -> None:
@@ -113,36 +148,55 @@ class Workbench:
                 loaded.marks[name] = mark
         self._inputs = found
 
-    def _read_item(self, graph: Graph, subject: Subject, loaded: LoadedDocument, reads_streams: bool) -> None:
-        sources: dict[str, object] = {}
+    def _list_items(self, graph: Graph, subject: Subject, loaded: LoadedDocument) -> None:
+        given: dict[str, dict[str, Any]] = {}
         for node in graph.with_role("source"):
             with loaded.problems.at(graph.file, node.line, node.name), suppress(UnknownError):
-                ports = host_ports(node, graph, loaded.values)
-                sources[node.name] = (
-                    node.op.name,
-                    ports,
-                    graph.file.parent,
-                    subject.allow_streams,
-                    stamp(graph.file.parent / str(ports["path"])),
-                )
-        if self._items is None or self._items[0] != sources:
+                given[node.name] = host_ports(node, graph, loaded.values) | {"op": node.op.name}
+        place = (graph.file.parent, subject.allow_streams, subject.opening, subject.listing)
+        ports: dict[str, object] = {name: (each, place) for name, each in given.items()}
+        if self._sources is None or self._sources.ports != ports:
+            self.forget_sources()
+            paths = {name: graph.file.parent / Path(str(each["path"])).expanduser() for name, each in given.items()}
+            stamps = {path: stamp(path) for path in paths.values()}
             found = Problems()
-            self._items = (sources, Items(graph, loaded.values, self.invariant, found), found)
-        _, items, problems = self._items
-        label = loaded.label = items.labels[min(subject.item, len(items.labels) - 1)]
-        loaded.problems += problems
-        loaded.items = len(items.labels)
-        if items.is_stream and not reads_streams:
+            items = Items(graph, loaded.values, self.invariant, found)
+            for name, path in {} if items.is_stream else paths.items():
+                folders = folders_of(path, items, recursive=given[name].get("recursive") is True)
+                stamps = {folder: stamp(folder) for folder in folders} | stamps
+            self._sources = _Sources(ports, StreamReel(items) if items.is_stream else FileReel(items), found, stamps)
+            self.listings += 1
+        loaded.problems += self._sources.problems
+        loaded.reel = self._sources.reel
+
+    def read_item(
+        self, loaded: LoadedDocument, index: int, is_superseded: Callable[[], bool] = bool, *, ahead: bool = False
+    ) -> None:
+        """Add an item's values. For a stream's next frame, this waits until it comes or is no longer wanted."""
+        reel = loaded.reel
+        if reel is None or loaded.graph is None:
             return
-        marks = {name: repr((sources[name], x.path, x.page, stamp(x.path))) for name, x in items.parts(label).items()}
         try:
-            if self._item is None or self._item[0] != marks:
-                self._item = (marks, items.read(label).values)
-            loaded.values |= self._item[1]
-            loaded.marks |= marks
+            if isinstance(reel, StreamReel) and index >= len(reel) and not reel.has_ended:
+                reel.advance(is_superseded)
+            if len(reel):
+                loaded.label = reel.label(index)
+                self.give(loaded, loaded.label, reel.read(loaded.label, ahead=ahead), reel.marks(loaded.label))
+        except WorkflowError as error:
+            assert self._sources is not None
+            self._sources.problems += error.problems  # a stream that cannot be opened
+            loaded.problems += error.problems
         except RunError as error:
-            loaded.problems.append(Problem(error.message, str(graph.file), None, error.node))
+            loaded.problems.append(Problem(error.message, str(loaded.graph.file), None, error.node))
+            if loaded.label and self._sources:  # it may be half written
+                self._sources.stamps[loaded.label.file] = stamp(loaded.label.file)
+        loaded.whole = loaded.whole and not loaded.problems
+
+    def give(self, loaded: LoadedDocument, label: Label, read: Read, marks: Mapping[str, object]) -> None:
+        loaded.label, loaded.read = label, read
+        loaded.values |= read.values
+        loaded.marks |= {name: repr((self.listings, mark)) for name, mark in marks.items()}
 
 
-def _inner_nodes(ports: Mapping[str, Any]) -> list[Any]:
+def inner_nodes(ports: Mapping[str, Any]) -> list[Any]:
     return [node for x in ports.values() if isinstance(x, Graph) for body in x.with_bodies() for node in body.nodes]

@@ -1,6 +1,7 @@
-"""Lay a graph out from left to right, in columns by depth, with each card level with those that it reads."""
+"""Lay a graph out in columns by depth, with each card level with those that it reads. Long chains wrap into rows."""
 
 import graphlib
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -10,10 +11,43 @@ from clflow.app.editor.model.edits import Position
 
 COLUMN = 260
 _GAP = 28
+_ROW_GAP = 70
+_FRAME_GAP = 40  # more, for a frame's title
+_MOST_UNWRAPPED = 5  # columns
 
 
-def arranged(needs: Mapping[str, Sequence[str]], heights: Mapping[str, float]) -> dict[str, Position]:
+def arranged(
+    needs: Mapping[str, Sequence[str]], heights: Mapping[str, float], groups: Sequence[Sequence[str]] = ()
+) -> dict[str, Position]:
+    """Each of the `groups` has rows of its own. The whole is about as wide as it is high."""
     order = _ordered(needs)
+    group_of = {name: number for number, group in enumerate(groups) for name in group}
+    blocks: dict[int | None, list[str]] = defaultdict(list)
+    for name in order:
+        blocks[group_of.get(name)].append(name)
+    columns = [_columns(block, needs) for block in blocks.values()]
+    across = max(map(len, columns), default=1)
+    if across > _MOST_UNWRAPPED:
+        tall = sum(sum(heights[name] + _GAP for name in column) + _ROW_GAP for each in columns for column in each)
+        across = max(_MOST_UNWRAPPED - 1, round(math.sqrt(tall / COLUMN)))
+    places: dict[str, Position] = {}
+    top = 0.0
+    for block in columns:
+        for start in range(0, len(block), across):
+            row = block[start : start + across]
+            tops = _tops(row, needs, heights)
+            shift = top - min(tops.values())
+            places |= {
+                name: (number * COLUMN, round((tops[name] + shift) / 10) * 10)
+                for number, column in enumerate(row)
+                for name in column
+            }
+            top = max(places[name][1] + heights[name] for name in tops) + _ROW_GAP
+        top += _FRAME_GAP
+    return places
+
+
+def _columns(order: Sequence[str], needs: Mapping[str, Sequence[str]]) -> list[list[str]]:
     depth: dict[str, int] = {}
     users = defaultdict(list)
     for name in order:
@@ -27,9 +61,14 @@ def arranged(needs: Mapping[str, Sequence[str]], heights: Mapping[str, float]) -
     columns = defaultdict(list)
     for name in order:
         columns[depth[name]].append(name)
+    return [column for _, column in sorted(columns.items())]
 
+
+def _tops(
+    columns: Sequence[list[str]], needs: Mapping[str, Sequence[str]], heights: Mapping[str, float]
+) -> dict[str, float]:
     tops: dict[str, float] = {}
-    for _, column in sorted(columns.items()):
+    for column in columns:
         wanted = {name: fmean(x) for name in column if (x := [tops[each] for each in needs[name] if each in tops])}
         lowest = max(wanted.values(), default=0)
         column.sort(key=lambda name: wanted.get(name, lowest + 1))
@@ -37,10 +76,10 @@ def arranged(needs: Mapping[str, Sequence[str]], heights: Mapping[str, float]) -
         for name in column:
             tops[name] = max(bottom, wanted.get(name, lowest))
             bottom = tops[name] + heights[name] + _GAP
-        shift = fmean([tops[name] - top for name, top in wanted.items()] or [0])  # crowding moves them both ways
+        lift = min(tops[name] for name in column)  # rows are only as high as their fullest column
         for name in column:
-            tops[name] -= shift
-    return {name: (depth[name] * COLUMN, round(tops[name] / 10) * 10) for name in order}
+            tops[name] -= lift
+    return tops
 
 
 def _ordered(needs: Mapping[str, Sequence[str]]) -> list[str]:

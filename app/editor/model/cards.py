@@ -1,57 +1,32 @@
-"""What each card shows, and where its parts and the wires between them are."""
+"""Where the cards, their frames and the wires between them are."""
 
-import textwrap
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from clflow.app.editor.core import PREVIOUS, Image, Reference, dtype_name
+from clflow.app.editor.engine.forms import Form
 from clflow.app.editor.model.arranging import COLUMN, arranged
-from clflow.app.editor.model.categories import category_of
 from clflow.app.editor.model.edits import Position
-from clflow.app.editor.model.findings import Findings, Form
-from clflow.app.editor.model.outline import Member, Outline, Socket, entry
-from clflow.app.editor.model.spelling import inline
+from clflow.app.editor.model.faces import HEAD, ROW, UNKNOWN, WIDTH, Face, face_of, note_face
+from clflow.app.editor.model.findings import Findings
+from clflow.app.editor.model.outline import Member, Outline, Socket
 
-WIDTH = 200
-HEAD = 48
-ROW = 19
-THUMBNAIL = 96
-LINE = 15
-FOOT = 24
-
-_LETTERS, _MOST_LINES = 28, 5  # of a message or a note
-_UNKNOWN = Form()
+FRAME_TITLE = 40
+_FRAME_MARGIN = 16
 
 
-class Face(NamedTuple):
-    """All that decides a card's look. A note has only `lines`."""
+class Frame(NamedTuple):
+    """`box` is its left, top, right and bottom."""
 
     name: str
-    op: str = ""
-    category: str = ""
-    device: str = ""
-    inputs: tuple[tuple[str, str | None], ...] = ()  # label, and the kind of value that is wired to it
-    outputs: tuple[tuple[str, Form], ...] = ()
-    picture: str | None = None  # the port with a thumbnail
-    version: int = 0  # of the thumbnail
-    lines: tuple[str, ...] = ()
-    status: str = ""
-    figure: str = ""
-    heat: float | None = None
-    bypassed: bool = False
-    warns: bool = False  # its `lines` are no error
-
-    @property
-    def height(self) -> int:
-        text = LINE * len(self.lines) + 8 if self.lines else 0
-        rows = ROW * (len(self.inputs) + len(self.outputs))
-        picture = THUMBNAIL + 6 if self.picture else 0
-        return HEAD + rows + picture + text + FOOT if self.op else text + 14
+    title: str
+    cards: list[str]
+    box: tuple[float, float, float, float]
 
 
 @dataclass
@@ -66,7 +41,7 @@ class Card:
         return self.x, self.y + HEAD + ROW * (row + 0.5)
 
     def output_point(self, row: int) -> Position:
-        return self.x + WIDTH, self.y + HEAD + ROW * (len(self.face.inputs) + row + 0.5)
+        return self.x + WIDTH, self.y + HEAD + ROW * (self.face.first_output_row + row + 0.5)
 
     def reference(self, row: int) -> Reference:
         return Reference(self.face.name, self.ports[row] if row else None)
@@ -93,6 +68,11 @@ class Wire(NamedTuple):
     dashed: bool
 
     @property
+    def socket(self) -> Socket:
+        assert self.target.member is not None
+        return self.target.member.sockets[self.input]
+
+    @property
     def ends(self) -> tuple[Position, Position]:
         return self.source.output_point(self.output), self.target.input_point(self.input)
 
@@ -111,11 +91,13 @@ class Board:
         for source in (x.source for member in outline.members.values() for x in member.sockets if x.source):
             asked[source.name].append(source.port)
         self._ports = {name: self._ports_of(member, asked[name]) for name, member in outline.members.items()}
-        self._heat = self.findings.heat(outline.members)
-        self.cards = {name: Card(self._face(x), x, self._ports[name]) for name, x in outline.members.items()}
-        for name, text in outline.notes.items():
-            lines = (line for part in text.split("\n") for line in textwrap.wrap(part, _LETTERS) or [""])
-            self.cards[name] = Card(Face(name, lines=tuple(lines)), None)
+        findings = self.findings
+        heat = findings.heat(outline.members)
+        self.cards: dict[str, Card] = {}
+        for name, member in outline.members.items():
+            face = face_of(outline, findings, member, self._ports[name], self._kind, heat.get(name, (None, "")))
+            self.cards[name] = Card(face, member, self._ports[name])
+        self.cards |= {name: Card(note_face(name, text), None) for name, text in outline.notes.items()}
         self._place()
         self.wires = [
             self._wire(socket.source, card, row)
@@ -133,41 +115,10 @@ class Board:
             return member.outputs
         return found or tuple(dict.fromkeys(each or "0" for each in asked)) or ("0",)
 
-    def _face(self, member: Member) -> Face:
-        findings = self.findings
-        name = member.name
-        ports = self._ports[member.name]
-        forms = findings.forms(name)
-        problem = findings.problem(name) or findings.note(name)
-        outputs = []
-        for row, port in enumerate(ports):
-            exported = (name, port) in self.outline.results or (row == 0 and (name, None) in self.outline.results)
-            outputs.append((f"{port} →" if exported else port, forms.get(port, _UNKNOWN)))
-        picture = next((port for port in ports if forms.get(port, _UNKNOWN).pictured), None)
-        heat, figure = self._heat.get(name, (None, ""))
-        return Face(
-            name=name,
-            op=member.op_name,
-            category="Read and write" if member.is_input else category_of(member.op),
-            device="" if member.is_input else findings.device(name) or _wish(member),
-            inputs=tuple((_label(socket), self._kind(socket.source)) for socket in member.sockets),
-            outputs=tuple(outputs),
-            picture=picture,
-            version=findings.thumbnail(name, picture)[0] if picture else 0,
-            lines=tuple(textwrap.wrap(problem, _LETTERS, max_lines=_MOST_LINES, placeholder=" …")) if problem else (),
-            status=findings.status(name),
-            figure=figure,
-            heat=heat,
-            bypassed=entry(member.content, "bypass") is True,
-            warns=not findings.problem(name),
-        )
-
-    def _kind(self, source: Reference | None) -> str | None:
-        if source is None:
-            return None
+    def _kind(self, source: Reference) -> str:
         ports = self._ports[source.name]
         port = ports[_row_of(ports, source.port)] if ports else ""
-        kind = self.findings.forms(source.name).get(port, _UNKNOWN).kind
+        kind = self.findings.forms(source.name).get(port, UNKNOWN).kind
         return "tensor" if kind == "table" and source.port not in (None, port) else kind
 
     def _wire(self, source: Reference, target: Card, row: int) -> Wire:
@@ -178,7 +129,8 @@ class Board:
 
     def automatic(self) -> dict[str, Position]:
         outline = self.outline
-        return _arranged(tuple((x, tuple(outline.needs(x)), self.cards[x].face.height) for x in outline.members))
+        cards = tuple((x, tuple(outline.needs(x)), self.cards[x].face.height) for x in outline.members)
+        return _arranged(cards, tuple(tuple(names) for _, names in outline.frames.values()))
 
     def _place(self) -> None:
         stated = {name: at for name, at in self.outline.positions.items() if name in self.cards}
@@ -201,6 +153,25 @@ class Board:
         )
         self.wire_ends = np.array([wire.ends for wire in self.wires]).reshape(-1, 4)
         self.listed = list(self.cards.values())
+        self.frames = []
+        for name, (title, names) in self.outline.frames.items():
+            if cards := [self.cards[each] for each in names if each in self.cards]:
+                box = (
+                    min(card.x for card in cards) - _FRAME_MARGIN,
+                    min(card.y for card in cards) - FRAME_TITLE,
+                    max(card.x for card in cards) + WIDTH + _FRAME_MARGIN,
+                    max(card.y + card.face.height for card in cards) + _FRAME_MARGIN,
+                )
+                self.frames.append(Frame(name, title, [card.face.name for card in cards], box))
+
+    def frame_of(self, names: list[str]) -> Frame | None:
+        """The one that holds just these."""
+        return next((frame for frame in self.frames if set(frame.cards) == set(names)), None)
+
+    def form(self, source: Reference) -> Form:
+        card = self.cards[source.name]
+        form = card.face.outputs[card.row_of(source.port)][1] if card.ports else UNKNOWN
+        return form if self._kind(source) == form.kind else UNKNOWN
 
     @property
     def positions(self) -> dict[str, Position]:
@@ -212,6 +183,12 @@ class Board:
             self.listed[each] for each in np.flatnonzero((x1 >= left) & (x0 <= right) & (y1 >= top) & (y0 <= bottom))
         ]
 
+    def free_place(self, x: float, y: float) -> Position:
+        """There, or below the cards that are."""
+        while near := self.within(x, y - 20, x + WIDTH, y + 120):
+            y = max(card.y + card.face.height for card in near) + 30
+        return x, y
+
     def refusal(self, source: Card, output: int, target: Card, socket: Socket) -> str | None:
         """Why a wire cannot go there."""
         assert target.member is not None
@@ -221,9 +198,11 @@ class Board:
 
 
 @lru_cache(1)
-def _arranged(cards: tuple[tuple[str, tuple[str, ...], int], ...]) -> dict[str, Position]:
+def _arranged(
+    cards: tuple[tuple[str, tuple[str, ...], int], ...], groups: tuple[tuple[str, ...], ...]
+) -> dict[str, Position]:
     """Most edits and findings change no wire and no height."""
-    return arranged({name: needs for name, needs, _ in cards}, {name: height for name, _, height in cards})
+    return arranged({name: needs for name, needs, _ in cards}, {name: height for name, _, height in cards}, groups)
 
 
 def misfit(form: Form, socket: Socket) -> str | None:
@@ -239,20 +218,3 @@ def misfit(form: Form, socket: Socket) -> str | None:
     if port.annotation == Image and not (len(form.shape) == 2 or (len(form.shape) == 3 and form.shape[2] <= 4)):
         return f"{port.name} takes an image: height × width × channels"
     return None
-
-
-def _wish(member: Member) -> str:
-    if member.op and (member.op.role != "device" or member.op.host):
-        return "host"
-    wish = entry(member.content, "device")
-    return str(wish[0] if isinstance(wish, list) and wish else wish or "auto")
-
-
-def _label(socket: Socket) -> str:
-    if socket.source and socket.source.port and not socket.source.port.isdecimal():
-        return f"{socket.label} ← {socket.source.port}"
-    return socket.label if socket.source or socket.value is None else f"{socket.label} = {shown(socket.value)[:60]}"
-
-
-def shown(value: Any) -> str:
-    return str(value) if isinstance(value, str | Reference) else inline(value)

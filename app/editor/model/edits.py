@@ -1,12 +1,11 @@
 """What users do to a graph, as changes to its data. A `section` is a workflow or a subflow."""
 
-import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from clflow.app.editor.core import HUB, PICTURES, VIDEOS, Body, Model, Port, Reference, records, tensors
+from clflow.app.editor.core import PICTURES, VIDEOS, Model, Port, Reference, records, tensors
 from clflow.app.editor.model.outline import Outline, Place, entries, entry, key_in, reference_in, references_under
 from clflow.app.editor.model.splicing import EditError
 
@@ -87,8 +86,8 @@ def move(section: Section, positions: Mapping[str, Position]) -> None:
         holder[key] = [round(x), round(y)]
 
 
-def add_node(section: Section, op: str, at: Position, ports: Mapping[str, Any] | None = None) -> str:
-    name = fresh_name(op, names_in(section))
+def add_node(section: Section, op: str, at: Position, ports: Mapping[str, Any] | None = None, wish: str = "") -> str:
+    name = fresh_name(wish or op, names_in(section))
     given = _STARTERS.get(op, {}) | dict(ports or {})
     part(section, "nodes")[name] = {"op": op} | ({"with": given} if given else {})
     move(section, {name: at})
@@ -107,33 +106,45 @@ def path_text(file: Path, folder: Path) -> str:
 
 
 def add_reader(section: Section, file: Path, folder: Path, at: Position) -> str:
-    """The node that reads a file, or a folder's kind of file."""
+    return add_node(section, reader_of(file), at, {"path": path_text(file, folder)})
+
+
+def reader_of(file: Path) -> str:
+    """The op that reads a file, or a folder's kind of file."""
     endings = [each.suffix.lower() for each in file.iterdir()] if file.is_dir() else [file.suffix.lower()]
     readers = _READERS | ({} if file.is_dir() else {"onnx.Model": (".onnx",)})
     op = next((op for op, known in readers.items() if any(each in known for each in endings)), None)
     if op is None:
         raise EditError(f"{file.name} is no picture, video, tensor, text or model, nor a folder of pictures")
-    return add_node(section, op, at, {"path": path_text(file, folder)})
+    return op
 
 
-def feed_picture(section: Section, name: str, file: Path, folder: Path, at: Position) -> None:
-    """Replace a model's tensor input by the nodes that make one of a picture."""
-    shape = entry(entries(section, "inputs")[name], "shape") or [1, 3, None, None]
+def add_stream(section: Section, address: str, at: Position) -> str:
+    """By way of an input, since a run opens only an address that it is given."""
+    own = fresh_name("stream", names_in(section))
+    part(section, "inputs")[own] = {"type": "path", "default": address.replace("$", "$$")}
+    return add_node(section, "io.ReadVideo", at, {"path": f"${own}"})
+
+
+def picture_for(name: str, shape: Sequence[Any]) -> tuple[dict[str, Any], Any, dict[str, Any]]:
+    """The ports of the Resize, the count of channels, and the ports of the ToTensor, for a model's input."""
     if len(shape) != 4:
         raise EditError(f"{name} is not a batch of pictures")
     last = shape[3] in (1, 3) and shape[1] not in (1, 3)
     height, width, channels = shape[1:] if last else (*shape[2:], shape[1])
-    sizes = (
-        {"width": width, "height": height} if isinstance(width, int) and isinstance(height, int) else {"multiple": 32}
-    )
+    is_fixed = isinstance(width, int) and isinstance(height, int)
+    sizes = {"width": width, "height": height} if is_fixed else {"multiple": 32}
+    return sizes, channels, {"layout": "NHWC"} if last else {}
+
+
+def feed_picture(section: Section, name: str, file: Path, folder: Path, at: Position) -> None:
+    """Replace a model's tensor input by the nodes that make one of a picture."""
+    sizes, channels, layout = picture_for(name, entry(entries(section, "inputs")[name], "shape") or [1, 3, None, None])
     read = {"path": path_text(file, folder), "mode": "gray" if channels == 1 else "rgb"}
     source = add_node(section, "io.ReadImage", (at[0] - 520, at[1]), read)
     source = add_node(section, "image.Resize", (at[0] - 260, at[1]), {"image": f"${source}"} | sizes)
     del entries(section, "inputs")[name]
-    part(section, "nodes")[name] = {
-        "op": "image.ToTensor",
-        "with": {"image": f"${source}"} | {"layout": "NHWC"} if last else {"image": f"${source}"},
-    }
+    part(section, "nodes")[name] = {"op": "image.ToTensor", "with": {"image": f"${source}"} | layout}
     _tidy(section)
 
 
@@ -189,7 +200,29 @@ def remove(section: Section, names: Collection[str]) -> None:
         for name in names:
             entries(section, key).pop(name, None)
     retarget(section, lambda old: None if old.name in names else old)
+    reframe(section, dict.fromkeys(names, ()))
+
+
+def reframe(section: Section, heirs: Mapping[str, Sequence[str]]) -> None:
+    """In each frame, put these cards' heirs in their place. A frame that is left empty goes."""
+    layout = entries(section, "layout")
+    for name, (_, cards) in Outline({"layout": layout}).frames.items():
+        if any(card in heirs for card in cards):
+            layout[name]["nodes"] = list(dict.fromkeys(x for card in cards for x in heirs.get(card, [card])))
+            if not layout[name]["nodes"]:
+                del layout[name]
     _tidy(section)
+
+
+def set_frame(section: Section, name: str | None, title: str, cards: Sequence[str]) -> None:
+    """A card is in one frame at most. Frames have names that no node can have."""
+    others = {key: x for key, x in entries(section, "layout").items() if key != name}
+    reframe({"layout": others}, dict.fromkeys(cards, ()))
+    layout = part(section, "layout")
+    for key in layout.keys() - others.keys() - {name}:
+        del layout[key]
+    name = name or next(f"frame {n}" for n in range(1, len(layout) + 2) if f"frame {n}" not in layout)
+    layout[name] = {"frame": title, "nodes": list(cards)}
 
 
 def rename(section: Section, old: str, new: str) -> None:
@@ -201,6 +234,7 @@ def rename(section: Section, old: str, new: str) -> None:
         if old in entries(section, key):
             set_key(section, key, {new if name == old else name: x for name, x in entries(section, key).items()})
     retarget(section, lambda each: Reference(new, each.port) if each.name == old else each)
+    reframe(section, {old: [new]})
 
 
 def make_input(section: Section, name: str, port: Port, value: Any) -> None:
@@ -209,6 +243,8 @@ def make_input(section: Section, name: str, port: Port, value: Any) -> None:
     kind = _INPUT_TYPES.get(type(choices[0]) if choices else port.annotation, "text")
     if port.takes_tensor or isinstance(value, list):
         kind = _INPUT_TYPES.get(type(value), "tensor")
+        if kind == "int" and (port.dtypes is None or any(each.kind == "f" for each in port.dtypes)):
+            kind = "float"  # whoever typed 90 may want 90.5 next
     declared = {"type": kind, "default": port.default if value is None else value, "choices": choices or None}
     declared |= {"min": port.limits.low, "max": port.limits.high} if port.limits else {}
     own = fresh_name(
@@ -241,43 +277,3 @@ def set_note(section: Section, name: str | None, text: str, at: Position) -> str
     name = name or next(f"note {n}" for n in range(1, len(layout) + 2) if f"note {n}" not in layout)
     layout[name] = {"note": text, "at": [round(at[0]), round(at[1])]}
     return name
-
-
-def rebase(section: Section, change: Callable[[str], str]) -> None:
-    """Change each path to read in a workflow and its subflows."""
-
-    def changed(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(changed, value))
-        literal = isinstance(value, str) and not reference_in(value) and not value.startswith((HUB, "~"))
-        return change(value.replace("$$", "$")).replace("$", "$$") if literal else value
-
-    def is_file(value: Any, endings: tuple[str, ...]) -> bool:
-        return str(value).lower().endswith(endings)
-
-    outline = Outline(section)
-    for name, declared in outline.inputs.items():
-        kind = str(entry(declared, "type")).lower()
-        value = entry(declared, "default")
-        if kind == "path" or (kind != "text" and is_file(value, (*tensors.SUFFIXES, *records.SUFFIXES))):
-            set_value(section, name, ("default",), changed(value))
-    for member in outline.members.values():
-        if member.op:
-            for port in member.op.ports:
-                value = entry(entries(member.content, "with"), port.name)
-                if value is not None and (
-                    port.annotation in (Path, Model)
-                    or (port.annotation is Body and is_file(value, (".yaml", ".yml", ".onnx")))
-                ):
-                    set_value(section, member.name, ("with", port.name), changed(value))
-    if entry(section, "plugins"):
-        set_key(section, "plugins", changed(entry(section, "plugins")))
-    for subflow in entries(section, "subflows").values():
-        if isinstance(subflow, dict):
-            rebase(subflow, change)
-
-
-def moved_path(old: Path, new: Path, text: str) -> str:
-    """A path of a file in the folder `old`, as a file in `new` must write it."""
-    whole = Path(os.path.normpath(old / text))
-    return (whole.relative_to(new) if whole.is_relative_to(new) else whole).as_posix()

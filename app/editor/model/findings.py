@@ -8,16 +8,19 @@ from functools import cached_property
 from typing import Any
 
 from clflow.app.editor.core import NodeReport, Problem, describe_size
-from clflow.app.editor.engine.messages import Checked, Compared, Form, Measured, Previewed, Thumbnail
-
-__all__ = ["Findings", "Form"]
+from clflow.app.editor.engine.answers import Checked, Compared, Measured, Previewed, Thumbnail
+from clflow.app.editor.engine.forms import Digest, Form
 
 _NO_FORMS: Mapping[str, Form] = {}
+_NO_DIGEST = Digest()
 
 
 @dataclass(frozen=True)
 class Findings:
-    """`prefix` leads the names of the graph's nodes, and `colouring` is category, time, memory or error."""
+    """`prefix` leads the names of the graph's nodes, and `colouring` is category, time, memory or error.
+
+    While it is `behind`, the results are another item's, so none is given.
+    """
 
     checked: Checked = field(default_factory=Checked)
     previewed: Previewed = field(default_factory=Previewed)
@@ -26,11 +29,13 @@ class Findings:
     failures: tuple[Problem, ...] = ()  # of the latest job, or of a crash
     prefix: str = ""
     colouring: str = "category"
+    behind: bool = False
 
     @cached_property
     def problems(self) -> list[Problem]:
         named = {each.node for each in self.checked.problems}
-        return [*self.checked.problems, *(x for x in self.previewed.problems if x.node not in named), *self.failures]
+        later = [x for x in self.previewed.problems if x.node not in named]
+        return [*self.checked.problems, *later, *self.failures]
 
     @cached_property
     def _messages(self) -> dict[str, list[str]]:
@@ -61,17 +66,28 @@ class Findings:
         name = self.prefix + name
         return self.checked.forms.get(name) or self.previewed.forms.get(name, _NO_FORMS)
 
+    def digest(self, name: str, port: str) -> Digest:
+        return _NO_DIGEST if self.behind else self.previewed.digests.get((self.prefix + name, port), _NO_DIGEST)
+
+    def wants(self, name: str) -> Mapping[str, Form]:
+        return self.checked.wants.get(self.prefix + name, _NO_FORMS)
+
+    def precision(self, name: str) -> str:
+        return self.checked.precisions.get(self.prefix + name, "")
+
     def device(self, name: str) -> str:
         return self.checked.devices.get(self.prefix + name, "")
 
     def thumbnail(self, name: str, port: str) -> tuple[int, Thumbnail | None]:
-        return self.previewed.thumbnails.get((self.prefix + name, port), (0, None))
+        return (0, None) if self.behind else self.previewed.thumbnails.get((self.prefix + name, port), (0, None))
 
     def report(self, name: str) -> NodeReport | None:
         return self.measured.reports.get(self.prefix + name)
 
     def status(self, name: str) -> str:
         name = self.prefix + name
+        if self.behind:
+            return ""
         if name in self.previewed.rejections:
             return "rejected"
         return "assumed" if name in self.checked.assumed else "done" if name in self.previewed.forms else ""

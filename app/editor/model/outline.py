@@ -19,6 +19,7 @@ from clflow.app.editor.core import (
     find_op,
     names_in_expression,
 )
+from clflow.app.editor.model.port_hints import is_ignored
 
 Place = tuple[str | int, ...]  # of a value in a node: ("with", "image"), ("args", 0)
 Signature = tuple[Sequence[str], Sequence[str]]  # a body's inputs and outputs
@@ -77,6 +78,13 @@ class Member:
     sockets: tuple[Socket, ...] = ()
     outputs: tuple[str, ...] = ()
     is_input: bool = False
+    ports: tuple[Port, ...] = ()  # those of its op that count
+
+    def given(self, port: str) -> Any:
+        return entry(entries(self.content, "with"), port)
+
+    def source(self, port: str) -> Reference | None:
+        return next((each.source for each in self.sockets if each.place == ("with", port)), None)
 
     @property
     def body_ports(self) -> list[str]:
@@ -112,6 +120,11 @@ class Outline:
         layout = entries(self.section, "layout")
         self.positions = {name: at for name, given in layout.items() if (at := _position(given))}
         self.notes = {name: str(x["note"]) for name, x in layout.items() if isinstance(x, dict) and "note" in x}
+        self.frames = {
+            name: (str(x["frame"]), [each for each in x["nodes"] if isinstance(each, str)])
+            for name, x in layout.items()
+            if isinstance(x, dict) and "frame" in x and isinstance(x.get("nodes"), list)
+        }
         self.results = {(x.name, x.port): str(at[0]) for at, x in references_under(entries(self.section, "outputs"))}
 
     def op_named(self, name: str) -> Op | None:
@@ -135,8 +148,10 @@ class Outline:
             wired = source and source.name in self._ends and not (source.port and source.name in self._files)
             sockets.setdefault(place, Socket(place, label, port, value, source if wired else None))
 
+        lowered = {key.lower(): value for key, value in given.items()}
+        ports = tuple(port for port in op.ports if not is_ignored(op, port, lowered)) if op else ()
         if op:
-            for port in op.ports:
+            for port in ports:
                 value = entry(given, port.name)
                 if port.variadic:
                     listed = value if isinstance(value, list) else [] if value is None else [value]
@@ -172,6 +187,7 @@ class Outline:
             content,
             tuple(sockets.values()),
             (op.outputs if op else ()) or tuple(outputs),
+            ports=ports,
         )
 
     def needs(self, name: str) -> list[str]:

@@ -133,6 +133,7 @@ def collapse(section: Section, positions: Mapping[str, Position], tables: Collec
     body["outputs"] = body["outputs"] or {inside[-1]: f"${inside[-1]}"}
     edits.move(body, {name: positions[name] for name in inside})
     part(section, "subflows")[own] = {key: value for key, value in body.items() if value}
+    edits.reframe(section, {inside[0]: [own]})
     edits.remove(section, inside)
     edits.move(section, {own: positions[inside[0]]})
     return own

@@ -5,7 +5,7 @@ import math
 import re
 from typing import Any
 
-from clflow.app.editor.core import scalar
+from clflow.app.editor.core import Reference, scalar
 
 _SECTIONS = ("inputs", "nodes", "outputs", "layout", "subflows")
 _PLAIN = re.compile(r"[A-Za-z_$/][A-Za-z0-9_$./-]*( [A-Za-z0-9_$./-]+)*")
@@ -22,6 +22,10 @@ def inline(value: Any) -> str:
     if isinstance(value, str) and _PLAIN.fullmatch(value) and scalar(value) == value:
         return value
     return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
+
+
+def shown(value: Any) -> str:
+    return str(value) if isinstance(value, str | Reference) else inline(value)
 
 
 def is_section(path: tuple[str, ...]) -> bool:

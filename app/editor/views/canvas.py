@@ -3,28 +3,36 @@
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QPointF, Qt, Signal
+from PySide6.QtCore import QEvent, QMimeData, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import (
+    QColor,
     QContextMenuEvent,
     QCursor,
     QDragEnterEvent,
+    QDragMoveEvent,
     QDropEvent,
     QHelpEvent,
     QKeyEvent,
     QMouseEvent,
     QPainter,
+    QPen,
 )
 from PySide6.QtWidgets import QMenu, QToolTip
 
-from clflow.app.editor.model.cards import WIDTH, Card
+from clflow.app.editor.core import is_address
+from clflow.app.editor.model.cards import Card, Wire
+from clflow.app.editor.model.faces import WIDTH
 from clflow.app.editor.views import gestures
+from clflow.app.editor.views.card_painting import chip_of
 from clflow.app.editor.views.commands import Commands
 from clflow.app.editor.views.gestures import Gesture
-from clflow.app.editor.views.painting import chip_of, rect_of
-from clflow.app.editor.views.palette import OP_TYPE, Search
+from clflow.app.editor.views.painting import rect_of
+from clflow.app.editor.views.palette import OP_TYPE
+from clflow.app.editor.views.search import Search
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.viewport import Hit, Viewport
 from clflow.app.editor.views.widgets import Choices, fill_menu, tip
+from clflow.app.editor.views.wires import route
 
 Key = Qt.Key
 
@@ -45,6 +53,7 @@ class Canvas(Viewport):
         self._pressed = QPointF()
         self._space = False
         self._presses = 0
+        self._hovered: Wire | None = None  # by an op that is being dragged in
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         self.setAcceptDrops(True)
         self.setAccessibleName("Canvas")
@@ -65,6 +74,9 @@ class Canvas(Viewport):
             return
         elif self.minimap.contains(event.position()):
             self.gesture = gestures.Steer(self, point)
+        elif hit is None and (frame := self.frame_at(point)):
+            session.select(frame.cards)
+            self.gesture = gestures.Carry(self, point, None)
         elif hit is None:
             self.gesture = gestures.Band(self, point, adds=adds)
         elif hit.part in ("input", "output"):
@@ -79,6 +91,8 @@ class Canvas(Viewport):
                 )
             if hit.part == "chip":
                 self.choose_device(hit.card)
+            elif hit.part == "dial":
+                self.gesture = gestures.Turn(self, point, hit.card, hit.row)
             else:
                 self.gesture = gestures.Carry(self, point, hit.card)
 
@@ -103,9 +117,13 @@ class Canvas(Viewport):
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         hit = self.hit(self.to_board(event.position()))
-        if hit is None and not self.minimap.contains(event.position()):
+        if hit is None and self.frame_at(self.to_board(event.position())):
+            self.properties_wanted.emit()
+        elif hit is None and not self.minimap.contains(event.position()):
             self.search_at(self.to_board(event.position()))
-        elif hit and hit.part == "body":
+        elif hit and hit.wire:
+            self.search_at(self.to_board(event.position()), hit)
+        elif hit and hit.part in ("body", "dial"):
             self._open(hit.card)
 
     def _open(self, card: Card) -> None:
@@ -139,6 +157,8 @@ class Canvas(Viewport):
     def paint_gesture(self, painter: QPainter) -> None:
         if self.gesture and self.gesture.dragged:
             self.gesture.paint(painter)
+        if self._hovered:
+            painter.strokePath(route(self.session.board, self._hovered), QPen(QColor(self.session.theme.focus), 4))
 
     def lay_out(self) -> None:
         self.session.move(self.session.board.automatic())
@@ -154,18 +174,32 @@ class Canvas(Viewport):
             return self.to_board(mouse)
         last = cards.get(self.session.selection[-1]) if self.session.selection else None
         point = QPointF(last.x + WIDTH + 60, last.y) if last else self.area.center() - QPointF(WIDTH / 2, 60)
-        while near := self.session.board.within(point.x(), point.y() - 20, point.x() + WIDTH, point.y() + 120):
-            point.setY(max(rect_of(card).bottom() for card in near) + 30)
-        return point
+        return QPointF(*self.session.board.free_place(point.x(), point.y()))
 
     def search_at(self, point: QPointF, wire: Hit | None = None) -> None:
         self.steered = True
-        self.search.offer(self.to_screen(point).toPoint(), wire, lambda op: self.add(op, point, wire))
+        self.search.offer_ops(self.to_screen(point).toPoint(), wire, lambda op: self.add(op, point, wire))
 
     def search_here(self) -> None:
         """What is added follows the selected card."""
         card = self._current()
         self.search_at(self.spot(), Hit("output", card) if card and card.ports else None)
+
+    def find_node(self) -> None:
+        self.search.offer_nodes(self.show_card)
+
+    def show_card(self, name: str) -> None:
+        self.session.select([name])
+        self.go_to(name)
+
+    def annotate(self) -> None:
+        """What is typed next is the note's text."""
+        if self.commands.add_note((self.spot().x(), self.spot().y())):
+            self.properties_wanted.emit()
+
+    def frame(self) -> None:
+        if self.commands.toggle_frame():
+            self.properties_wanted.emit()
 
     def add(self, op: str, point: QPointF, wire: Hit | None = None) -> None:
         self.steered = True
@@ -174,16 +208,35 @@ class Canvas(Viewport):
         self.setFocus()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if event.mimeData().hasFormat(OP_TYPE) or any(url.isLocalFile() for url in event.mimeData().urls()):
+        data = event.mimeData()
+        if data.hasFormat(OP_TYPE) or any(url.isLocalFile() for url in data.urls()) or _address_in(data):
             event.acceptProposedAction()
+
+    def _wire_under(self, event: QDropEvent) -> Wire | None:
+        reach = QPointF(14, 14) / min(1, self.zoom)
+        point = self.to_board(event.position())
+        return self.wire_across(QRectF(point - reach, point + reach)) if event.mimeData().hasFormat(OP_TYPE) else None
+
+    def dragMoveEvent(self, event: QDragMoveEvent) -> None:
+        self._hovered = self._wire_under(event)
+        self.update()
+
+    def dragLeaveEvent(self, event: object) -> None:
+        self._hovered = None
+        self.update()
 
     def dropEvent(self, event: QDropEvent) -> None:
         point = self.to_board(event.position())
         self.steered = True
+        self._hovered = None
         corner = point - QPointF(WIDTH / 2, 20)
-        hit = self.hit(point)
+        hit = self.hit(point, wires=False)
         if event.mimeData().hasFormat(OP_TYPE):
-            self.add(bytes(event.mimeData().data(OP_TYPE).data()).decode(), corner)
+            wire = self._wire_under(event)
+            op = bytes(event.mimeData().data(OP_TYPE).data()).decode()
+            self.add(op, corner, wire and Hit("wire", wire.source, wire.output, wire))
+        elif address := _address_in(event.mimeData()):
+            self.commands.add_stream(address, (corner.x(), corner.y()), hit.card if hit else None)
         for number, file in enumerate(Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()):
             if file.suffix.lower() in (".yaml", ".yml"):
                 self.file_dropped.emit(file)
@@ -271,3 +324,8 @@ class Canvas(Viewport):
             name = nearest.face.name
             self.session.select([*(each for each in self.session.selection if adds and each != name), name])
             self.bring_into_view(name)
+
+
+def _address_in(data: QMimeData) -> str | None:
+    text = data.urls()[0].toString() if data.urls() else data.text().strip()
+    return text if is_address(text) else None

@@ -1,20 +1,27 @@
 """The edits that the menus, the keys and drops ask for, on the session's selection."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtGui import QGuiApplication
 
-from clflow.app.editor.core import Reference, images
-from clflow.app.editor.model import edits, selections
-from clflow.app.editor.model.cards import Card, misfit
+from clflow.app.editor.core import Code, Reference, images, is_address
+from clflow.app.editor.model import edits, rewiring, selections
+from clflow.app.editor.model.cards import Card
 from clflow.app.editor.model.edits import Position, Section
-from clflow.app.editor.model.outline import Outline, entry
+from clflow.app.editor.model.numbers import Setting
+from clflow.app.editor.model.outline import Member, Outline, entry
+from clflow.app.editor.model.splicing import EditError
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.viewport import Hit
 
 NEW_INPUT = "Tensor input"
+
+
+def _reads(member: Member) -> bool:
+    return member.op is not None and (member.op.role == "source" or member.op_name == "onnx.Model")
 
 
 class Commands:
@@ -31,19 +38,16 @@ class Commands:
             self._session.select([names] if isinstance(names, str) else names)
 
     def add(self, op: str, at: Position, wire: Hit | None = None) -> str | None:
-        """With a `wire` that was dropped on empty canvas, or that follows the selected card."""
-        outline = self._session.outline
+        """With a `wire` that it is put on, that was dropped on empty canvas, or that follows the selected card."""
+        board, outline = self._session.board, self._session.outline
+        alone = Outline({"nodes": {"new": {"op": op}}}, outline.opset, plugins=outline.plugins).members["new"]
 
         def change(section: Section) -> str:
             name = edits.add_input(section, at) if op == NEW_INPUT else edits.add_node(section, op, at)
-            if wire and wire.part == "output":
-                alone = Outline({"nodes": {name: {"op": op}}}, outline.opset, plugins=outline.plugins).members[name]
-                form = wire.card.face.outputs[wire.row][1]
-                place = next(
-                    (x.place for x in alone.sockets if not misfit(form, x)),
-                    ("args", 0) if alone.op and alone.op.takes_args else None,
-                )
-                if place:
+            if wire and wire.wire:
+                rewiring.insert(section, board, wire.wire, replace(alone, name=name))
+            elif wire and wire.part == "output":
+                if place := rewiring.socket_for(alone, wire.card.face.outputs[wire.row][1]):
                     edits.set_value(section, name, place, str(wire.card.reference(wire.row)))
             elif wire and wire.card.member:
                 edits.set_value(section, wire.card.face.name, wire.card.member.sockets[wire.row].place, f"${name}")
@@ -54,9 +58,11 @@ class Commands:
         return added
 
     def add_file(self, file: Path, at: Position, onto: Card | None) -> None:
-        """Dropped on an input's card, it becomes that input's value."""
+        """Dropped on an input's card, it becomes that input's value, and on a reader's, its path."""
         session, folder = self._session, self._session.document.place.parent
-        if not (onto and onto.member and onto.member.is_input):
+        if onto and onto.member and _reads(onto.member):
+            session.edit(f"Read {file.name}", lambda section: self._reread(section, onto, file))
+        elif not (onto and onto.member and onto.member.is_input):
             self._made(session.edit(f"Read {file.name}", lambda x: edits.add_reader(x, file, folder, at), places=True))
         elif file.is_dir() or file.suffix.lower() in images.SUFFIXES:
             session.edit(
@@ -70,8 +76,53 @@ class Commands:
                 lambda x: edits.set_value(x, onto.face.name, ("default",), edits.path_text(file, folder)),
             )
 
-    def add_note(self, at: Position) -> None:
-        self._made(self._session.edit("Note", lambda section: edits.set_note(section, None, "A note", at), places=True))
+    def _reread(self, section: Section, card: Card, file: Path) -> None:
+        """A reader of another kind of file becomes the one for this kind."""
+        session, member = self._session, card.member
+        assert member is not None
+        op = edits.reader_of(file)
+        if op != member.op_name and (op, member.op_name) != ("io.ReadImage", "io.ReadStack"):
+            if not {op, member.op_name} <= {"io.ReadImage", "io.ReadVideo"}:
+                raise EditError(f"{member.name} is an {member.op_name}, and {file.name} is for an {op}")
+            edits.set_value(section, member.name, ("op",), op)
+            edits.set_value(section, member.name, ("with",), {"path": member.given("path")})
+        Setting.of(session.outline, member, "path").write(section, edits.path_text(file, session.document.place.parent))
+
+    def add_stream(self, address: str, at: Position, onto: Card | None = None) -> None:
+        """The user gave it, so it is opened without asking, unless the file has another that still awaits that."""
+        session, member = self._session, onto.member if onto else None
+        awaits = any(each.code == Code.STREAM_NOT_ALLOWED for each in session.findings.checked.problems)
+        session.streams_allowed = session.streams_allowed or not awaits
+        if member and member.op_name == "io.ReadVideo":
+            setting = Setting.of(session.outline, member, "path")
+            session.edit("Read a stream", lambda section: setting.write(section, address.replace("$", "$$")))
+        else:
+            self._made(session.edit("Read a stream", lambda x: edits.add_stream(x, address, at), places=True))
+
+    def add_note(self, at: Position) -> bool:
+        name = self._session.edit("Note", lambda section: edits.set_note(section, None, "A note", at), places=True)
+        self._made(name)
+        return bool(name)
+
+    def toggle_frame(self) -> bool:
+        """Put the selection in a frame, or remove the one that it is. Returns whether there is a new one."""
+        session = self._session
+        names = list(session.selection)
+        if frame := session.board.frame_of(names):
+            session.edit("Frame", lambda section: edits.reframe(section, dict.fromkeys(frame.cards, ())))
+        elif names:
+            session.edit("Frame", lambda section: edits.set_frame(section, None, "Frame", names), places=True)
+        return bool(session.board.frame_of(names))
+
+    def unframe(self) -> None:
+        self._session.edit("Frame", lambda x: edits.reframe(x, dict.fromkeys(self._session.selection, ())))
+
+    def unfold(self) -> None:
+        session = self._session
+        name = session.selection[-1] if session.selection else ""
+        self._made(
+            session.edit_file("Unfold", lambda root, x: rewiring.unfold(root, x, session.board, name), places=True)
+        )
 
     def set_all(self, key: str, value: Any) -> None:
         members = self._session.outline.members
@@ -97,7 +148,7 @@ class Commands:
 
     def delete(self) -> None:
         names = set(self._session.selection)
-        self._session.edit("Delete", lambda section: edits.remove(section, names))
+        self._session.edit("Delete", lambda section: rewiring.remove_and_join(section, self._session.board, names))
 
     def _text(self) -> str:
         session = self._session
@@ -118,6 +169,9 @@ class Commands:
 
     def paste(self, at: Position, text: str | None = None) -> None:
         text = QGuiApplication.clipboard().text() if text is None else text
+        if is_address(text.strip()):
+            self.add_stream(text.strip(), at)
+            return
         self._made(self._session.edit_file("Paste", lambda root, x: selections.paste(root, x, text, at), places=True))
 
     def duplicate(self) -> None:

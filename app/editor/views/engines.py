@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from clflow.app.editor.engine import messages
+from clflow.app.editor.engine import answers, requests
 from clflow.app.editor.engine.link import Link
 
 _GRACE_MS = 1000  # for a job to end its item and close its files
-_CHECKERS = (messages.Check, messages.Import, messages.ListDevices)
-_WORK = (messages.Preview, messages.RunAll)
+_CHECKERS = (requests.Check, requests.Poll, requests.Glance, requests.Import, requests.ListDevices)
+_WORK = (requests.Preview, requests.RunAll)
 
 
 class Engines(QObject):
@@ -40,17 +40,19 @@ class Engines(QObject):
     def send(self, request: object) -> None:
         number = (self._checker if isinstance(request, _CHECKERS) else self.runner).send(request)
         if isinstance(request, _WORK):
+            was_busy = self.busy
             self._awaited = number
-            self._job = number if isinstance(request, messages.RunAll) else self._job
+            self._job = number if isinstance(request, requests.RunAll) else self._job
             self._since_stop = request
-            self.busy_changed.emit()
+            if not was_busy or isinstance(request, requests.RunAll):
+                self.busy_changed.emit()
 
     def stop(self) -> None:
         """A kernel cannot be interrupted, so a runner that does not stop by itself is killed."""
         self._stopped = self._awaited
         self._since_stop = None
         if self.busy and not self._deadline.isActive():
-            self.runner.send(messages.Halt())
+            self.runner.send(requests.Halt())
             self._deadline.start()
 
     def close(self) -> None:
@@ -75,18 +77,18 @@ class Engines(QObject):
     def _hear(self, link: Link, answer: object) -> None:
         if link not in (self._checker, self.runner):
             return
-        if isinstance(answer, messages.Died):
+        if isinstance(answer, answers.Died):
             cause = signal.strsignal(-answer.status) if answer.status < 0 else f"exit status {answer.status}"
             if not link.sent:  # it cannot even start, and another would not
-                self.answered.emit(messages.Said(f"The engine cannot start ({cause}).", failed=True))
+                self.answered.emit(answers.Said(f"The engine cannot start ({cause}).", failed=True))
             elif link is self.runner:
                 self._replace_runner(f"The engine crashed ({cause})", self._suspects or ("",))
             else:
                 self._checker = Link(self._heard.emit)
-                self.answered.emit(messages.Said(f"Checking the workflow crashed ({cause}).", failed=True))
-        elif isinstance(answer, messages.Started):
+                self.answered.emit(answers.Said(f"Checking the workflow crashed ({cause}).", failed=True))
+        elif isinstance(answer, answers.Started):
             self._suspects = answer.suspects
-        elif not isinstance(answer, messages.Idle):
+        elif not isinstance(answer, answers.Idle):
             self.answered.emit(answer)
         elif link is self.runner:
             self._served = answer.served

@@ -1,22 +1,32 @@
 """A control for each kind of value. Each shows a value, and reports the ones that the user gives it."""
 
 import itertools
-import math
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from PySide6.QtCore import QEvent, QObject, Signal
-from PySide6.QtWidgets import QComboBox, QFileDialog, QLineEdit, QPlainTextEdit, QWidget
+from PySide6.QtGui import QColor
+from PySide6.QtWidgets import (
+    QColorDialog,
+    QComboBox,
+    QFileDialog,
+    QLineEdit,
+    QMenu,
+    QPlainTextEdit,
+    QToolButton,
+    QWidget,
+)
 
-from clflow.app.editor.core import DTYPES, Destination, DType, Model, Port, Range
-from clflow.app.editor.model.cards import shown
+from clflow.app.editor.core import DTYPES, Destination, DType, Model, Port
 from clflow.app.editor.model.edits import path_text
+from clflow.app.editor.model.numbers import Scale, is_number
+from clflow.app.editor.model.spelling import shown
 from clflow.app.editor.model.splicing import EditError, Tree
 from clflow.app.editor.views.theme import font
-from clflow.app.editor.views.widgets import Choices, combo, fill_menu, menu_button, row, slider
+from clflow.app.editor.views.widgets import Choices, button, combo, fill_menu, menu_button, row, slider
 
 _NOTCHES = 1000
 _drags = itertools.count()
@@ -48,11 +58,12 @@ class Line(_Giver):
         if offers:
             self.add_menu("▾", "Choose", {offer: partial(self.given.emit, offer, None) for offer in offers})
 
-    def add_menu(self, text: str, name: str, choices: Choices) -> None:
+    def add_menu(self, text: str, name: str, choices: Choices) -> QToolButton:
         opener = menu_button(text)
         opener.setAccessibleName(name)
         fill_menu(opener.menu(), choices)
         self.parts.addWidget(opener)
+        return opener
 
     def _finish(self) -> None:
         if self.text.isModified():
@@ -68,15 +79,13 @@ class Line(_Giver):
 
 
 class Slider(Line):
-    """A wide range gets finer towards its low end."""
+    """Its `scale` may follow the data, but not while it is being dragged."""
 
-    def __init__(self, low: float, high: float, default: Any, *, whole: bool):
-        super().__init__(default)
-        self._low = low
-        self._span = high - low
-        self._whole = whole
+    def __init__(self, scale: Callable[[], Scale], default: Any, offers: Sequence[str] = ()):
+        super().__init__(default, offers)
+        self._scale_now = scale
+        self._scale = scale()
         self._default = default
-        self._power = 1 if high - low <= 10 else 2 if high - low <= 300 else 4
         self._drag: object = None
         self.slider = slider("", _NOTCHES)
         self.slider.setSingleStep(10)
@@ -90,25 +99,66 @@ class Slider(Line):
         self._drag = ("drag", next(_drags))
 
     def _slide(self, notch: int) -> None:
-        value = self._low + self._span * (notch / _NOTCHES) ** self._power
-        self.given.emit(
-            round(value) if self._whole else float(f"{value:.3g}"), self._drag if self.slider.isSliderDown() else None
-        )
+        self.given.emit(self._scale.value_at(notch / _NOTCHES), self._drag if self.slider.isSliderDown() else None)
 
     def display(self, value: Any) -> None:
         super().display(value)
         number = self._default if value is None else value
-        if (
-            isinstance(number, int | float)
-            and math.isfinite(number)
-            and not self.slider.isSliderDown()
-            and not (self._whole and self.slider.hasFocus())
-        ):
+        if self.slider.isSliderDown():
+            return
+        self._scale = self._scale_now()
+        if is_number(number) and self._scale.value_at(self.slider.value() / _NOTCHES) != number:
             self.slider.blockSignals(True)
-            self.slider.setValue(
-                round(min(1, max(0, (number - self._low) / self._span)) ** (1 / self._power) * _NOTCHES)
-            )
+            self.slider.setValue(round(self._scale.share_of(number) * _NOTCHES))
             self.slider.blockSignals(False)
+
+
+class Colour(Line):
+    """Red, green and blue, to 255. It may also be typed, or wired."""
+
+    def __init__(self, offers: Sequence[str]):
+        super().__init__(None, offers)
+        self._colour = QColor("red")
+        self.swatch = button("", self._pick, "Pick a colour")
+        self.swatch.setFixedWidth(30)
+        self.parts.insertWidget(0, self.swatch)
+
+    def _pick(self) -> None:
+        if (colour := QColorDialog.getColor(self._colour, self)).isValid():
+            self.given.emit([colour.red(), colour.green(), colour.blue()], None)
+
+    def display(self, value: Any) -> None:
+        super().display(value)
+        is_colour = isinstance(value, list) and len(value) == 3 and all(is_number(x) and 0 <= x <= 255 for x in value)
+        self._colour = QColor(*map(round, value)) if is_colour else QColor("red")
+        self.swatch.setText("" if is_colour else "…")
+        self.swatch.setStyleSheet(f"background: {self._colour.name()}" if is_colour else "")
+
+
+class Names(Line):
+    """One of the `known` names, or with `several`, any of them."""
+
+    def __init__(self, known: Callable[[], Sequence[str]], default: Any, *, several: bool):
+        super().__init__(default, verbatim=not several)
+        self._known, self._several = known, several
+        self._chosen: list[Any] = []
+        menu = self.add_menu("▾", "Choose", {}).menu()
+        menu.aboutToShow.connect(partial(self._list, menu))
+
+    def _list(self, menu: QMenu) -> None:
+        names = self._known()
+        fill_menu(menu, {name: partial(self._choose, name) for name in names})
+        for name, action in zip(names, menu.actions(), strict=True):
+            action.setCheckable(True)
+            action.setChecked(name in self._chosen)
+
+    def _choose(self, name: str) -> None:
+        toggled = [each for each in self._chosen if each != name] if name in self._chosen else [*self._chosen, name]
+        self.given.emit((toggled or None) if self._several else name, None)
+
+    def display(self, value: Any) -> None:
+        super().display(value)
+        self._chosen = value if isinstance(value, list) else [] if value is None else [value]
 
 
 class File(Line):
@@ -149,9 +199,9 @@ class Choice(_Giver):
 
 
 class Block(_Giver):
-    """Several lines, which count once the focus leaves them."""
+    """Several lines, which count once the focus leaves them, or if `at_once`, as they are typed."""
 
-    def __init__(self, *, code: bool):
+    def __init__(self, *, code: bool, at_once: bool = False):
         super().__init__()
         self.text = QPlainTextEdit(tabChangesFocus=True)
         self._code = code
@@ -160,6 +210,8 @@ class Block(_Giver):
             self.text.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         self.text.setFixedHeight(130 if code else 80)
         self.text.installEventFilter(self)
+        if at_once:
+            self.text.textChanged.connect(lambda: self.given.emit(self.text.toPlainText(), self))
         self.setLayout(row(self.text))
         self.setFocusProxy(self.text)
 
@@ -174,7 +226,9 @@ class Block(_Giver):
 
     def display(self, value: Any) -> None:
         if not self.text.document().isModified() and str(value or "") != self.text.toPlainText():
+            self.text.blockSignals(True)
             self.text.setPlainText(str(value or ""))
+            self.text.blockSignals(False)
 
 
 Field = Line | Choice | Block
@@ -187,15 +241,14 @@ def _plain(value: Any) -> Any:
 
 
 def field_for(port: Port, folder: Path, offers: Sequence[str]) -> Field:
-    """`offers` are the references or subflows that it could name."""
+    """From its declaration alone. `offers` are the references or subflows that it could name."""
     kind = port.annotation
-    limits = port.limits or Range()
     default = "default" if port.default is None else f"{shown(_plain(port.default))} (default)"
     choices = {bool: (True, False), DType: [each.name for each in DTYPES]}.get(kind, ())
     if choices := typing.get_args(kind) if typing.get_origin(kind) is Literal else choices:
         return Choice(choices, "choose…" if port.required else default)
-    if kind in (int, float) and limits.low is not None and limits.high is not None and limits.low < limits.high:
-        return Slider(limits.low, limits.high, port.default, whole=kind is int)
+    if typing.get_origin(kind) is list and typing.get_origin(element := typing.get_args(kind)[0]) is Literal:
+        return Names(lambda: typing.get_args(element), port.default, several=True)
     if kind in (Path, Model):
         return File(folder)
     if kind is str and port.name == "source":

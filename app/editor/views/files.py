@@ -10,8 +10,8 @@ from PySide6.QtCore import QObject, QSettings, QTimer, Signal
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from clflow.app.editor.core import OpError, describe, examples, write_whole
-from clflow.app.editor.engine import messages
-from clflow.app.editor.model import edits
+from clflow.app.editor.engine import answers, requests
+from clflow.app.editor.model import rebasing
 from clflow.app.editor.model.document import Document
 from clflow.app.editor.model.splicing import EditError
 from clflow.app.editor.views.notices import Banners
@@ -85,13 +85,13 @@ class Files(QObject):
             self._show(Document(example.read_text("utf-8"), example), trusted=True)
         elif file.suffix.lower() == ".onnx":
             self._session.said.emit(f"Reading {file.name}…", False)
-            self._session.engines.send(messages.Import(file, self._imports))
+            self._session.engines.send(requests.Import(file, self._imports))
             self._remember(file)
         elif name and self._trying(lambda: self._show(Document.open(file))):
             self._remember(file)
 
     def _take(self, answer: object) -> None:
-        if isinstance(answer, messages.Imported):
+        if isinstance(answer, answers.Imported):
             self._show(Document(answer.text, answer.place))
             self._session.said.emit("The model is now a workflow. Saving puts its weights beside it.", False)
 
@@ -137,7 +137,7 @@ class Files(QObject):
             text, place = document.text, document.place
             try:
                 if file.parent != place.parent or document.file is None:
-                    document.edit("Save elsewhere", lambda root: edits.rebase(root, partial(self._moved, file)))
+                    document.edit("Save elsewhere", lambda root: rebasing.rebase(root, partial(self._moved, file)))
             except EditError:
                 session.said.emit("The YAML has an error, so its paths were not adjusted to the new folder.", True)
             try:
@@ -169,7 +169,7 @@ class Files(QObject):
             target = next(each for each in names if not each.exists())
             write_whole(target, partial(shutil.copyfile, old / path))
             return target.name
-        return edits.moved_path(old, file.parent, path)
+        return rebasing.moved_path(old, file.parent, path)
 
     def may_leave(self) -> bool:
         """Whether the document may be dropped: it is saved, or the user says so."""

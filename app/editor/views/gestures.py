@@ -3,11 +3,14 @@
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPen
 
-from clflow.app.editor.model import edits
-from clflow.app.editor.model.cards import Card
-from clflow.app.editor.views.painting import curve
+from clflow.app.editor.model import edits, rewiring
+from clflow.app.editor.model.cards import Card, Wire
+from clflow.app.editor.model.numbers import Setting, scale_of
+from clflow.app.editor.views.card_painting import dial_box
+from clflow.app.editor.views.painting import frame_rect, rect_of
 from clflow.app.editor.views.theme import font
 from clflow.app.editor.views.viewport import Hit, Viewport
+from clflow.app.editor.views.wires import curve, route
 
 _GRID = 10
 
@@ -75,11 +78,17 @@ class Band(Gesture):
 
 
 class Carry(Gesture):
-    """The document changes once, at the drop."""
+    """The document changes once, at the drop. A lone `card` joins the frame that it lands in, or goes into the wire."""
 
-    def __init__(self, canvas: Viewport, start: QPointF, card: Card):
+    def __init__(self, canvas: Viewport, start: QPointF, card: Card | None):
         super().__init__(canvas, start)
-        self._card, positions = card, self.session.board.positions
+        board = self.session.board
+        self._card, positions = card if len(self.session.selection) == 1 else None, board.positions
+        self._frames = list(board.frames)
+        self._wire: Wire | None = None
+        self._is_loose = bool(card and card.ports and card.face.inputs) and not any(
+            card is x.source or card is x.target for x in board.wires
+        )
         self._places = self._before = {name: positions[name] for name in self.session.selection}
 
     def move(self) -> None:
@@ -94,13 +103,49 @@ class Carry(Gesture):
             board.cards[name].x, board.cards[name].y = place
         board.measure()
         self.canvas.moved()
+        if self._is_loose and self._card and (card := board.cards.get(self._card.face.name)):
+            self._wire = self.canvas.wire_across(rect_of(card), card)
 
     def drop(self) -> None:
-        self.session.move(self._places)
+        board, wire = self.session.board, self._wire
+        card = board.cards.get(self._card.face.name) if self._card else None
+        if wire and card and (member := card.member):
+            self.session.edit(f"Insert {member.name}", lambda x: rewiring.insert(x, board, wire, member), places=True)
+            return
+        frame = next((x for x in self._frames if card and frame_rect(x).contains(rect_of(card).center())), None)
+
+        def change(section: edits.Section) -> None:
+            edits.move(section, self._places)
+            if card and frame and card.face.name not in frame.cards:
+                edits.set_frame(section, frame.name, frame.title, [*frame.cards, card.face.name])
+
+        self.session.edit("Move", change, places=True)
 
     def click(self) -> None:
-        if self._card.ports:
-            self.session.inspect(self._card.face.name, self._card.face.picture or self._card.ports[0])
+        if self._card:
+            self.session.inspect(self._card.face.name)
+
+    def paint(self, painter: QPainter) -> None:
+        if self._wire:
+            painter.strokePath(route(self.session.board, self._wire), QPen(QColor(self.session.theme.focus), 4))
+
+
+class Turn(Gesture):
+    """A dial goes by as much as the mouse does, so that taking hold of it changes nothing."""
+
+    def __init__(self, canvas: Viewport, start: QPointF, card: Card, number: int):
+        super().__init__(canvas, start)
+        session, member = self.session, card.member
+        self._dial = card.face.dials[number]
+        assert member is not None
+        port = next(each for each in member.ports if each.name == self._dial.port)
+        self._setting = Setting.of(session.outline, member, port.name)
+        self._scale = scale_of(session.outline, session.findings, member, port)
+        self._drag = object()
+
+    def move(self) -> None:
+        value = self._scale.value_at(self._dial.share + (self.point - self.start).x() / dial_box(self._dial).width())
+        self.session.edit(f"Set {self._dial.port}", lambda section: self._setting.write(section, value), self._drag)
 
 
 class Wiring(Gesture):

@@ -1,4 +1,4 @@
-"""The dock's lists and texts: Problems, YAML, Kernel and Devices."""
+"""The details: lists and texts: Problems, YAML, Kernel and Devices."""
 
 import itertools
 import re
@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor, QKeyEvent, QKeySequence, QSyntaxHighlighter, Q
 from PySide6.QtWidgets import QListWidget, QPlainTextEdit, QTreeWidget, QTreeWidgetItem
 
 from clflow.app.editor.core import Problem
-from clflow.app.editor.engine.messages import Devices
+from clflow.app.editor.engine.answers import Devices
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.theme import font
 

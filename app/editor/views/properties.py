@@ -1,46 +1,74 @@
 """The form for the selected card, made from its op's ports; with nothing selected, for the workflow."""
 
-import typing
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QGridLayout, QLabel, QLineEdit, QScrollArea, QToolButton, QWidget
 
-from clflow.app.editor.core import INPUT_TYPES, MODES, PRECISIONS, Body, Port, Range, Reference, describe_size
+from clflow.app.editor.core import MODES, PRECISIONS, Port, Reference, Region, describe_size
 from clflow.app.editor.model import edits
+from clflow.app.editor.model.cards import Frame
 from clflow.app.editor.model.findings import milliseconds
+from clflow.app.editor.model.numbers import Setting, holds_number
 from clflow.app.editor.model.outline import Member, Place, entries, entry, reference_in
+from clflow.app.editor.model.port_hints import region_kinds
 from clflow.app.editor.views import fields
-from clflow.app.editor.views.palette import summary
+from clflow.app.editor.views.port_fields import input_field, offers_for, port_field
 from clflow.app.editor.views.session import Session
-from clflow.app.editor.views.widgets import clear, column, holding, label, row
+from clflow.app.editor.views.viewer.tools import TEMPLATE
+from clflow.app.editor.views.widgets import (
+    button,
+    clear,
+    column,
+    elastic,
+    fill_menu,
+    help_label,
+    holding,
+    label,
+    menu_button,
+    rendered,
+    row,
+)
 
-_MOST_OFFERS = 30
+_MOST_NEIGHBOURS = 6  # each way
 
 
 class Properties(QScrollArea):
     """The form is made anew only when its fields change, so that a slider survives the edits that it makes."""
 
+    drawing = Signal(str, str)  # a node, and what the user wants to draw for it
+    visited = Signal(str)
+    left = Signal()
+
     def __init__(self, session: Session):
         super().__init__(widgetResizable=True)
         self._session = session
-        self._form = column(margin=12, spacing=4)
+        self._form = column(margin=9, spacing=3)
         self._facts = QGridLayout()
         self._made_for: object = None
         self._updates: list[Callable[[], None]] = []
         self.fields: dict[str, fields.Field] = {}
         self.setWidget(holding(self._form))
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setMinimumWidth(230)
+        self.setMinimumWidth(210)
         for signal in (session.changed, session.selected):
             signal.connect(self._refresh)
         self._refresh()
 
     def focus_first(self) -> None:
-        next(iter(self.fields.values()), self).setFocus()
+        first = next(iter(self.fields.values()), self)
+        first.setFocus()
+        if isinstance(first, fields.Line | fields.Block):
+            first.text.selectAll()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Escape:
+            self.left.emit()
+        else:
+            super().keyPressEvent(event)
 
     def _member(self, name: str) -> Member:
         return self._session.outline.members[name]
@@ -56,35 +84,37 @@ class Properties(QScrollArea):
             for each in outline.inputs.values()
             if isinstance(each, dict)
         ]
-        key = (
+        frame = session.board.frame_of(session.selection) if session.selection else None
+        numeric = [holds_number(member, x, member.given(x.name)) for x in member.ports] if member else None
+        readers = [x.target.face.name for x in session.board.wires if x.source.face.name == name]
+        key: tuple[object, ...] = (
             name,
-            member and member.op_name,
+            member and (member.op_name, member.ports),
             wired,
             used,
-            list(outline.inputs),
-            declared,
-            session.prefix,
-            session.devices.usable,
-            id(session.document),
-            len(outline.members),
+            numeric,
+            readers,
+            frame and frame.name,
         )
+        key += (list(outline.inputs), declared, session.prefix, session.devices.usable, id(session.document))
         if key != self._made_for:
             focused = next((label for label, field in self.fields.items() if field.hasFocus()), None)
             self._made_for = key
             self._updates = []
             self.fields = {}
             clear(self._form)
-            if member:
+            if frame:
+                self._frame_form(frame)
+            if member and not (frame and len(frame.cards) > 1):
                 self._name(member.name)
                 if member.is_input:
                     self._input_form(member.name)
                 else:
-                    self._node_form(member)
-            else:
-                if name in outline.notes and name:
-                    self._note_form(name)
-                else:
-                    self._workflow_form()
+                    self._node_form(member, readers)
+            elif name in outline.notes and name:
+                self._note_form(name)
+            elif not frame:
+                self._workflow_form()
             self._form.addStretch(1)
             if focused in self.fields:
                 self.fields[focused].setFocus()
@@ -105,8 +135,12 @@ class Properties(QScrollArea):
         field.setEnabled(self._session.path is not None)
         (field.focusProxy() or field).setAccessibleName(title)
         field.given.connect(
-            lambda value, drag: self._session.edit(f"Set {title}", lambda section: write(section, value), drag)
+            lambda value, drag: self._session.edit(
+                title if title in ("Note", "Frame") else f"Set {title}", lambda section: write(section, value), drag
+            )
         )
+        if isinstance(field, fields.Slider):
+            field.slider.setAccessibleName(f"{title} slider")
         self._updates.append(lambda: field.display(read()))
         self._form.addSpacing(6)
         self._form.addLayout(row(label(title), None, *([extra] if extra else [])))
@@ -157,85 +191,28 @@ class Properties(QScrollArea):
         usable = self._session.devices.usable
         return ["auto", *dict.fromkeys(each.partition(":")[0] for each in usable), *usable, ["gpu", "cpu"]]
 
-    def _offers(self, member: Member, port: Port | None) -> Sequence[str]:
-        session = self._session
-        if port and port.annotation is Body:
-            return list(entries(session.document.tree.data, "subflows") | entries(session.outline.section, "subflows"))
-        if port and not (port.takes_tensor or port.takes_table):
-            return ()
-        here = session.board.cards[member.name]
-        nearest = sorted(session.board.listed, key=lambda card: (card.x >= here.x, abs(card.x - here.x)))
-        return [
-            str(card.reference(n))
-            for card in nearest[:_MOST_OFFERS]
-            if card is not here
-            for n in range(len(card.ports))
-        ]
-
-    def _default_field(self, name: str, within: Port | None = None) -> fields.Field:
-        """For an input's default. Its own limits and choices come before those of the port that uses it."""
-        declared = self._session.outline.inputs[name]
-        folder = self._session.document.place.parent
-        kind = str(entry(declared, "type")).lower()
-        choices = entry(declared, "choices")
-        if isinstance(choices, list):
-            return fields.Choice(choices, "none")
-        if INPUT_TYPES.get(kind) is None:
-            return fields.File(folder, verbatim=False)
-        ends = [entry(declared, key) for key in ("min", "max")]
-        limits = (
-            Range(*ends) if all(isinstance(each, int | float) for each in ends) else within.limits if within else None
-        )
-        annotation = (
-            within.annotation
-            if within and typing.get_origin(within.annotation) is typing.Literal
-            else INPUT_TYPES[kind]
-        )
-        return fields.field_for(Port(name, Path if kind == "path" else annotation, limits=limits), folder, ())
-
     # Forms
 
-    def _node_form(self, member: Member) -> None:
+    def _node_form(self, member: Member, readers: list[str]) -> None:
         session, name, op = self._session, member.name, member.op
         self._form.addWidget(label(member.op_name, "muted"))
-        self._form.addWidget(label(summary(op) if op else "This op is not known here.", "muted", wrap=True))
+        self._add_neighbours({"from": session.outline.needs(name), "to": readers})
+        self._add_help(op.help if op else "This op is not known here.")
         problem = label(style="error", wrap=True)
         self._form.addWidget(problem)
         self._updates.append(partial(self._show_problem, name, problem))
-        if op:
-            for port in op.ports:
-                value = entry(entries(member.content, "with"), port.name)
-                source = reference_in(value)
-                if (
-                    source
-                    and source.name in session.outline.inputs
-                    and source.name not in session.outline.members
-                    and not source.port
-                ):
-                    self._add_value(
-                        port.name,
-                        self._default_field(source.name, port),
-                        source.name,
-                        ("default",),
-                        self._input_switch(name, port, source),
-                    )
-                else:
-                    field = (
-                        fields.Line()
-                        if source and not port.takes_tensor
-                        else fields.field_for(port, session.document.place.parent, self._offers(member, port))
-                    )
-                    self._add_value(
-                        port.name,
-                        field,
-                        name,
-                        ("with", port.name),
-                        None if source else self._input_switch(name, port, None),
-                    )
+        for port in member.ports:
+            setting, source = Setting.of(session.outline, member, port.name), reference_in(member.given(port.name))
+            is_input = setting.declared is not None
+            extra = self._input_switch(name, port, source) if is_input or not source else None
+            kinds = region_kinds(member.op_name) if port.annotation == Region else ()
+            if kinds or (member.op_name, port.name) == ("vision.Match", "template"):
+                extra = self._drawer(name, kinds)
+            self._add_value(port.name, port_field(session, member, port), setting.owner, setting.place, extra)
         if op is None:
             self._add_value("with", fields.Line(), name, ("with",))
         for socket in (each for each in member.sockets if each.place[0] == "args"):
-            self._add_value(socket.label, fields.Line(offers=self._offers(member, None)), name, socket.place)
+            self._add_value(socket.label, fields.Line(offers=offers_for(session, member, None)), name, socket.place)
         if op is None or op.takes_args:
             self._add_value("args", fields.Line(), name, ("args",))
         if op is None or (op.role == "device" and not op.host):
@@ -247,13 +224,53 @@ class Properties(QScrollArea):
         self._reported: object = None
         self._updates.append(partial(self._show_report, name))
 
+    def _add_help(self, text: str) -> None:
+        first, _, rest = text.partition("\n\n")
+        words = help_label(first)
+        self._form.addWidget(words)
+        if rest:
+            more = button("more", lambda: words.setText(rendered(text if more.isChecked() else first)))
+            more.setCheckable(True)
+            more.setObjectName("flat")
+            self._form.addLayout(row(more, None))
+
+    def _add_neighbours(self, neighbours: dict[str, list[str]]) -> None:
+        for word, names in neighbours.items():
+            for name in list(dict.fromkeys(names))[:_MOST_NEIGHBOURS]:
+                member = self._member(name)
+                text = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideLeft, 150)
+                link = button(
+                    f"{'←' if word == 'from' else '→'} {text}",
+                    partial(self.visited.emit, name),
+                    f"{name}\n{member.op_name}",
+                )
+                link.setAccessibleName(f"{word} {name}")
+                link.setObjectName("link")
+                parts = row(link, elastic(label(member.op_name.rpartition(".")[2], "muted")))
+                parts.setStretch(1, 1)
+                self._form.addLayout(parts)
+
+    def _drawer(self, name: str, kinds: Sequence[str]) -> QWidget:
+        """With no `kinds` of region, it picks a template."""
+        made: QWidget
+        if len(kinds) > 1:
+            made = menu_button("Draw ▾")
+            fill_menu(made.menu(), {kind: partial(self.drawing.emit, name, kind) for kind in kinds})
+        else:
+            made = button(
+                "Draw" if kinds else "Pick", partial(self.drawing.emit, name, kinds[0] if kinds else TEMPLATE)
+            )
+        made.setObjectName("small")
+        made.setToolTip("By a drag on the picture")
+        made.setEnabled(self._session.path is not None)
+        return made
+
     def _input_switch(self, name: str, port: Port, source: Reference | None) -> QWidget:
         switch = QToolButton()
         switch.setText("workflow input" if source else "input")
         switch.setCheckable(True)
         switch.setChecked(bool(source))
         switch.setObjectName("small")
-        switch.setStyleSheet("font-size: 11px")
         switch.setToolTip("Let whoever runs the workflow give this value")
         switch.setAccessibleName(f"{port.name} is a workflow input")
         switch.setEnabled(self._session.path is not None and bool(source or not port.takes_mapping))
@@ -277,7 +294,7 @@ class Properties(QScrollArea):
             return
         self._reported = report
         clear(self._facts)
-        if report and report.device != "host":
+        if report and (report.device != "host" or report.seconds):
             figures = {
                 "Time": "" if report.seconds is None else milliseconds(report.seconds),
                 "Work": f"{report.flops / 1e6:,.1f} MFLOP",
@@ -292,7 +309,7 @@ class Properties(QScrollArea):
     def _input_form(self, name: str) -> None:
         advice = "Choose a tensor file, type a value, or drop a file or a picture on the card. Until then it is random."
         self._form.addWidget(label(advice, "muted", wrap=True))
-        self._add_value("Value", self._default_field(name), name, ("default",))
+        self._add_value("Value", input_field(self._session, name), name, ("default",))
         for key in ("dtype", "shape", "help"):
             self._add_value(key, fields.Line(verbatim=key == "help"), name, (key,))
 
@@ -300,7 +317,13 @@ class Properties(QScrollArea):
         def write(section: edits.Section, text: str | None) -> None:
             edits.set_note(section, name, text or "", self._session.board.positions[name])
 
-        self._add("Note", fields.Block(code=False), lambda: self._session.outline.notes.get(name), write)
+        self._add("Note", fields.Block(code=False, at_once=True), lambda: self._session.outline.notes.get(name), write)
+
+    def _frame_form(self, frame: Frame) -> None:
+        def write(section: edits.Section, title: str | None) -> None:
+            edits.set_frame(section, frame.name, title or "", frame.cards)
+
+        self._add("Frame", fields.Line(verbatim=True), lambda: self._session.outline.frames[frame.name][0], write)
 
     def _workflow_form(self) -> None:
         inside = bool(self._session.trail)
@@ -310,4 +333,4 @@ class Properties(QScrollArea):
         if not inside:
             self._add_setting("Mode", fields.Choice(MODES, "pipeline (default)"))
         for name in self._session.outline.inputs:
-            self._add_value(f"${name}", self._default_field(name), name, ("default",))
+            self._add_value(f"${name}", input_field(self._session, name), name, ("default",))

@@ -8,8 +8,8 @@ from typing import Any
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from clflow.app.editor.core import DEFAULT_OPSET, Problem
-from clflow.app.editor.engine import messages
-from clflow.app.editor.engine.messages import Key, Subject
+from clflow.app.editor.engine import answers, requests
+from clflow.app.editor.engine.requests import Key, Subject
 from clflow.app.editor.model import edits
 from clflow.app.editor.model.cards import Board
 from clflow.app.editor.model.document import EMPTY, Document
@@ -18,15 +18,12 @@ from clflow.app.editor.model.findings import Findings
 from clflow.app.editor.model.outline import Outline, entries, entry, key_in
 from clflow.app.editor.model.splicing import EditError
 from clflow.app.editor.views.engines import Engines
+from clflow.app.editor.views.player import Player
 from clflow.app.editor.views.theme import Theme, system_theme
 
 _MANY_CARDS = 200  # with more, a preview waits for the check, which it would slow
-_FINDINGS = {
-    messages.Checked: "checked",
-    messages.Previewed: "previewed",
-    messages.Measured: "measured",
-    messages.Compared: "compared",
-}
+_CHECK_PAUSE_MS = 150  # in a drag, the check waits this long for the next move
+_POLL_MS = 1000
 
 
 @dataclass(frozen=True)
@@ -43,7 +40,7 @@ class Session(QObject):
     edited = Signal()  # the text
     entered = Signal()  # another graph is shown
     selected = Signal()
-    inspecting = Signal(object)
+    inspecting = Signal(str, object)  # a card, and its port or None
     found = Signal(object)  # any answer of the engine
     said = Signal(str, bool)
     themed = Signal()
@@ -56,18 +53,26 @@ class Session(QObject):
         self.engines.answered.connect(self._take)
         self.engines.lost.connect(self._lose_runner)
         self.engines.busy_changed.connect(self._catch_up)
-        self.devices = messages.Devices((), ())
+        self.devices = answers.Devices((), ())
         self._redraw = QTimer(self, singleShot=True, interval=0)
         self._redraw.timeout.connect(self._rebuild)
+        self._checking = QTimer(self, singleShot=True, interval=_CHECK_PAUSE_MS)
+        self._checking.timeout.connect(self.check)
+        self._polling = QTimer(self, interval=_POLL_MS)
+        self._polling.timeout.connect(lambda: self.engines.send(requests.Poll()))
+        self._polling.start()
+        self._opening = self._listing = 0
+        self.player = Player(self.preview, self.check)
         self.show(Document())
-        self.engines.send(messages.ListDevices())
+        self.engines.send(requests.ListDevices())
 
     def show(self, document: Document, *, trusted: bool = False) -> None:
         self.engines.stop()
         self.document = document
         self.trusted = trusted
         self.streams_allowed = False
-        self.item = 0
+        self._opening += 1
+        self.player.reset()
         self.against: str | None = None
         self.trail: list[Level] = []
         self.selection: list[str] = []
@@ -141,8 +146,8 @@ class Session(QObject):
         self.selection = list(names)
         self.selected.emit()
 
-    def inspect(self, name: str, port: str) -> None:
-        self.inspecting.emit((self.prefix + name, port))
+    def inspect(self, name: str, port: str | None = None) -> None:
+        self.inspecting.emit(name, port)
 
     def reveal(self, whole_name: str) -> str | None:
         """Select a node by its whole name, or the card that holds it."""
@@ -181,7 +186,7 @@ class Session(QObject):
             self.said.emit(f"{str(error)[0].upper()}{str(error)[1:]}.", True)
             self._rebuild()
             return None
-        self._after_edit(meaning=label not in ("Move", "Note"))
+        self._after_edit(meaning=label not in ("Move", "Note", "Frame"), in_drag=gesture is not None)
         return results[0]
 
     def edit_root(self, label: str, change: Callable[[Section], Any]) -> None:
@@ -218,10 +223,11 @@ class Session(QObject):
             self.document.undo()
         self._after_edit()
 
-    def _after_edit(self, *, meaning: bool = True) -> None:
+    def _after_edit(self, *, meaning: bool = True, in_drag: bool = False) -> None:
         if meaning:
             self.findings = replace(self.findings, failures=())
-            self.refresh()
+            self.player.outdate()
+            self.refresh(in_drag=in_drag)
         self._rebuild()
         self.edited.emit()
 
@@ -230,23 +236,47 @@ class Session(QObject):
     @property
     def subject(self) -> Subject:
         trail: tuple[Key, ...] = tuple((level.node, level.port) for level in self.trail)
-        return Subject(self.document.text, self.document.place, self.trusted, self.item, trail, self.streams_allowed)
+        return Subject(
+            text=self.document.text,
+            file=self.document.place,
+            allow_code=self.trusted,
+            item=self.player.item,
+            trail=trail,
+            allow_streams=self.streams_allowed,
+            opening=self._opening,
+            listing=self._listing,
+        )
+
+    @property
+    def is_checked(self) -> bool:
+        """Items that are played are not checked one by one."""
+        subject = self.findings.checked.subject
+        if subject and (self.player.playing or self.player.items.is_stream):
+            subject = replace(subject, item=self.player.item)
+        return subject == self.subject
 
     @property
     def out(self) -> Path:
         return (self.document.file.parent if self.document.file else Path.cwd()) / "out"
 
-    def refresh(self) -> None:
-        self.engines.send(messages.Check(self.subject))
+    def refresh(self, *, in_drag: bool = False) -> None:
         wanted = self.live and self.document.text != EMPTY
         self._after_check = wanted and len(self.board.cards) > _MANY_CARDS
         if wanted and not self._after_check:
             self.preview()
+        if in_drag and wanted and not self._after_check:
+            self._checking.start()
+        else:
+            self.check()
+
+    def check(self) -> None:
+        self._checking.stop()
+        self.engines.send(requests.Check(self.subject))
 
     def preview(self) -> None:
         self.owed = self.engines.in_job
         if not self.owed:
-            self.engines.send(messages.Preview(self.subject, self.against))
+            self.engines.send(requests.Preview(self.subject, self.against, self.player.playing))
 
     def _catch_up(self) -> None:
         if self.owed and not self.engines.in_job:
@@ -255,20 +285,17 @@ class Session(QObject):
     def run(self) -> None:
         if not self.engines.in_job:
             self._note(failures=())
-            self.engines.send(messages.RunAll(self.subject, self.out))
+            self.player.start_job()
+            self.engines.send(requests.RunAll(self.subject, self.out))
 
     def stop(self) -> None:
         self.owed = self._after_check = False
+        self.player.pause(quietly=True)
         self.engines.stop()
-
-    def go_to(self, item: int) -> None:
-        self.item = max(0, min(item, self.findings.checked.items - 1))
-        self.engines.send(messages.Check(self.subject))
-        self.preview()
 
     def colour_by(self, colouring: str, against: str | None = None) -> None:
         self.against = against
-        self._note(colouring=colouring, compared=messages.Compared())
+        self._note(colouring=colouring, compared=answers.Compared())
         if against:
             self.preview()
 
@@ -277,19 +304,34 @@ class Session(QObject):
         self._redraw.start()
 
     def _take(self, answer: Any) -> None:
-        if (subject := getattr(answer, "subject", None)) and subject.file != self.document.place:
+        if getattr(getattr(answer, "subject", None) or answer, "opening", self._opening) != self._opening:
             return
-        if type(answer) in _FINDINGS:
-            self._note(**{_FINDINGS[type(answer)]: answer})
-        elif isinstance(answer, messages.Progress) and tuple(answer.problems) != self.findings.failures:
-            self._note(failures=tuple(answer.problems))
-        elif isinstance(answer, messages.Devices):
-            self.devices = answer
-        elif isinstance(answer, messages.Said):
-            self.said.emit(answer.text, answer.failed)
-        if isinstance(answer, messages.Checked) and self._after_check and answer.subject == self.subject:
-            self._after_check = False
-            self.preview()
+        match answer:
+            case answers.Previewed():
+                self._note(previewed=_with_thumbnails(answer, self.findings.previewed), behind=False)
+            case answers.Checked():
+                self._note(checked=answer)
+                if self._after_check and self.is_checked:
+                    self._after_check = False
+                    self.preview()
+            case answers.Measured():
+                self._note(measured=answer)
+            case answers.Compared():
+                self._note(compared=answer)
+            case answers.CatchingUp() if answer.total and not self.findings.behind:
+                self._note(behind=True)
+            case answers.Progress() if tuple(answer.problems) != self.findings.failures:
+                self._note(failures=tuple(answer.problems))
+            case answers.Shown() if answer.in_job:
+                self.owed = answer.index != self.player.item or self.owed
+            case answers.SourcesChanged():
+                self._listing += 1
+                self.refresh()
+            case answers.Devices():
+                self.devices = answer
+            case answers.Said():
+                self.said.emit(answer.text, answer.failed)
+        self.player.take(answer, starts_streams=self.live)
         self.found.emit(answer)
 
     def _lose_runner(self, why: str, suspects: Iterable[str]) -> None:
@@ -297,8 +339,14 @@ class Session(QObject):
             Problem(f"{why} while this node ran", node=name) if name else Problem(why) for name in suspects
         )
         self.owed = False
-        self._note(previewed=messages.Previewed(), failures=failures)
+        self.player.pause(quietly=True)
+        self._note(previewed=answers.Previewed(), failures=failures, behind=False)
         self.said.emit(str(failures[0]) if failures else why, bool(failures))
+
+
+def _with_thumbnails(latest: answers.Previewed, before: answers.Previewed) -> answers.Previewed:
+    whole = {key: before.thumbnails.get(key, x) if x[1] is None else x for key, x in latest.thumbnails.items()}
+    return replace(latest, thumbnails=whole)
 
 
 def _at(data: Section, path: Iterable[str]) -> Section:

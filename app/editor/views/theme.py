@@ -13,7 +13,7 @@ _KINDS = ("image", "tensor", "mask", "table", "text")
 
 @dataclass(frozen=True)
 class Theme:
-    """Each of text, muted, error, good and warning reads on window, canvas, card and chip. Red is for errors only."""
+    """Each of text, muted, error, good and warning reads on window, canvas, card and chip. Red is for what is wrong."""
 
     window: str
     canvas: str
@@ -36,6 +36,13 @@ class Theme:
 
     def alarm(self, warns: bool) -> str:
         return self.warning if warns else self.error
+
+    def verdict(self, state: str) -> str:
+        return {"passed": self.good, "rejected": self.error}.get(state, self.warning)
+
+    @property
+    def note(self) -> QColor:
+        return self.heated(0.6)
 
     def category(self, name: str) -> str:
         return self.hues[CATEGORIES.index(name)] if name in CATEGORIES else self.muted
@@ -108,7 +115,8 @@ def style_sheet(t: Theme) -> str:
         QToolButton:checked, QPushButton:checked, #run {{ background: {t.accent}; color: white; }}
         QToolButton::menu-indicator {{ image: none; }}
         #run {{ font-weight: bold; padding: 5px 20px; }}
-        #small {{ padding: 0 5px; }}
+        #small {{ padding: 0 5px; font-size: 11px; }}
+        #link {{ background: transparent; color: {t.focus}; padding: 0; font-size: 12px; }}
         QLineEdit {{ background: {t.field}; border: 1px solid {t.line}; border-radius: 5px; padding: 3px 5px; }}
         #name {{ border-color: transparent; background: transparent; padding: 0; }}
         #name {{ font-size: 16px; font-weight: bold; }}
@@ -130,6 +138,23 @@ def style_sheet(t: Theme) -> str:
         QTreeView, QListView, QScrollArea {{ background: {t.window}; border: 0; }}
         QTreeView::item, QListView::item {{ padding: 3px; }}
         QTableView, QPlainTextEdit {{ border: 0; gridline-color: {t.line}; }}
+        QSpinBox {{ background: {t.field}; border: 1px solid {t.line}; border-radius: 5px; padding: 3px; }}
+        QSpinBox {{ min-width: 44px; }}
+        QHeaderView::section {{ background: {t.window}; color: {t.muted}; border: 0; padding: 2px 6px; }}
+        QMainWindow::separator {{ background: {t.line}; width: 3px; height: 3px; }}
+        QDockWidget {{ color: {t.muted}; font-size: 11px; }}
+        QDockWidget::title {{ background: {t.window}; padding: 2px 0 0 8px; }}
+        QProgressBar {{ border: 0; background: {t.chip}; text-align: center; max-height: 16px; }}
+        QProgressBar::chunk {{ background: {t.accent}; }}
+        #flat, #all, #passed, #rejected, #failed {{ background: transparent; padding: 3px 6px; }}
+        #flat {{ color: {t.muted}; font-size: 12px; }}
+        #flat:checked, #all:checked, #passed:checked, #rejected:checked, #failed:checked {{ background: {t.chip}; }}
+        #flat:checked, #all {{ color: {t.text}; }}
+        #passed {{ color: {t.good}; }}
+        #rejected {{ color: {t.error}; }}
+        #failed {{ color: {t.warning}; }}
+        #notice {{ color: {t.warning}; background: {t.window}; border-radius: 5px; padding: 4px 9px; }}
+        #figure {{ font-size: 56px; font-weight: bold; }}
         QSplitter::handle {{ background: {t.line}; }}
         QTabWidget::pane {{ border: 0; }}
         QTabBar::tab {{ color: {t.muted}; padding: 6px 14px; border-bottom: 2px solid transparent; }}

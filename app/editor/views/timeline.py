@@ -6,7 +6,7 @@ from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QFontMetricsF, QHelpEvent, QMouseEvent, QPainter, QPaintEvent, QPen, QWheelEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from clflow.app.editor.engine.messages import Bar, Measured
+from clflow.app.editor.engine.answers import Bar, Measured
 from clflow.app.editor.model.findings import milliseconds
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.theme import font
@@ -31,6 +31,10 @@ class Timeline(QWidget):
         self._span = self._whole = 1.0
         session.found.connect(self._take)
         session.selected.connect(self.update)
+
+    def reset(self) -> None:
+        self.bars = ()
+        self.update()
 
     def _take(self, answer: object) -> None:
         if isinstance(answer, Measured) and answer.bars:

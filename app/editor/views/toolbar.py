@@ -1,4 +1,4 @@
-"""Run, Stop, Live, the defaults, the stepper and the colouring."""
+"""Run, Stop, Live, the defaults and the colouring."""
 
 import shlex
 from collections.abc import Callable
@@ -10,27 +10,23 @@ from PySide6.QtWidgets import QSizePolicy, QToolBar, QToolButton, QWidget
 
 from clflow.app.editor.core import PRECISIONS
 from clflow.app.editor.model import edits
-from clflow.app.editor.model.cards import shown
 from clflow.app.editor.model.outline import entry
+from clflow.app.editor.model.spelling import shown
 from clflow.app.editor.model.splicing import EditError
 from clflow.app.editor.views.session import Session
-from clflow.app.editor.views.widgets import Choices, button, fill_menu, label, menu_button
+from clflow.app.editor.views.widgets import Choices, button, fill_menu, menu_button
 
 
 class Toolbar(QToolBar):
-    def __init__(self, session: Session, run: QAction, stop: QAction, live: QAction):
+    def __init__(self, session: Session, run: QAction, stop: QAction, live: QAction, add: QAction):
         super().__init__("Run", movable=False)
         self._session = session
         self.setObjectName("toolbar")
         self.toggleViewAction().setVisible(False)
-        self.run, self.stop, self.live = (self._button(each) for each in (run, stop, live))
+        self.run, self.stop, self.live, self.add = (self._button(each) for each in (run, stop, live, add))
         self.run.setObjectName("run")
         self.device = self._menu(lambda: {x: self._setter("device", x) for x in ("auto", *session.devices.usable)})
         self.precision = self._menu(lambda: {x: self._setter("precision", x) for x in PRECISIONS})
-        self.back = button("◀", lambda: session.go_to(session.item - 1), "Previous item")
-        self.item = label()
-        self.forth = button("▶", lambda: session.go_to(session.item + 1), "Next item")
-        self._stepper = [self.addWidget(each) for each in (self.back, self.item, self.forth)]
         self.colouring = self._menu(self._colourings)
         space = QWidget()
         space.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
@@ -68,7 +64,7 @@ class Toolbar(QToolBar):
         return choices | {f"error against {each}": partial(session.colour_by, "error", each) for each in others}
 
     def _refresh(self) -> None:
-        session, checked = self._session, self._session.findings.checked
+        session = self._session
         try:
             root = session.document.tree.data
         except EditError:
@@ -78,13 +74,6 @@ class Toolbar(QToolBar):
         self.colouring.setText(
             f"Colour by: {session.findings.colouring}{f' against {session.against}' if session.against else ''} ▾"
         )
-        name = checked.item_name
-        place = min(session.item + 1, checked.items)
-        self.item.setText(f"{name if len(name) < 24 else '…' + name[-22:]}  {place:,} / {checked.items:,}")
-        for action in self._stepper:
-            action.setVisible(checked.items > 1)
-        self.back.setEnabled(place > 1)
-        self.forth.setEnabled(place < checked.items)
 
     def copy_command(self) -> None:
         session, file = self._session, self._session.document.file

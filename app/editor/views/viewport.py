@@ -7,22 +7,26 @@ from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPainterPathStroker, QPaintEvent, QPen, QTransform, QWheelEvent
 from PySide6.QtWidgets import QWidget
 
-from clflow.app.editor.model.cards import HEAD, ROW, WIDTH, Card
-from clflow.app.editor.views.painting import SKETCH_ZOOM, Painter, chip_of, rect_of
+from clflow.app.editor.model.cards import FRAME_TITLE, Card, Frame, Wire
+from clflow.app.editor.model.faces import HEAD, ROW, WIDTH
+from clflow.app.editor.views.card_painting import chip_of, dial_box
+from clflow.app.editor.views.painting import CLOSE_ZOOM, SKETCH_ZOOM, Painter, frame_rect, rect_of
 from clflow.app.editor.views.session import Session
 
-_LEAST_ZOOM, _MOST_ZOOM, _READABLE_ZOOM = 0.001, 3.0, 0.85
+_LEAST_ZOOM, _MOST_ZOOM, _READABLE_ZOOM = 0.001, 3.0, 0.75
+_NAMED_ZOOM = 0.26  # the least at which a name has room
 _REACH = 12  # from a port or a wire, at which the mouse is on it
-_MAP = (150, 80)
+_MAP = (110, 70)
 
 
 @dataclass(frozen=True)
 class Hit:
-    """What lies under the mouse: a card's body, chip, input or output. A wire counts as its output."""
+    """What lies under the mouse: a card's body, chip, dial, input or output. A wire counts as its output."""
 
     part: str
     card: Card
     row: int = 0
+    wire: Wire | None = None
 
 
 class Viewport(QWidget):
@@ -38,10 +42,14 @@ class Viewport(QWidget):
         self.corner = QPointF(-40, -40)
         self.steered = False  # by the user, since the graph was opened
         self._extent = QRectF()
+        self._views: dict[object, tuple[float, QPointF, bool]] = {}  # of the graphs that were left
+        self._graph: object = None
+        self._fitted: object = None
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
-        self.setMinimumSize(320, 160)
+        self.setMinimumSize(220, 160)
         session.changed.connect(self.moved)
         session.entered.connect(self._start)
+        session.edited.connect(self._hold_still)
         session.selected.connect(self.update)
         session.themed.connect(self.update)
 
@@ -64,22 +72,47 @@ class Viewport(QWidget):
             row = int((y - card.y - HEAD) // ROW)
             inputs = len(card.face.inputs)
             close = self.zoom >= SKETCH_ZOOM
+            output = row - card.face.first_output_row
             if close and 0 <= row < inputs and across < (_REACH if wires else WIDTH):
                 return Hit("input", card, row)
-            if close and 0 <= row - inputs < len(card.ports) and across > WIDTH - (4 * _REACH if wires else WIDTH):
-                return Hit("output", card, row - inputs)
+            if close and 0 <= output < len(card.ports) and across > WIDTH - (3 * _REACH if wires else WIDTH):
+                return Hit("output", card, output)
             if 0 <= across <= WIDTH:
-                on_chip = (
-                    close and card.face.device not in ("", "host") and chip_of(card.face).contains(across, y - card.y)
-                )
-                return Hit("chip" if on_chip else "body", card)
+                return self._part_of(card, QPointF(across, y - card.y))
         stroker = QPainterPathStroker()
-        stroker.setWidth(_REACH)
+        stroker.setWidth(_REACH / min(1, self.zoom))
         if wires:
             for wire, path in self.painter.wires_within(board, QRectF(x, y, 1, 1)):
                 if stroker.createStroke(path).contains(point):
-                    return Hit("wire", wire.source, wire.output)
+                    return Hit("wire", wire.source, wire.output, wire)
         return None
+
+    def _part_of(self, card: Card, point: QPointF) -> Hit:
+        if self.zoom >= CLOSE_ZOOM:
+            if card.face.device not in ("", "host") and chip_of(card.face).contains(point):
+                return Hit("chip", card)
+            for number, dial in enumerate(card.face.dials):
+                if dial_box(dial).contains(point):
+                    return Hit("dial", card, number)
+        return Hit("body", card)
+
+    def wire_across(self, box: QRectF, card: Card | None = None) -> Wire | None:
+        """The one that passes nearest to its middle, unless it is the card's own."""
+        stroker = QPainterPathStroker()
+        stroker.setWidth(1)
+        paths = self.painter.wires_within(self.session.board, box)
+        lines = [(x, stroker.createStroke(path)) for x, path in paths if card is not x.source and card is not x.target]
+        for share in (0.1, 0.4, 1):
+            part = QRectF(QPointF(), box.size() * share)
+            part.moveCenter(box.center())
+            if found := next((wire for wire, line in lines if line.intersects(part)), None):
+                return found
+        return None
+
+    def frame_at(self, point: QPointF) -> Frame | None:
+        """By its title."""
+        frames = (each for each in self.session.board.frames if frame_rect(each).contains(point))
+        return next((each for each in frames if point.y() < each.box[1] + FRAME_TITLE), None)
 
     def moved(self) -> None:
         """The cards have changed."""
@@ -87,29 +120,35 @@ class Viewport(QWidget):
         self._extent = (
             QRectF(QPointF(*bounds[:, :2].min(0)), QPointF(*bounds[:, 2:].max(0))) if len(bounds) else QRectF()
         )
+        for frame in self.session.board.frames:
+            self._extent = self._extent.united(frame_rect(frame))
         self.painter.forget_places()
         if not self.steered:
             self._first_view()
         self.update()
 
     def _start(self) -> None:
-        self.steered = False
+        """A graph that is entered again is seen as it was left."""
+        self._views[self._graph] = (self.zoom, self.corner, self.steered)
+        self._graph = (self.session.subject.opening, self.session.prefix)
+        self.zoom, self.corner, self.steered = self._views.get(self._graph, (1.0, self.corner, False))
         self.moved()
+
+    def _hold_still(self) -> None:
+        self.steered = self.steered or self.session.document.modified
 
     def resizeEvent(self, event: object) -> None:
         self.moved()
 
     def _first_view(self) -> None:
-        """All of it, or if that could not be read, its start."""
+        """All of it, or if its names could not be read, its start."""
         self._frame(self._extent, 1)
-        if self.zoom < _READABLE_ZOOM - 0.15:
-            self.zoom = _READABLE_ZOOM
-            left = self._extent.left()
-            first = self.session.board.within(
-                left, self._extent.top(), left + self.area.width() - 240, self._extent.bottom()
-            )
-            start = _around(first)
-            self.corner = QPointF(left - 30, min(start.center().y() - self.area.height() / 2, start.top() - 20))
+        if self.zoom < _NAMED_ZOOM:
+            self.zoom = max(_NAMED_ZOOM, min(_READABLE_ZOOM, (self.width() - 20) / self._extent.width()))
+            first = self.session.board.listed[0]
+            left = self._extent.left() if first.x + WIDTH < self._extent.left() + self.area.width() else first.x
+            top = self._extent.top() if first.y + WIDTH < self._extent.top() + self.area.height() else first.y
+            self.corner = QPointF(left, top) - QPointF(10, 10) / self.zoom
 
     def _frame(self, box: QRectF, most: float) -> None:
         if box.isEmpty():
@@ -117,15 +156,23 @@ class Viewport(QWidget):
             self.corner = QPointF(-40, -40)
         else:
             self.zoom = max(
-                _LEAST_ZOOM, min(most, (self.width() - 40) / box.width(), (self.height() - 40) / box.height())
+                _LEAST_ZOOM, min(most, (self.width() - 24) / box.width(), (self.height() - 24) / box.height())
             )
             self.centre_on(box.center())
 
     def fit(self) -> None:
-        """On the selection, if that is several cards, or on everything."""
+        """On the selection, if that is several cards, or on everything. Only a second time does it lose the names."""
         chosen = [self.session.board.cards[name] for name in self.session.selection]
+        is_again = self._fitted == (self.zoom, self.corner)
         self.steered = True
         self._frame(_around(chosen) if len(chosen) > 1 else self._extent, 1)
+        if self.zoom < _NAMED_ZOOM and len(chosen) < 2:
+            self._first_view()
+            if chosen:
+                self.bring_into_view(chosen[0].face.name)
+            self._fitted = (self.zoom, self.corner)
+            if is_again:
+                self._frame(self._extent, 1)
         self.update()
 
     def centre_on(self, point: QPointF) -> None:
@@ -133,10 +180,22 @@ class Viewport(QWidget):
         self.update()
 
     def bring_into_view(self, name: str) -> None:
-        if (card := self.session.board.cards.get(name)) and (self.zoom < 0.4 or not self.area.contains(rect_of(card))):
-            self.steered = True
-            self.zoom = max(self.zoom, _READABLE_ZOOM) if self.zoom < 0.4 else self.zoom
-            self.centre_on(rect_of(card).center())
+        """By as little as it takes."""
+        if (card := self.session.board.cards.get(name)) is None:
+            return
+        if self.zoom < SKETCH_ZOOM:
+            self.go_to(name)
+        box, area = rect_of(card).adjusted(-14, -14, 14, 14), self.area
+        left = min(box.left(), max(area.left(), box.right() - area.width()))
+        top = min(box.top(), max(area.top(), box.bottom() - area.height()))
+        if not area.contains(rect_of(card)):
+            self.pan((self.corner - QPointF(left, top)) * self.zoom)
+
+    def go_to(self, name: str) -> None:
+        """Close enough to read it, and with its neighbours in view where there is room."""
+        self.steered = True
+        self.zoom = max(CLOSE_ZOOM, min(1, self.width() / (3 * WIDTH + 140)))
+        self.centre_on(rect_of(self.session.board.cards[name]).center())
 
     def pan(self, pixels: QPointF) -> None:
         self.steered = True

@@ -1,10 +1,13 @@
 """Small parts that the panels share. Users' text is never taken for markup."""
 
 import html
+import re
 from collections.abc import Callable, Iterable, Mapping
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QPainter, QPaintEvent, QWheelEvent
+import numpy as np
+from numpy.typing import NDArray
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QImage, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -13,6 +16,7 @@ from PySide6.QtWidgets import (
     QLayout,
     QMenu,
     QPushButton,
+    QSizePolicy,
     QSlider,
     QToolButton,
     QVBoxLayout,
@@ -31,6 +35,36 @@ def label(text: str = "", style: str = "", *, wrap: bool = False) -> QLabel:
     return made
 
 
+def elastic(widget: QLabel) -> QLabel:
+    """Its text never widens the window."""
+    widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+    return widget
+
+
+def rendered(text: str) -> str:
+    """An op's help as rich text, with what it quotes as code."""
+    marked = re.sub("`([^`]+)`", r"<b>\1</b>", html.escape(text))
+    return "".join(f"<p style='margin:0 0 4px 0'>{each}</p>" for each in marked.split("\n\n"))
+
+
+def help_label(text: str = "") -> QLabel:
+    made = label(style="muted", wrap=True)
+    made.setTextFormat(Qt.TextFormat.RichText)
+    made.setAlignment(Qt.AlignmentFlag.AlignTop)
+    made.setText(rendered(text))
+    return made
+
+
+def draw_fitted(painter: QPainter, pixels: NDArray[np.uint8], box: QRectF) -> None:
+    """RGB, as large as it fits."""
+    height, width = pixels.shape[:2]
+    scale = min(box.width() / width, box.height() / height)
+    target = QRectF(0, 0, width * scale, height * scale)
+    target.moveCenter(box.center())
+    data = pixels.tobytes()
+    painter.drawImage(target, QImage(data, width, height, 3 * width, QImage.Format.Format_RGB888))
+
+
 def tip(text: str) -> str:
     return f"<p style='white-space:pre-wrap'>{html.escape(text)}</p>" if text else ""
 
@@ -43,6 +77,7 @@ def literal(text: str) -> str:
 def button(text: str, pressed: Callable[[], object], hint: str = "") -> QPushButton:
     made = QPushButton(literal(text))
     made.setToolTip(tip(hint))
+    made.setAccessibleName(text if any(map(str.isalpha, text)) else hint)
     made.clicked.connect(lambda *_: pressed())
     return made
 
@@ -88,6 +123,7 @@ def slider(name: str, most: int, value: int = 0) -> QSlider:
 def menu_button(text: str = "") -> QToolButton:
     made = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
     made.setText(text)
+    made.setAccessibleName(text.removesuffix(" ▾"))
     made.setMenu(QMenu(made))
     return made
 
