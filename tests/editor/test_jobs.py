@@ -14,7 +14,6 @@ import onnx
 import pytest
 from PySide6.QtCore import QPoint
 
-from clflow.app.editor.views.painting import CLOSE_ZOOM
 from clflow.workflows.data import scenes
 from tests.dataflow.test_models import resnet50
 from tests.editor.hands import until
@@ -91,16 +90,11 @@ def gauge_parts(hands):
     until(lambda: "template" in hands.data["nodes"])
     hands.set_field("angle", "180")
     hands.add("align")
-    hands.set_field("image", "$read_image")
-    hands.settle()
     hands.add("caliper")
     hands.drag(hands.pixel(115, 15), hands.pixel(115, 85))
     hands.set_field("thickness", "12")
     hands.add("formula")
     hands.set_field("expression", "39 < width < 41")
-    hands.keys("Ctrl+0")
-    hands.wire("caliper", "expression")
-    hands.click(hands.card("expression"))
     hands.add("reject")
     hands.set_field("message", "neck width")
     save_and_run(hands, "12 of 12 done, 2 rejected")
@@ -204,10 +198,11 @@ def test_a_node_of_resnet_50_is_found_with_its_neighbours(hands):
     open_resnet_50(hands)
     hands.keys("Ctrl+0")
     assert hands.canvas.zoom > 0.25
-    hands.find("add 116")
+    hands.find("add 118")
     (name,) = hands.session.selection
-    assert hands.face(name).op == "Add" and hands.canvas.zoom >= CLOSE_ZOOM and hands.card(name)
+    assert hands.face(name).op == "Add" and hands.canvas.zoom > 0.5 and hands.card(name)
     assert hands.face(name).outputs[0][1].shape[1] == 1024
+    assert hands.card(hands.session.outline.needs(name)[0])
     for before in hands.session.outline.needs(name):
         assert hands.named(f"from {before}")
     hands.click(hands.named(f"from {before}"))

@@ -12,12 +12,14 @@ from clflow.app.editor.core import PREVIOUS, Image, Reference, dtype_name
 from clflow.app.editor.engine.forms import Form
 from clflow.app.editor.model.arranging import COLUMN, arranged
 from clflow.app.editor.model.edits import Position
-from clflow.app.editor.model.faces import HEAD, ROW, UNKNOWN, WIDTH, Face, face_of, note_face
+from clflow.app.editor.model.faces import HEAD, ROW, UNKNOWN, WIDTH, Face, expected_form, face_of, note_face
 from clflow.app.editor.model.findings import Findings
 from clflow.app.editor.model.outline import Member, Outline, Socket
 
 FRAME_TITLE = 40
 _FRAME_MARGIN = 16
+_LONGEST_ROW = 4  # cards, of those that are added one after another
+_ROW_GAP = 70
 
 
 class Frame(NamedTuple):
@@ -118,7 +120,7 @@ class Board:
     def _kind(self, source: Reference) -> str:
         ports = self._ports[source.name]
         port = ports[_row_of(ports, source.port)] if ports else ""
-        kind = self.findings.forms(source.name).get(port, UNKNOWN).kind
+        kind = expected_form(self.findings, source.name, port).kind
         return "tensor" if kind == "table" and source.port not in (None, port) else kind
 
     def _wire(self, source: Reference, target: Card, row: int) -> Wire:
@@ -188,6 +190,13 @@ class Board:
         while near := self.within(x, y - 20, x + WIDTH, y + 120):
             y = max(card.y + card.face.height for card in near) + 30
         return x, y
+
+    def place_after(self, card: Card) -> Position:
+        """On its right, or once its row is long, at the start of a new one."""
+        left, _, right, bottom = self.bounds.T
+        if card.x + COLUMN > max(right.max(), left.min() + (_LONGEST_ROW - 0.5) * COLUMN):
+            return float(left.min()), float(bottom.max()) + _ROW_GAP
+        return self.free_place(card.x + COLUMN, card.y)
 
     def refusal(self, source: Card, output: int, target: Card, socket: Socket) -> str | None:
         """Why a wire cannot go there."""

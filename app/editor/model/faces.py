@@ -10,6 +10,7 @@ from clflow.app.editor.model.categories import category_of
 from clflow.app.editor.model.findings import Findings
 from clflow.app.editor.model.numbers import Setting, holds_number, is_number, scale_of
 from clflow.app.editor.model.outline import Member, Outline, Socket, entry
+from clflow.app.editor.model.port_hints import TABLE_OUTPUTS
 from clflow.app.editor.model.spelling import shown
 
 WIDTH = 200
@@ -20,6 +21,7 @@ LINE = 15
 FOOT = 26
 
 UNKNOWN = Form()
+_TABLE = Form("table")
 
 _LETTERS, _MOST_LINES = 28, 5  # of a message or a note
 _MOST_DIALS = 2  # beside those of its sockets
@@ -69,6 +71,10 @@ class Face(NamedTuple):
         return HEAD + rows + picture + text + FOOT if self.op else text + 14
 
 
+def expected_form(findings: Findings, name: str, port: str) -> Form:
+    return findings.forms(name).get(port, _TABLE if port in TABLE_OUTPUTS else UNKNOWN)
+
+
 def note_face(name: str, text: str) -> Face:
     return Face(name, lines=tuple(line for part in text.split("\n") for line in textwrap.wrap(part, _LETTERS) or [""]))
 
@@ -88,7 +94,7 @@ def face_of(
     outputs = []
     for row, port in enumerate(ports):
         exported = (name, port) in outline.results or (row == 0 and (name, None) in outline.results)
-        outputs.append((f"{port} →" if exported else port, forms.get(port, UNKNOWN)))
+        outputs.append((f"{port} →" if exported else port, expected_form(findings, name, port)))
     picture = next((port for port in ports if forms.get(port, UNKNOWN).pictured), None)
     results = tuple(findings.digest(name, port).text for port in ports)
     status = findings.status(name)

@@ -31,6 +31,7 @@ LEVELS = ("value", "low", "high", "threshold", "strength", "min", "max", "A", "B
 LENGTHS = ("left", "top", "width", "height", "short_side", "margin", "distance", "size", "overlap")
 COLOURS = {"vision.Draw": "color", "image.Composite": "overlay"}
 COLUMNS = ("column", "columns", "by", "label", "without")
+TABLE_OUTPUTS = ("table", "boxes", "edges")  # known by their names, before anything is computed
 ODD_SIZES = ("image.Threshold", "image.Median", "image.Morphology")
 # The first is drawn unless the user chooses another.
 _REGIONS = {

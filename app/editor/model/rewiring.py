@@ -10,16 +10,29 @@ from clflow.app.editor.model.arranging import COLUMN, arranged
 from clflow.app.editor.model.cards import Board, Wire, misfit
 from clflow.app.editor.model.edits import Position, Section, fresh_name, names_in, part
 from clflow.app.editor.model.faces import WIDTH
-from clflow.app.editor.model.outline import Member, Outline, Place, entries, entry, reference_in, references_under
+from clflow.app.editor.model.outline import Member, Outline, entries, entry, reference_in, references_under
+from clflow.app.editor.model.scenes import picture_under
 from clflow.app.editor.model.splicing import EditError, copied
 
 _USUAL_HEIGHT = 250
 
 
-def socket_for(member: Member, form: Form) -> Place | None:
-    """Where a value of that form can go."""
+def feed(section: Section, board: Board, source: Reference, member: Member) -> bool:
+    """Wire a new node to the source, if it fits. One that takes a table gets that table's picture too."""
+    form, giver = board.form(source), board.outline.members[source.name]
     fitting = (x.place for x in member.sockets if not misfit(form, x))
-    return next(fitting, ("args", 0) if member.op and member.op.takes_args else None)
+    place = next(fitting, ("args", 0) if member.op and member.op.takes_args else None)
+    if member.op_name == "math.Expression" and member.given("expression") is None:
+        ports = board.cards[source.name].ports
+        place = ("args", fresh_name(source.port or (ports[0] if len(ports) > 1 else source.name), ()))
+        edits.set_value(section, member.name, ("with", "expression"), place[1])
+    if place is None:
+        return False
+    needs_picture = any(x.name == "image" and x.required for x in member.ports) and member.given("image") is None
+    if form.kind == "table" and needs_picture and (picture := picture_under(board, giver)):
+        edits.set_value(section, member.name, ("with", "image"), str(picture))
+    edits.set_value(section, member.name, place, str(source))
+    return True
 
 
 def _make_room(section: Section, board: Board, at: Position, columns: int, but: Collection[str] = ()) -> None:
@@ -31,10 +44,8 @@ def insert(section: Section, board: Board, wire: Wire, member: Member) -> None:
     """It takes the place of the wire's end, and the cards from there on move up."""
     source, target = wire.socket.source, wire.target
     assert source is not None
-    place = socket_for(member, board.form(source))
-    if place is None or (member.op and member.op.role != "device"):
+    if (member.op and member.op.role != "device") or not feed(section, board, source, member):
         raise EditError(f"{member.op_name} cannot go on that wire")
-    edits.set_value(section, member.name, place, str(source))
     edits.set_value(section, target.face.name, wire.socket.place, f"${member.name}")
     _make_room(section, board, (target.x, target.y), 1, [member.name])
     edits.move(section, {member.name: (target.x, target.y)})

@@ -69,6 +69,11 @@ def _upstream(
     return None
 
 
+def picture_under(board: Board, member: Member) -> Reference | None:
+    """The one whose coordinates its results have."""
+    return _upstream(board, member, _is_photo, lambda _: True)
+
+
 def scene_of(board: Board, name: str, port: str | None) -> Scene | None:
     """With no `port`, of what is best seen of the node."""
     card = board.cards.get(name)
@@ -99,7 +104,7 @@ def scene_of(board: Board, name: str, port: str | None) -> Scene | None:
     shows_input = has_region and (port is None or not form.pictured)
     if not (shows_input or _is_marks(form) or _has_places(form) or member.op_name == "vision.Match"):
         return scene
-    photo = _upstream(board, member, _is_photo, lambda _: True)
+    photo = picture_under(board, member)
     marks = own if _is_marks(form) else None
     if placed and not marks and member.op_name != "vision.MapBack":
         marks = _upstream(board, member, lambda x: x.is_labels and x.is_plane, lambda x: x.kind == "table")

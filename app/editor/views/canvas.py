@@ -173,7 +173,9 @@ class Canvas(Viewport):
         if self.underMouse() and self.hit(self.to_board(mouse)) is None and not self.session.selection:
             return self.to_board(mouse)
         last = cards.get(self.session.selection[-1]) if self.session.selection else None
-        point = QPointF(last.x + WIDTH + 60, last.y) if last else self.area.center() - QPointF(WIDTH / 2, 60)
+        if last:
+            return QPointF(*self.session.board.place_after(last))
+        point = self.area.center() - QPointF(WIDTH / 2, 60)
         return QPointF(*self.session.board.free_place(point.x(), point.y()))
 
     def search_at(self, point: QPointF, wire: Hit | None = None) -> None:

@@ -113,14 +113,20 @@ class Brush:
         style = font(
             NAME_PIXELS, bold=QFontMetricsF(font(NAME_PIXELS, bold=True)).horizontalAdvance(face.name) <= room.width()
         )
-        for line in _broken(face.name, style, room.width(), 1 if room.height() < 26 else 2):
-            self.text(line, QRectF(room.left(), room.top(), room.width(), 13), theme.text, style, _CENTRE, name=True)
-            room.setTop(room.top() + 13)
         words, colour = ("error", theme.error) if face.lines and not face.warns else self._result(face)
         words = face.figure if face.heat is not None else words
-        if words not in ("", "✓") and room.height() >= 12:
-            self.text(words, QRectF(room.left(), room.bottom() - 12, room.width(), 12), colour, font(10), _CENTRE)
-            room.setBottom(room.bottom() - 12)
+        details = [(words, colour)] if words not in ("", "✓") else []
+        if pixels is None:
+            shape = "×".join(map(str, face.outputs[0][1].named or face.outputs[0][1].shape)) if face.outputs else ""
+            details += [(each, theme.muted) for each in (face.op.rpartition(".")[2], "" if details else shape) if each]
+        for line in _broken(face.name, style, room.width(), 2 if room.height() >= 26 + 12 * len(details) else 1):
+            self.text(line, QRectF(room.left(), room.top(), room.width(), 13), theme.text, style, _CENTRE)
+            room.setTop(room.top() + 13)
+        details = details[: max(0, int(room.height() + 4) // 12)]
+        for text, ink in details if words in ("", "✓") else details[::-1]:
+            top = room.top() if pixels is None else room.bottom() - 12
+            self.text(text, QRectF(room.left(), top, room.width(), 12), ink, font(10), _CENTRE)
+            room.adjust(0, 12 if pixels is None else 0, 0, 0 if pixels is None else -12)
         if pixels is not None and room.height() > 8:
             draw_fitted(painter, pixels, room.adjusted(1, 1, -1, -1))
 
@@ -191,7 +197,7 @@ def _broken(name: str, style: QFont, width: float, most_lines: int) -> list[str]
     """After an underscore where it can be. Of a long name the end is kept, which is where a model's names differ."""
     metrics = QFontMetricsF(style)
     if metrics.horizontalAdvance(name) <= width or most_lines == 1:
-        return [name]
+        return [metrics.elidedText(name, Qt.TextElideMode.ElideLeft, width)]
     cuts = [n for n in range(1, len(name)) if metrics.horizontalAdvance(name[n:]) <= width] or [len(name) - 1]
     cut = next(
         (n for n in cuts if name[n - 1] == "_" and n < len(name) - 1), max(cuts[0], min(len(name) // 2, cuts[-1]))

@@ -47,8 +47,7 @@ class Commands:
             if wire and wire.wire:
                 rewiring.insert(section, board, wire.wire, replace(alone, name=name))
             elif wire and wire.part == "output":
-                if place := rewiring.socket_for(alone, wire.card.face.outputs[wire.row][1]):
-                    edits.set_value(section, name, place, str(wire.card.reference(wire.row)))
+                rewiring.feed(section, board, wire.card.reference(wire.row), replace(alone, name=name))
             elif wire and wire.card.member:
                 edits.set_value(section, wire.card.face.name, wire.card.member.sockets[wire.row].place, f"${name}")
             return name

@@ -11,7 +11,7 @@ from clflow.app.editor.engine.requests import Glance
 from clflow.app.editor.model.item_list import STATES
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.theme import font
-from clflow.app.editor.views.widgets import button, column, draw_fitted, elastic, label, row, slider, tip
+from clflow.app.editor.views.widgets import button, column, draw_fitted, elided, row, slider, tip
 
 _CELL = 112
 _CAPTION = 17
@@ -177,7 +177,7 @@ class Items(QWidget):
         self.number.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
         self.number.setAccessibleName("Go to item")
         self.number.setAlignment(Qt.AlignmentFlag.AlignRight)
-        self.place = elastic(label())
+        self.place = elided()
         self.filters = {state: button("", partial(self._filter, state)) for state in (None, *STATES)}
         for state, each in self.filters.items():
             each.setCheckable(True)

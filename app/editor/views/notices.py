@@ -11,7 +11,7 @@ from clflow.app.editor.core import Code, examples
 from clflow.app.editor.model import rewiring
 from clflow.app.editor.model.cards import Wire
 from clflow.app.editor.views.session import Session
-from clflow.app.editor.views.widgets import Choices, button, clear, column, elastic, label, row
+from clflow.app.editor.views.widgets import Choices, button, clear, column, elided, label, row
 
 _ACROSS = 3  # buttons of the start page
 
@@ -61,7 +61,7 @@ class Breadcrumb(QWidget):
             self._row.addWidget(label("›", "muted"))
         self._row.addWidget(label(names[-1], "heading"))
         remark = "  another file, so it cannot be edited here" if session.path is None else ""
-        self._row.addWidget(elastic(label(remark, "muted")), 1)
+        self._row.addWidget(elided(remark, "muted"), 1)
         self.setVisible(bool(session.trail))
 
 

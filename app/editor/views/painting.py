@@ -14,7 +14,7 @@ from clflow.app.editor.views.theme import Theme, font
 from clflow.app.editor.views.wires import route
 
 SKETCH_ZOOM = 0.2  # below this, cards are plain rectangles
-CLOSE_ZOOM = 0.58  # and below this, only their names, pictures and results
+CLOSE_ZOOM = 0.66  # and below this, only their names, pictures and results
 
 _MARGIN = 8  # around a card, for its ports
 _MOST_CACHED = 600

@@ -23,7 +23,7 @@ from clflow.app.editor.views.widgets import (
     button,
     clear,
     column,
-    elastic,
+    elided,
     fill_menu,
     help_label,
     holding,
@@ -31,6 +31,7 @@ from clflow.app.editor.views.widgets import (
     menu_button,
     rendered,
     row,
+    tip,
 )
 
 _MOST_NEIGHBOURS = 6  # each way
@@ -177,6 +178,7 @@ class Properties(QScrollArea):
         self.name = QLineEdit(name, readOnly=self._session.path is None)
         self.name.setObjectName("name")
         self.name.setAccessibleName("Name")
+        self.name.setToolTip(tip(name))
         self.name.setCursorPosition(0)
         self.name.editingFinished.connect(partial(self._rename, name, self.name))
         self._form.addWidget(self.name)
@@ -238,7 +240,7 @@ class Properties(QScrollArea):
         for word, names in neighbours.items():
             for name in list(dict.fromkeys(names))[:_MOST_NEIGHBOURS]:
                 member = self._member(name)
-                text = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideLeft, 150)
+                text = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideLeft, 105)
                 link = button(
                     f"{'←' if word == 'from' else '→'} {text}",
                     partial(self.visited.emit, name),
@@ -246,7 +248,7 @@ class Properties(QScrollArea):
                 )
                 link.setAccessibleName(f"{word} {name}")
                 link.setObjectName("link")
-                parts = row(link, elastic(label(member.op_name.rpartition(".")[2], "muted")))
+                parts = row(link, elided(member.op_name.rpartition(".")[2], "muted"))
                 parts.setStretch(1, 1)
                 self._form.addLayout(parts)
 

@@ -152,7 +152,7 @@ class Viewport(QWidget):
 
     def _frame(self, box: QRectF, most: float) -> None:
         if box.isEmpty():
-            self.zoom = 1
+            self.zoom = max(_READABLE_ZOOM, min(1, self.width() / (3 * WIDTH)))
             self.corner = QPointF(-40, -40)
         else:
             self.zoom = max(
@@ -194,7 +194,7 @@ class Viewport(QWidget):
     def go_to(self, name: str) -> None:
         """Close enough to read it, and with its neighbours in view where there is room."""
         self.steered = True
-        self.zoom = max(CLOSE_ZOOM, min(1, self.width() / (3 * WIDTH + 140)))
+        self.zoom = max(2 * _NAMED_ZOOM, min(1, self.width() / (3 * WIDTH + 140)))
         self.centre_on(rect_of(self.session.board.cards[name]).center())
 
     def pan(self, pixels: QPointF) -> None:

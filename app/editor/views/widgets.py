@@ -35,10 +35,21 @@ def label(text: str = "", style: str = "", *, wrap: bool = False) -> QLabel:
     return made
 
 
-def elastic(widget: QLabel) -> QLabel:
-    """Its text never widens the window."""
-    widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-    return widget
+class _Elided(QLabel):
+    def paintEvent(self, event: QPaintEvent) -> None:
+        box = self.contentsRect().adjusted(max(0, self.indent()), 0, 0, 0)
+        with QPainter(self) as painter:
+            text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideMiddle, box.width())
+            painter.drawText(box, self.alignment() | Qt.TextFlag.TextSingleLine, text)
+
+
+def elided(text: str = "", style: str = "") -> QLabel:
+    """One line, which never widens the window."""
+    made = _Elided(text)
+    made.setTextFormat(Qt.TextFormat.PlainText)
+    made.setObjectName(style)
+    made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+    return made
 
 
 def rendered(text: str) -> str:

@@ -22,7 +22,7 @@ from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.timeline import Timeline
 from clflow.app.editor.views.toolbar import Toolbar
 from clflow.app.editor.views.viewer.panel import Viewer
-from clflow.app.editor.views.widgets import column, elastic, holding, label, tip
+from clflow.app.editor.views.widgets import column, elided, holding, label, tip
 from clflow.app.garbage_collector import collect_seldom
 
 _FIRST_SIZE = QSize(1600, 940)
@@ -50,7 +50,7 @@ class Window(QMainWindow):
         self.kernel = panels.KernelText(session)
         self.files = Files(self, session, self.banners, self.settings)
         self.start = Start(self.canvas, self.files.open)
-        self.status = elastic(label())
+        self.status = elided()
         self.progress = QProgressBar(format="%v of %m")
         self.waiting = label(style="muted")
         self._awaited = ""

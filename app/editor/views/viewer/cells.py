@@ -59,7 +59,12 @@ class _Model(QAbstractTableModel):
             return None
         if orientation == Qt.Orientation.Vertical:
             return str(section * int(self.excerpt.step))
-        return self.excerpt.headings[section] if self.excerpt.headings else str(section)
+        if not self.excerpt.headings:
+            return str(section)
+        name = self.excerpt.headings[section]
+        return {(name, True): f"{name} ▼", (name, False): f"{name} ▲"}.get(
+            self.excerpt.request.order or ("", False), name
+        )
 
 
 class Cells(QTableView):
@@ -95,14 +100,11 @@ class Cells(QTableView):
         if self.cells.take(excerpts):
             for column in range(min(len(headings), TABLE_WINDOW[1])):
                 longest = max(map(len, excerpts[-1].array[:20, column]), default=0) if excerpts[-1].array.size else 0
-                header.resizeSection(column, 16 + 8 * min(40, max(len(headings[column]) + 1, longest, 5)))
+                header.resizeSection(column, 16 + 8 * min(40, max(len(headings[column]) + 2, longest, 5)))
         rows = QTableView.SelectionBehavior
         self.setSelectionBehavior(rows.SelectRows if headings else rows.SelectItems)
         self.verticalHeader().setVisible(not headings)
-        header.setSortIndicatorShown(bool(self.order and self.order[0] in headings))
-        if self.order and self.order[0] in headings:
-            way = Qt.SortOrder.DescendingOrder if self.order[1] else Qt.SortOrder.AscendingOrder
-            header.setSortIndicator(list(headings).index(self.order[0]), way)
+        header.viewport().update()
         if self._chosen is not None:
             self.choose(self._chosen, scroll=False)
 

@@ -15,7 +15,7 @@ from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.viewer.histogram import Histogram
 from clflow.app.editor.views.viewer.pane import Pane
 from clflow.app.editor.views.viewer.rasters import Stain
-from clflow.app.editor.views.widgets import button, clear, column, elastic, label, row, tip
+from clflow.app.editor.views.widgets import button, clear, column, elided, row, tip
 
 _PAUSE_MS = 120  # statistics wait for one, so that they do not hold a drag's pictures up
 _MOST_CHANNELS = 8
@@ -30,7 +30,7 @@ class Levels(QWidget):
         self.facts: dict[str, str] = {}
         self.channel: int | None = None
         self.histogram = Histogram(session)
-        self._words = elastic(label(style="muted"))
+        self._words = elided(style="muted")
         self._channels = row(spacing=2)
         self._listed: object = None
         self._request: requests.Summarise | None = None
@@ -94,9 +94,11 @@ class Levels(QWidget):
 
     def _show(self, facts: dict[str, str], summary: answers.Summary | None) -> None:
         self.facts = facts
-        plain = ("dtype", "shape", "device")
+        left_out = ("shape", "device")
         words = [
-            x if name in plain else f"{name} {x}" for name, x in facts.items() if x != "0 / 0" and name != "device"
+            x if name == "dtype" else f"{name} {x}"
+            for name, x in facts.items()
+            if x != "0 / 0" and name not in left_out
         ]
         self._words.setText("   ".join(words))
         self._words.setToolTip(tip("\n".join(f"{name}: {x}" for name, x in facts.items())))

@@ -17,7 +17,7 @@ from clflow.app.editor.views.viewer.plots import Plot
 from clflow.app.editor.views.viewer.rasters import Stain, Tone
 from clflow.app.editor.views.viewer.shapes import Shapes
 from clflow.app.editor.views.viewer.slicing import Slicing
-from clflow.app.editor.views.widgets import column, elastic, label
+from clflow.app.editor.views.widgets import column, elided, label
 
 _RGB = ("#ff0000", "#00ff00", "#0000ff")
 _STAINS = ("#00ff00", "#ff00ff", "#00ffff", "#ffff00", "#ff0000", "#0060ff", "#ff8000", "#ffffff")
@@ -44,7 +44,7 @@ class Pane(QWidget):
         self._tones: dict[Key | None, Tone] = {}
         self._look = Look(name, ())
         self._excerpts: dict[Inspect, Excerpt | None] = {}
-        self.hint, self.figure = elastic(label(style="muted", wrap=True)), elastic(label(style="figure"))
+        self.hint, self.figure = label(style="muted", wrap=True), elided(style="figure")
         for each in (self.hint, self.figure):
             each.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.picture, self.plot, self.profile, self.table = Picture(session), Plot(), Plot(), Cells()
@@ -209,9 +209,11 @@ class Pane(QWidget):
     def _advice(self) -> str:
         if self.scene is None:
             return "Click a card, a port or a wire to see its value."
-        if problem := self._session.findings.problem(self.scene.node):
-            return problem
-        return "This has no value yet." if self._session.live else "Run, or switch Live on, to see this value."
+        findings, outline = self._session.findings, self._session.outline
+        before = outline.upstream(self.scene.node) if self.scene.node in outline.members else set()
+        if name := next((each for each in outline.members if each in before and findings.problem(each)), None):
+            return f"{name}: {findings.problem(name)}"
+        return "This is not computed yet." if self._session.live else "Run, or switch Live on, to see this value."
 
     def _show_alone(self, own: Excerpt) -> QWidget:
         if own.request.mode == "line":

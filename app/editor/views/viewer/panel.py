@@ -21,7 +21,7 @@ from clflow.app.editor.views.viewer.pane import Pane
 from clflow.app.editor.views.viewer.picture import LAYERS, Picture
 from clflow.app.editor.views.viewer.plots import profile_of
 from clflow.app.editor.views.viewer.tools import RULER, TEMPLATE, Tools
-from clflow.app.editor.views.widgets import button, column, elastic, label, menu_button, row
+from clflow.app.editor.views.widgets import button, column, elided, label, menu_button, row
 
 _LEAST_TEMPLATE = 4  # pixels a side
 _PROFILED = ("vision.Caliper",)
@@ -41,7 +41,7 @@ class Viewer(QWidget):
         self.pinned, self.main = Pane(session, "pinned"), Pane(session, "main")
         self.levels = Levels(session, self.main)
         self.tools = self.main.picture.tool = Tools(session, self.main.picture)
-        self.title, self.notice = elastic(label(style="heading")), label(style="notice")
+        self.title, self.notice = elided(style="heading"), label(style="notice")
         self.ruler = button("Ruler", self._toggle_ruler, "Drag a line to measure it, and see the levels along it")
         self.pin = button("Pin", self._toggle_pin, "Keep this value in view beside the next")
         self.difference = button("Difference", self.refresh, "Show this value less the pinned one")
@@ -113,6 +113,9 @@ class Viewer(QWidget):
 
     def refresh(self) -> None:
         session = self._session
+        if self._aimed is None and session.findings.previewed.forms:
+            pictured = [name for name, card in session.board.cards.items() if card.face.picture]
+            self._aimed = (pictured[-1], None) if pictured else None
         scene = scene_of(session.board, *self._aimed) if self._aimed else None
         pinned = self.pinned.scene
         subtracts = self.difference.isChecked() and pinned is not None
