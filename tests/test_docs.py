@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import cv2
+import numpy as np
 import pytest
 
 from clflow.app.cli import reference
@@ -59,16 +60,14 @@ def test_the_own_kernel_and_ops():
     assert workflow.compile(allow_code=True).run()["x"].numpy().tolist() == [2]
 
 
-def test_the_first_workflow_step_by_step():
+def test_the_first_workflows_commands():
     page = "docs/first-workflow.md"
     Path("photos").mkdir()
-    for copy in ("parts.png", "photos/a.png", "photos/b.png"):
+    for copy in ("photos/a.png", "photos/b.png"):
         shutil.copy(CHECKOUT / "workflows/data/parts.png", copy)
-    start, more = blocks(page, "yaml")
-    for text, lines in zip((start, start + more, start + more), blocks(page, "sh"), strict=True):
-        Path("count.yaml").write_text(text)
-        for line in lines.splitlines():
-            command(*shlex.split(line, comments=True))
-    assert {"parts-mask.png", "a-mask.png", "b-mask.png", "smooth.npy"} < files_in("out").keys()
-    mask = cv2.imread("out/parts-mask.png", cv2.IMREAD_GRAYSCALE)
-    assert len(rows_of("out/objects.csv")) == cv2.connectedComponents(mask)[0] - 1 > 1
+    Path("count.yaml").write_text(blocks(page, "yaml")[0])
+    for line in blocks(page, "sh")[0].splitlines():
+        command(*shlex.split(line, comments=True))
+    assert {"a.threshold.npy", "b.threshold.npy", "table.csv"} <= files_in("out").keys()
+    mask = np.load("out/a.threshold.npy").astype(np.uint8)
+    assert len(rows_of("out/table.csv")) == 2 * (cv2.connectedComponents(mask)[0] - 1) > 2

@@ -26,17 +26,20 @@ nodes:
 outputs:
   count: $cells.count
 layout:
-  read: [0, 120]
-  stain: [260, 120]
-  flat: [520, 120]
+  read: [0, 0]
+  stain: [260, 0]
+  flat: [520, 0]
   smooth: [780, 0]
-  bright: [1040, 0]
-  solid: [1300, 0]
-  split: [1560, 0]
-  measured: [1820, 60]
-  cells: [2080, 60]
-  report: [2340, 0]
-  kept: [2340, 160]
-  shown: [2080, 360]
-  drawn: [2600, 260]
-  save: [2860, 260]
+  bright: [0, 340]
+  solid: [260, 340]
+  split: [520, 340]
+  measured: [780, 340]
+  cells: [0, 700]
+  report: [260, 700]
+  kept: [260, 840]
+  shown: [260, 1100]
+  drawn: [520, 700]
+  save: [780, 700]
+  frame 1: {frame: Flatten the stack, nodes: [read, stain, flat, smooth]}
+  frame 2: {frame: Find the cells, nodes: [bright, solid, split, measured]}
+  frame 3: {frame: Report, nodes: [cells, report, kept, shown, drawn, save]}

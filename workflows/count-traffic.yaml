@@ -32,17 +32,21 @@ outputs:
   forward: $count.forward
   backward: $count.backward
 layout:
-  read: [0, 160]
+  read: [0, 0]
   moving: [260, 0]
   clean: [520, 0]
   whole: [780, 0]
-  labels: [1040, 0]
-  blobs: [1300, 0]
-  boxes: [1560, 0]
-  tracks: [1820, 0]
-  count: [2080, 140]
-  row: [2340, 140]
-  totals: [2600, 140]
-  paths: [2080, 0]
-  drawn: [2340, 320]
-  save: [2600, 320]
+  labels: [0, 360]
+  blobs: [260, 360]
+  boxes: [520, 360]
+  tracks: [780, 360]
+  count: [260, 700]
+  row: [520, 700]
+  totals: [780, 700]
+  paths: [0, 820]
+  drawn: [520, 900]
+  save: [780, 900]
+  frame 1: {frame: Find what moves, nodes: [read, moving, clean, whole]}
+  frame 2: {frame: Follow it, nodes: [labels, blobs, boxes, tracks]}
+  frame 3: {frame: Count it, nodes: [line, count, row, totals, paths, drawn, save]}
+  line: [0, 700]

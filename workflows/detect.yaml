@@ -22,13 +22,13 @@ nodes:
   drawn:  {op: vision.Draw, with: {image: $read, boxes: $boxes, label: [class, score]}}
   save:   {op: io.WriteVideo, with: {frame: $drawn, path: "{stem}-boxes.mp4"}}
 layout:
-  read: [0, 70]
-  square: [260, 70]
-  tensor: [520, 70]
-  yolo: [780, 70]
-  all: [1040, 70]
-  best: [1300, 70]
-  boxes: [1560, 70]
-  report: [1820, 0]
-  drawn: [1820, 140]
-  save: [2080, 140]
+  read: [0, 0]
+  square: [260, 0]
+  tensor: [520, 0]
+  yolo: [780, 0]
+  all: [0, 320]
+  best: [260, 320]
+  boxes: [520, 320]
+  report: [780, 320]
+  drawn: [780, 460]
+  save: [0, 810]

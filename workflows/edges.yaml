@@ -18,11 +18,11 @@ nodes:
 outputs:
   mask: $strong
 layout:
-  read: [0, 120]
+  read: [0, 0]
   floats: [260, 0]
   gray: [520, 0]
   smooth: [780, 0]
-  slope: [1040, 0]
-  strong: [520, 300]
-  marked: [780, 300]
-  save: [1040, 300]
+  slope: [0, 300]
+  strong: [260, 300]
+  marked: [520, 300]
+  save: [780, 300]

@@ -20,10 +20,10 @@ nodes:
 outputs:
   vectors: $vectors
 layout:
-  read: [0, 90]
-  tokens: [260, 90]
+  read: [0, 0]
+  tokens: [260, 0]
   model: [520, 0]
   real: [520, 180]
-  pooled: [780, 90]
-  vectors: [1040, 90]
-  save: [1300, 90]
+  pooled: [780, 0]
+  vectors: [0, 360]
+  save: [260, 360]

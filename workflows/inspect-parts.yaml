@@ -29,21 +29,25 @@ nodes:
 outputs:
   count: $parts.count
 layout:
-  read: [0, 130]
-  gray: [260, 130]
-  smooth: [520, 130]
-  level: [780, 130]
-  bright: [1040, 130]
-  solid: [1300, 130]
-  clean: [1560, 130]
-  labels: [1820, 130]
-  regions: [2080, 130]
-  parts: [2340, 130]
-  bad: [2600, 30]
-  no_bad: [2860, 0]
-  verdict: [3120, 0]
-  rows: [3380, 70]
-  report: [3640, 70]
-  green: [2600, 230]
-  red: [2860, 160]
-  save: [3120, 160]
+  read: [0, 0]
+  gray: [260, 0]
+  smooth: [520, 0]
+  level: [780, 0]
+  bright: [0, 340]
+  solid: [260, 340]
+  clean: [520, 340]
+  labels: [780, 340]
+  regions: [0, 680]
+  parts: [260, 680]
+  bad: [520, 680]
+  no_bad: [780, 680]
+  verdict: [0, 960]
+  rows: [260, 960]
+  report: [520, 960]
+  green: [0, 1100]
+  red: [260, 1140]
+  save: [520, 1140]
+  frame 1: {frame: Even the light, nodes: [read, gray, smooth, level]}
+  frame 2: {frame: Find the parts, nodes: [bright, solid, clean, labels]}
+  frame 3: {frame: Judge them, nodes: [regions, parts, bad, no_bad]}
+  frame 4: {frame: Report, nodes: [verdict, rows, report, green, red, save]}

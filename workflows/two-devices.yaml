@@ -18,11 +18,11 @@ nodes:
 outputs:
   image: $joined
 layout:
-  read: [0, 120]
-  soft: [520, 0]
-  gray: [260, 240]
-  levels: [520, 240]
-  slope: [780, 240]
-  lines: [1040, 240]
-  joined: [1300, 0]
-  save: [1300, 300]
+  read: [0, 0]
+  soft: [0, 320]
+  gray: [260, 0]
+  levels: [520, 0]
+  slope: [780, 0]
+  lines: [0, 580]
+  joined: [260, 320]
+  save: [520, 320]

@@ -19,7 +19,7 @@ from clflow.dataflow.loading import Library, examples, load_graph
 from clflow.dataflow.runtime.engine import Computed, Engine
 from clflow.dataflow.runtime.feeds import Feed, Strings, feeds_of, numbered, on_host
 from clflow.dataflow.runtime.profile import mean_seconds
-from clflow.dataflow.runtime.resources import Resources
+from clflow.dataflow.runtime.resources import Resources, Span
 from clflow.dataflow.workflow import yaml_text
 from clflow.dataflow.workflow.graph import MODES, MOST_NODES, PRECISIONS, PREVIOUS, Graph, Node, Reference
 from clflow.dataflow.workflow.inputs import INPUT_TYPES, resolve_inputs
@@ -117,6 +117,7 @@ __all__ = [
     "RunError",
     "Settings",
     "Slot",
+    "Span",
     "State",
     "Step",
     "Strings",

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +77,7 @@ class Items:
     ):
         self.results = set(results)
         self._first = 0  # the index of the first label
-        self._namesakes: dict[object, set[Path]] = defaultdict(set)
+        self._namesakes: dict[object, set[str]] = defaultdict(set)
         self._graph = graph
         self._invariant: dict[str, Any] = {}
         self._repeated: dict[str, Loaded] = {}
@@ -115,7 +115,11 @@ class Items:
             self.labels = [Label(graph.file.name, 0, graph.file, graph.file.stem)]
         self.skipped = sum(source.skipped for source in ranked)
         self.ordered = any(source.ordered for source in ranked)
-        self.files = set(map(real, {item.path for source in ranked for item in source.items}))
+
+    @cached_property
+    def files(self) -> set[Path]:
+        """Those that are read, with their links followed."""
+        return set(map(real, {item.path for _, source in self.sources.values() for item in source.items}))
 
     def batches(self) -> Generator[list[Label], None, None]:
         """The labels; and for a live source, each time that more have come, those."""
@@ -129,10 +133,10 @@ class Items:
             try:
                 with closing(source.arrivals()) as arrivals:
                     for items in arrivals:
+                        self.files.update(real(item.path) for item in items if not self.is_stream)
                         self._first += len(self.labels)
                         self.sources[name] = (node, replace(source, items=items))
                         self.labels = self._labels(items)
-                        self.files.update(real(item.path) for item in items if not self.is_stream)
                         yield self.labels
             except OpError as error:
                 problem = problem_of(error, self._graph.file, node.line_of("path"), name)
@@ -140,12 +144,12 @@ class Items:
 
     def _labels(self, items: Sequence[Item]) -> list[Label]:
         # a.jpg beside a.png keep their endings in {stem}, so that their results differ.
-        for item in items:
-            self._namesakes[item.folder, item.path.stem.casefold()].add(item.path)
+        namesakes = [self._namesakes[item.folder, item.path.stem.casefold()] for item in items]
+        for item, names in zip(items, namesakes, strict=True):
+            names.add(item.path.name)
         labels = []
-        for index, item in enumerate(items, self._first):
-            is_alone = len(self._namesakes[item.folder, item.path.stem.casefold()]) == 1
-            stem = item.path.stem if is_alone else item.path.name
+        for index, (item, names) in enumerate(zip(items, namesakes, strict=True), self._first):
+            stem = item.path.stem if len(names) == 1 else item.path.name
             part = "" if item.page is None else f"#{item.page + 1}"
             labels.append(Label(item.name, index, item.path, stem, part, item.folder, item.dropped))
         return labels

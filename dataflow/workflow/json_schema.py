@@ -48,7 +48,7 @@ def json_schema() -> Schema:
         "outputs": _named(_ref("reference")),
         "opset": _about("The ONNX opset that operators follow", type="integer", minimum=1, maximum=DEFAULT_OPSET),
         "subflows": _named(_ref("subflow")),
-        "layout": _about("The editor's positions and notes", type="object"),
+        "layout": _about("The editor's positions, notes and frames", type="object"),
     } | placement
     file = {
         "version": {"const": VERSION},

@@ -54,9 +54,9 @@ def stays_inside(folder: PurePath, name: str) -> bool:
 
 
 def require_file(path: Path) -> Path:
-    if path.is_dir():
-        raise OpError(f"{path} is a folder, not a file")
     if not path.is_file():
+        if path.is_dir():
+            raise OpError(f"{path} is a folder, not a file")
         neighbours = itertools.islice(path.parent.iterdir(), 1000) if path.parent.is_dir() else ()
         hint = suggest(path.name, [each.name for each in neighbours])
         raise OpError(f"{path} does not exist{hint if 'did you mean' in hint else ''}")
@@ -104,8 +104,11 @@ def source_items(
         root = Path(os.path.commonpath([_root_of(path), *(file.parent for file in files)]))
     chosen = [file for file in files if file == path or _is_source(file, takes)]
     items = []
+    folders: dict[tuple[str, ...], Path] = {}  # making a Path takes as long as looking into the file
     for file in chosen:
-        name = file.relative_to(root)
+        inside = file.parts[len(root.parts) :]
+        name = os.sep.join(inside)  # noqa: PTH118
+        folder = folders.get(inside[:-1]) or folders.setdefault(inside[:-1], Path(*inside[:-1]))
         try:
             parts = readers(file)
         except Exception as error:  # foreseen or not, one file's trouble fails one item
@@ -113,7 +116,7 @@ def source_items(
                 raise
             parts = [(None, partial(refuse, describe(error)))]
         for page, read in parts:
-            items.append(Item(str(name) if page is None else f"{name}#{page + 1}", file, read, name.parent, page))
+            items.append(Item(name if page is None else f"{name}#{page + 1}", file, read, folder, page))
     if not items and _only.get() is None:
         raise OpError(f"there are no {what} in {path}", "path")
     return items, sum(not file.name.startswith(OWN_FILES) for file in files) - len(chosen)
@@ -121,7 +124,7 @@ def source_items(
 
 def _is_source(file: Path, takes: Callable[[Path], bool]) -> bool:
     """Reading a pipe would never end. A link to nothing is taken by its ending, and then fails."""
-    is_special = os.path.exists(file) and not os.path.isfile(file)  # noqa: PTH110, PTH113  (these never raise)
+    is_special = not os.path.isfile(file) and os.path.exists(file)  # noqa: PTH110, PTH113  (these never raise)
     return not file.name.startswith(".") and not is_special and takes(file)
 
 

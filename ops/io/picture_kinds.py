@@ -72,7 +72,7 @@ _BY_ENDING = {".svg": "SVG", ".svgz": "SVG", ".tga": "Targa (TGA)", ".pcx": "PCX
 
 def kind_of(file: Path) -> str | None:
     """The name of a file's kind, whether or not it is one that is read."""
-    with paths.require_file(file).open("rb") as stream:
+    with paths.require_file(file).open("rb", buffering=0) as stream:
         head = stream.read(_HEAD)
     ending = file.suffix.lower()
     kind = next((kind for kind, pattern in _PATTERNS.items() if pattern.match(head)), _BY_ENDING.get(ending))

@@ -200,12 +200,8 @@ def main():
         open_photos(hands)
         with watching_pauses(pauses := []):
             print(f"| a caliper's handle to its edges, 1080p | {pulling(hands):.0f} ms |")
-            print(
-                f"| a threshold's slider to its mask over the picture | {sliding(hands, 'mask', 'value', 'mask'):.0f} ms |"
-            )
-            print(
-                f"| a blur's slider to the Sobel edges after it | {sliding(hands, 'soft', 'sigma', 'slope'):.0f} ms |"
-            )
+            print(f"| a threshold's slider to its mask, 1080p | {sliding(hands, 'mask', 'value', 'mask'):.0f} ms |")
+            print(f"| a blur's slider to its Sobel edges, 1080p | {sliding(hands, 'soft', 'sigma', 'slope'):.0f} ms |")
         hands.window.files.save()
         pauses.append(longest_pause(hands))
         print(f"| play `motion` at 720p | {playing(hands, pauses):.0f} frames/s |")

@@ -27,7 +27,7 @@ def start(qtbot, monkeypatch):
     monkeypatch.setattr(os, "setpriority", lambda *_: None)  # or the other tests would starve its engine
     windows = []
 
-    def started(size=(1700, 1000)):
+    def started(size=(2500, 1000)):
         windows.append(Window())
         return Hands(windows[-1], size)
 

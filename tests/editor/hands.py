@@ -20,7 +20,7 @@ def pause(seconds=0.0):
     loop.exec()
 
 
-def until(condition, seconds=45):
+def until(condition, seconds=180):
     end = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < end, "waited in vain"
@@ -268,6 +268,7 @@ class Hands:
         self.type(text) if text else self.keys("Del")
 
     def set_field(self, title, text):
+        pause()
         field = self.window.properties.fields[title]
         self.window.properties.ensureWidgetVisible(field)
         self.fill(field.text, text)

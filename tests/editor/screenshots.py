@@ -7,13 +7,13 @@ from contextlib import chdir
 from pathlib import Path
 
 import onnx
-from PySide6.QtCore import QPointF
 from PySide6.QtWidgets import QApplication
 
 from clflow.app.editor.views import theme
 from clflow.app.editor.views.window import Window
 from clflow.workflows import __file__ as examples
 from tests.editor.hands import Hands, pause
+from tests.editor.test_jobs import count_cells, gauge_parts
 from tests.resnet18 import resnet18
 
 PARTS = Path(examples).parent / "data/parts.png"
@@ -24,41 +24,54 @@ def run(hands):
     hands.settle()
 
 
-def focus(hands, name, zoom):
-    hands.canvas.zoom_by(zoom / hands.canvas.zoom)
-    hands.canvas.centre_on(QPointF(*hands.session.board.cards[name].input_point(3)))
-    pause()
-
-
 def editor(hands):
-    hands.window.choose_theme(theme.DARK)
-    hands.open("edges")
-    run(hands)
+    gauge_parts(hands)
+    hands.click(hands.named("Show all"))
+    hands.press_button("Ops")
+    for title, names in (
+        ("Find the part", "read_image template match align"),
+        ("Measure it", "caliper expression check"),
+    ):
+        hands.session.select(names.split())
+        hands.canvas.frame()
+        hands.set_field("Frame", title)
+    hands.canvas.lay_out()
+    hands.find("caliper")
     hands.keys("Ctrl+0")
-    hands.click(hands.card("smooth"))
-    hands.excerpt()
+
+
+def cells(hands):
+    count_cells(hands)
+    hands.find("threshold")
+    hands.keys("Ctrl+0")
+
+
+def traffic(hands):
+    hands.open("count-traffic")
+    hands.find("count")
+    hands.session.player.go_to(74)
+    hands.settle()
+    hands.keys("Ctrl+0")
 
 
 def model(hands):
-    hands.window.choose_theme(theme.LIGHT)
     onnx.save(resnet18(), "resnet18.onnx")
     hands.open(Path("resnet18.onnx").absolute())
     hands.canvas.commands.add_file(PARTS, (0, 0), hands.session.board.cards["x"])
     run(hands)
+    hands.canvas.lay_out()
     hands.choose(hands.window.toolbar.colouring, "time")
-    name = next(name for name, card in hands.session.board.cards.items() if card.face.op == "Relu")
-    focus(hands, name, 0.8)
-    hands.click(hands.card(name))
+    hands.find("relu")
     hands.excerpt()
 
 
 def timeline(hands):
-    hands.window.choose_theme(theme.LIGHT)
     hands.open("two-devices")
-    hands.keys("Ctrl+0")
-    hands.choose(hands.chip("soft"), hands.session.devices.rows[-1][0])
+    hands.find("soft")
+    hands.canvas.commands.set_all("device", hands.session.devices.rows[-1][0])
     run(hands)
     hands.show_tab("Timeline")
+    hands.keys("Ctrl+0")
 
 
 def main(folder):
@@ -66,10 +79,11 @@ def main(folder):
         os.environ |= {"QT_QPA_PLATFORM": "offscreen", "XDG_STATE_HOME": scratch, "XDG_CONFIG_HOME": scratch}
         os.environ["POCL_DEVICES"] = "pthread pthread"
         application = QApplication([])
-        for scene in (editor, model, timeline):
-            hands = Hands(Window(), (1600, 960) if scene is editor else (1280, 720))
+        for scene in (editor, cells, traffic, model, timeline):
+            hands = Hands(Window(), (1600, 940) if scene is editor else (1280, 720))
+            hands.window.choose_theme(theme.DARK if scene in (editor, traffic) else theme.LIGHT)
             scene(hands)
-            hands.window.status.clear()  # it names a temporary folder
+            hands.window.status.setText(hands.status.partition(" Wrote")[0])  # which names a temporary folder
             pause(1)
             hands.window.grab().save(str(folder / f"{scene.__name__}.png"))
             hands.window.files.close()

@@ -102,10 +102,12 @@ def test_cards_show_results_and_columns_and_colours_are_picked(hands):
     assert [hands.face(name).headline for name in ("labels", "regions")] == ["count 15", "15 rows"]
     assert (hands.face("verdict").status, hands.face("smooth").precision) == ("passed", "f32")
     hands.find("bad")
-    hands.choose(hands.window.properties.fields["column"].parts.itemAt(1).widget(), "perimeter")
-    hands.set_field("max", "1000")
+    hands.set_field("max", "1")
     hands.settle()
-    assert (ports(hands, "bad")["column"], hands.face("verdict").status) == ("perimeter", "rejected")
+    assert hands.face("verdict").status == "rejected"
+    hands.choose(hands.window.properties.fields["column"].parts.itemAt(1).widget(), "perimeter")
+    hands.settle()
+    assert (ports(hands, "bad")["column"], hands.face("verdict").status) == ("perimeter", "passed")
     hands.find("red")
     hands.window.properties.ensureWidgetVisible(hands.window.properties.fields["color"])
     with once_open(QColorDialog, lambda dialog: (dialog.setCurrentColor(QColor(1, 2, 3)), dialog.accept())):

@@ -19,6 +19,7 @@ from tests.dataflow.test_models import resnet50
 from tests.editor.hands import until
 from tests.editor.test_journeys import COMMANDS
 from tests.support import files_in, rows_of
+from tests.test_docs import blocks
 from tests.workflows.test_examples import SAMPLES
 
 pytestmark = pytest.mark.slow
@@ -207,3 +208,17 @@ def test_a_node_of_resnet_50_is_found_with_its_neighbours(hands):
         assert hands.named(f"from {before}")
     hands.click(hands.named(f"from {before}"))
     assert hands.session.selection == [before]
+
+
+def test_the_manuals_first_workflow_is_what_its_steps_make(hands):
+    Path("photos").mkdir()
+    shutil.copy(SAMPLES / "parts.png", "photos")
+    hands.drop_file(Path("photos").absolute(), hands.of(hands.canvas, QPoint(120, 40)))
+    hands.pick(hands.named("mode"), "gray")
+    for search in ("threshold", "count objects", "measure", "csv"):
+        hands.add(search)
+    hands.find("threshold")
+    hands.set_field("value", "110")
+    hands.find("read_image")
+    hands.click(hands.named("path is a workflow input"))
+    assert hands.session.document.text.startswith(blocks("docs/first-workflow.md", "yaml")[0])

@@ -190,7 +190,7 @@ def test_the_ruler_measures_and_plots_the_levels_along_it(hands):
     pane = inspect(hands, np.tile(np.arange(100, dtype=np.uint8) * 2, (80, 1))[..., None])
     hands.press_button("Ruler")
     hands.drag(hands.pixel(10, 10), hands.pixel(40, 50))
-    places, levels = pane.profile.curves[0].getData()
+    places, levels = pane.profile.places, pane.profile.levels[:, 0]
     assert pane.profile.isVisible() and places[-1] == pytest.approx(50, abs=0.5)
     np.testing.assert_allclose(levels, 20 + 1.2 * places, atol=1.5)
 

@@ -6,11 +6,13 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 from clflow.app.editor.engine.answers import Died
 from clflow.app.editor.engine.channel import Channel
+
+_HEAD_START = 0.002  # seconds in which the writer has the GIL, before the window goes on to repaint
 
 
 class Link:
@@ -35,7 +37,8 @@ class Link:
     def send(self, request: object) -> int:
         """Returns its number."""
         self.sent += 1
-        self._writer.submit(self._channel.send, (self.sent, request))  # which fails unseen: the listener reports it
+        sending = self._writer.submit(self._channel.send, (self.sent, request))  # the listener reports a failure
+        wait([sending], _HEAD_START)
         return self.sent
 
     def kill(self) -> None:

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
-from clflow.app.editor.core import Engine, KernelSource, Step, mean_seconds
+from clflow.app.editor.core import Engine, KernelSource, Span, Step, mean_seconds
 from clflow.app.editor.engine.answers import Bar, Measured
 
 _MOST_BARS = 20_000
@@ -16,8 +17,7 @@ def _titled(source: KernelSource, nodes: Sequence[str]) -> str:
     return f"// {' '.join(', '.join(filter(None, nodes)).split())}\n{source.code}"
 
 
-def measured(engine: Engine) -> Measured:
-    spans = engine.resources.spans or []
+def measured(engine: Engine, spans: Sequence[Span]) -> Measured:
     plans = engine.last_plans
     waits = {
         step: [plan.steps[each] for each in places]
@@ -36,5 +36,5 @@ def measured(engine: Engine) -> Measured:
             code = _titled(step.kernel.source, [origin.name for origin in step.nodes])
             for origin in step.nodes:
                 kernels[origin.name][code] = None
-    reports = {each.name: each for each in engine.report(mean_seconds(spans))}
+    reports = {each.name: replace(each, outputs=None) for each in engine.report(mean_seconds(spans))}
     return Measured(reports, bars, {name: list(texts) for name, texts in kernels.items()})

@@ -74,7 +74,7 @@ class Past:
     def follow(self, graph: Graph, loaded: LoadedDocument, meanings: Mapping[str, str], listing: int) -> None:
         """Take the document as it is now."""
         part = _behind_state(graph)
-        inputs = [loaded.marks.get(need) for node in part.nodes for need in node.needs if need in graph.inputs]
+        inputs = [loaded.marks.get(need) for node in part.nodes for need in node.needs if need not in meanings]
         key = digest(([meanings[node.name] for node in part.nodes], inputs, listing))
         if key != self.key:
             self.key = key

@@ -3,9 +3,9 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from clflow.app.editor.core import (
@@ -19,6 +19,7 @@ from clflow.app.editor.core import (
     Resources,
     RunError,
     Settings,
+    Span,
     WorkflowError,
     difference,
     feeds_of,
@@ -29,9 +30,10 @@ from clflow.app.editor.core import (
     with_random,
 )
 from clflow.app.editor.engine.answers import Compared, Measured, Shown, Started, Thumbnail
+from clflow.app.editor.engine.feeding import with_fed_regions
 from clflow.app.editor.engine.inspection import Inspection
 from clflow.app.editor.engine.keeping import Results
-from clflow.app.editor.engine.marks import marks_of, meanings_of
+from clflow.app.editor.engine.marks import marks_of, may_keep_state, meanings_of
 from clflow.app.editor.engine.measuring import measured
 from clflow.app.editor.engine.miniatures import ITEM, thumbnail
 from clflow.app.editor.engine.past import Past, SupersededError
@@ -44,14 +46,23 @@ _LULL = 0.1  # seconds without a request, after which times are worked out
 
 
 @dataclass(frozen=True)
+class _Part:
+    """Nodes that were computed together, with what they were given and when their steps ran."""
+
+    engine: Engine
+    values: Mapping[str, Any]
+    spans: Sequence[Span]
+
+
+@dataclass
 class Pass:
-    """A preview: the nodes that work, and the engine of those that had to be computed, with what it was given."""
+    """A preview. `graph` has the nodes that work."""
 
     graph: Graph
-    engine: Engine | None
-    values: Mapping[str, Any]
     earlier: Mapping[str, Any]
-    built_kernels: bool
+    parts: list[_Part] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    kernels_built: int = 0
 
 
 class Previewer:
@@ -67,6 +78,7 @@ class Previewer:
         self._past = Past(say, interrupted.is_set)
         self._random: dict[str, Any] = {}
         self._measured = Measured()
+        self._meanings: Mapping[str, str] = {}
         self._opening = 0
         self._told = 0.0
 
@@ -95,20 +107,22 @@ class Previewer:
             return
         if done is None or request.playing:
             return
-        if done.engine and not self._interrupted.wait(_LULL):
+        if done.parts and not self._interrupted.wait(_LULL):
             with suppress(RunError):  # there may be no room for a second set of values
-                if done.built_kernels:  # a first run's times include loading them
-                    self.compute(done.engine, done.values, done.earlier)
-                before, latest = self._measured, measured(done.engine)
-                self.report(
-                    replace(
-                        latest,
-                        reports={**before.reports, **latest.reports},
-                        kernels={**before.kernels, **latest.kernels},
-                    )
-                )
+                self._measure(done)
         if request.against and loaded.settings:
             self._compare(request, done, loaded, loaded.settings)
+
+    def _measure(self, done: Pass) -> None:
+        found = self._measured
+        for part in done.parts:
+            spans = part.spans
+            if done.kernels_built:  # a first run's times include loading them
+                self.compute(part.engine, part.values, done.earlier)
+                spans = self._resources.spans or []
+            latest = measured(part.engine, spans)
+            found = Measured({**found.reports, **latest.reports}, latest.bars, {**found.kernels, **latest.kernels})
+        self.report(found)
 
     def _compare(self, request: Preview, done: Pass, loaded: LoadedDocument, settings: Settings) -> None:
         other = reference_backend(OwnBackend(done.graph, settings), [str(request.against)], None, None)
@@ -134,44 +148,69 @@ class Previewer:
             return None
         bench, results, past = self._bench, self._results, self._past
         settings = _exposing(loaded.settings, subject)
-        meanings = meanings_of(loaded.graph, bench.generation)
-        graph = replace(without(loaded.graph, [node.name for node in loaded.graph.with_role("sink")]), outputs={})
+        graph, regions = with_fed_regions(loaded.graph)
+        loaded.values |= regions
+        loaded.marks |= {name: repr(on_host(feed).tolist()) for name, feed in regions.items()}
+        meanings = meanings_of(graph, bench.generation)
+        graph = replace(without(graph, [node.name for node in graph.with_role("sink")]), outputs={})
         built = _kernels_built()
         past.follow(graph, loaded, meanings, bench.listings)
         earlier = past.before(loaded, bench.library) if in_job is None else in_job
         marks = marks_of(graph, loaded, meanings, settings.scopes or (), past.key)
         results.renew(graph, loaded, marks)
-        problems: list[Problem] = []
-        engine, values, item_failed = None, loaded.values, False
-        while stale := results.stale(graph):
-            part = replace(graph, nodes=tuple(node for node in graph.nodes if node.name in stale))
-            values = loaded.values | results.given(part)
-            trying = self._recent_engine(part, settings, meanings)
-            try:
-                computed = self.compute(trying, values, earlier, loaded.label.index if loaded.label else 0)
-            except (WorkflowError, RunError) as error:
-                found = error.problems if isinstance(error, WorkflowError) else error.args
-                failed = {str(each.node).partition("/")[0] for each in found} & stale
-                problems += [each for each in found if each.code != Code.CODE_NOT_ALLOWED]
-                graph = without(graph, failed or stale)
-                item_failed = item_failed or isinstance(error, RunError)
-                continue
-            engine = trying
-            results.add(engine, computed, marks, loaded)
-            if loaded.label and loaded.read and in_job is None and not item_failed:
-                past.note(loaded.label, computed)
-            break
+        done = Pass(graph, earlier)
+        self._compute_stale(done, loaded, settings, meanings, marks, keeps_state=in_job is None)
+        done.kernels_built = _kernels_built() - built
         trails = past.trails(loaded.label.index) if loaded.label and in_job is None else {}
         self._inspection.take(results.values, results.marks, trails)
         self._say(self._shown(subject, loaded, in_job=in_job is not None))
         if not briefly or time.monotonic() > self._told + _CARDS_INTERVAL:
-            problems += [each for each in loaded.problems if each.line is None and each.node]
-            facts = results.described()
-            built = _kernels_built() - built
-            self._say(replace(facts, subject=subject, problems=problems, computed=sorted(stale), kernels_built=built))
+            unread = [each for each in loaded.problems if each.line is None and each.node]
+            computed = sorted({node.name for part in done.parts for node in part.engine.graph.nodes})
+            facts = replace(results.described(), subject=subject, problems=done.problems + unread)
+            self._say(replace(facts, computed=computed, kernels_built=done.kernels_built))
             self._told = time.monotonic()
-            return Pass(graph, engine, values, earlier, built > 0)
-        return None
+        return done
+
+    def _compute_stale(
+        self,
+        done: Pass,
+        loaded: LoadedDocument,
+        settings: Settings,
+        meanings: Mapping[str, str],
+        marks: Mapping[str, str],
+        *,
+        keeps_state: bool,
+    ) -> None:
+        """Just one node that was edited goes first and alone, so that through a drag the rest replay their plans."""
+        results, label = self._results, loaded.label
+        edited = [name for name, meaning in meanings.items() if self._meanings.get(name, meaning) != meaning]
+        self._meanings = meanings
+        while stale := results.stale(done.graph):
+            nodes = [node for node in done.graph.nodes if node.name in stale]
+            first = [node for node in nodes if node.name in edited or node.op.role == "source"]
+            is_ready = not any(need in stale and need not in loaded.values for node in first for need in node.needs)
+            is_split = len(edited) == 1 and edited[0] in stale and is_ready and len(first) < len(nodes)
+            is_split = is_split and not any(map(may_keep_state, nodes))
+            part = replace(done.graph, nodes=tuple(first if is_split else nodes))
+            edited = []
+            values = loaded.values | results.given(part)
+            engine = self._recent_engine(part, settings, meanings)
+            try:
+                computed = self.compute(engine, values, done.earlier, label.index if label else 0)
+            except (WorkflowError, RunError) as error:
+                found = error.problems if isinstance(error, WorkflowError) else error.args
+                failed = {str(each.node).partition("/")[0] for each in found} & stale
+                done.problems += [each for each in found if each.code != Code.CODE_NOT_ALLOWED]
+                done.graph = without(done.graph, failed or stale)
+                keeps_state = keeps_state and isinstance(error, WorkflowError)  # a failed item leaves none
+                continue
+            done.parts.append(_Part(engine, values, self._resources.spans or []))
+            results.add(engine, computed, marks, loaded)
+            if label and loaded.read and keeps_state:
+                self._past.note(label, computed)
+            if not is_split:
+                return
 
     def _shown(self, subject: Subject, loaded: LoadedDocument, *, in_job: bool) -> Shown:
         label, reel, read = loaded.label, loaded.reel, loaded.read

@@ -49,7 +49,7 @@ class Runner:
             engine = previewer.engine_for(replace(graph, outputs=graph.outputs or ends), settings)
             for _ in range(2):  # the first run's times include loading the kernels
                 previewer.compute(engine, loaded.values, {})
-            previewer.report(measured(engine))
+            previewer.report(measured(engine, engine.resources.spans or []))
         if not loaded.whole and not unreadable:
             return Said("Ran on random values. Give each input a value to write files.")
         if loaded.reel.items.is_stream:

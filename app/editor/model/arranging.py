@@ -1,10 +1,9 @@
 """Lay a graph out in columns by depth, with each card level with those that it reads. Long chains wrap into rows."""
 
 import graphlib
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from statistics import fmean
+from statistics import fmean, median
 
 from clflow.app.editor.core import stable_order
 from clflow.app.editor.model.edits import Position
@@ -14,22 +13,27 @@ _GAP = 28
 _ROW_GAP = 70
 _FRAME_GAP = 40  # more, for a frame's title
 _MOST_UNWRAPPED = 5  # columns
+_ASPECT = 0.7  # width over height, as of the canvas beside the viewer
 
 
 def arranged(
     needs: Mapping[str, Sequence[str]], heights: Mapping[str, float], groups: Sequence[Sequence[str]] = ()
 ) -> dict[str, Position]:
-    """Each of the `groups` has rows of its own. The whole is about as wide as it is high."""
+    """Each of the `groups` has rows of its own."""
     order = _ordered(needs)
     group_of = {name: number for number, group in enumerate(groups) for name in group}
     blocks: dict[int | None, list[str]] = defaultdict(list)
     for name in order:
         blocks[group_of.get(name)].append(name)
-    columns = [_columns(block, needs) for block in blocks.values()]
+    ranks = {name: rank for rank, name in enumerate(order)}
+    columns = [
+        _columns(x, needs) for x in sorted(blocks.values(), key=lambda block: median(map(ranks.__getitem__, block)))
+    ]
     across = max(map(len, columns), default=1)
     if across > _MOST_UNWRAPPED:
-        tall = sum(sum(heights[name] + _GAP for name in column) + _ROW_GAP for each in columns for column in each)
-        across = max(_MOST_UNWRAPPED - 1, round(math.sqrt(tall / COLUMN)))
+        tall = [sum(heights[name] + _GAP for name in column) + _ROW_GAP for block in columns for column in block]
+        counts = range(_MOST_UNWRAPPED - 1, across + 1)
+        across = next((x for x in counts if (x + 1) * COLUMN >= _ASPECT * _wrapped_height(tall, x)), across)
     places: dict[str, Position] = {}
     top = 0.0
     for block in columns:
@@ -45,6 +49,10 @@ def arranged(
             top = max(places[name][1] + heights[name] for name in tops) + _ROW_GAP
         top += _FRAME_GAP
     return places
+
+
+def _wrapped_height(columns: Sequence[float], across: int) -> float:
+    return sum(max(columns[start : start + across]) for start in range(0, len(columns), across))
 
 
 def _columns(order: Sequence[str], needs: Mapping[str, Sequence[str]]) -> list[list[str]]:

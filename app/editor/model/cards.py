@@ -1,9 +1,9 @@
 """Where the cards, their frames and the wires between them are."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +12,25 @@ from clflow.app.editor.core import PREVIOUS, Image, Reference, dtype_name
 from clflow.app.editor.engine.forms import Form
 from clflow.app.editor.model.arranging import COLUMN, arranged
 from clflow.app.editor.model.edits import Position
-from clflow.app.editor.model.faces import HEAD, ROW, UNKNOWN, WIDTH, Face, expected_form, face_of, note_face
+from clflow.app.editor.model.faces import (
+    HEAD,
+    ROW,
+    THUMBNAIL,
+    UNKNOWN,
+    WIDTH,
+    Face,
+    Size,
+    expected_form,
+    face_of,
+    kind_of,
+    note_face,
+    note_size,
+    row_of,
+    size_of,
+)
 from clflow.app.editor.model.findings import Findings
 from clflow.app.editor.model.outline import Member, Outline, Socket
+from clflow.app.editor.model.port_hints import PICTURE_OUTPUTS
 
 FRAME_TITLE = 40
 _FRAME_MARGIN = 16
@@ -31,34 +47,37 @@ class Frame(NamedTuple):
     box: tuple[float, float, float, float]
 
 
-@dataclass
+@dataclass(eq=False)
 class Card:
-    face: Face
+    """Its face is made only when it is looked at, which most of a large graph's never are."""
+
+    name: str
     member: Member | None
-    ports: tuple[str, ...] = ()
+    ports: tuple[str, ...]
+    size: Size
+    make_face: Callable[[], Face]
     x: float = 0
     y: float = 0
+
+    @cached_property
+    def face(self) -> Face:
+        return self.make_face()
+
+    @property
+    def height(self) -> int:
+        return self.size.height
 
     def input_point(self, row: int) -> Position:
         return self.x, self.y + HEAD + ROW * (row + 0.5)
 
     def output_point(self, row: int) -> Position:
-        return self.x + WIDTH, self.y + HEAD + ROW * (self.face.first_output_row + row + 0.5)
+        return self.x + WIDTH, self.y + HEAD + ROW * (self.size.first_output_row + row + 0.5)
 
     def reference(self, row: int) -> Reference:
-        return Reference(self.face.name, self.ports[row] if row else None)
+        return Reference(self.name, self.ports[row] if row else None)
 
     def row_of(self, port: str | None) -> int:
-        return _row_of(self.ports, port)
-
-
-@lru_cache(1024)
-def _row_of(ports: tuple[str, ...], port: str | None) -> int:
-    """A column, or a part of a bundle, comes from the first output."""
-    wanted = (port or "0").lower()
-    names = [each.lower() for each in ports]
-    found = next((names.index(each) for each in (wanted, wanted.partition(".")[0]) if each in names), None)
-    return found if found is not None else int(wanted) if wanted.isdecimal() and int(wanted) < len(names) else 0
+        return row_of(self.ports, port)
 
 
 class Wire(NamedTuple):
@@ -94,12 +113,14 @@ class Board:
             asked[source.name].append(source.port)
         self._ports = {name: self._ports_of(member, asked[name]) for name, member in outline.members.items()}
         findings = self.findings
-        heat = findings.heat(outline.members)
+        self.heat = findings.heat(outline.members)
         self.cards: dict[str, Card] = {}
         for name, member in outline.members.items():
-            face = face_of(outline, findings, member, self._ports[name], self._kind, heat.get(name, (None, "")))
-            self.cards[name] = Card(face, member, self._ports[name])
-        self.cards |= {name: Card(note_face(name, text), None) for name, text in outline.notes.items()}
+            ports = self._ports[name]
+            face = partial(face_of, outline, findings, member, ports, self._ports, self.heat.get(name, (None, "")))
+            self.cards[name] = Card(name, member, ports, size_of(outline, findings, member, ports), face)
+        for name, text in outline.notes.items():
+            self.cards[name] = Card(name, None, (), note_size(text), partial(note_face, name, text))
         self._place()
         self.wires = [
             self._wire(socket.source, card, row)
@@ -117,22 +138,21 @@ class Board:
             return member.outputs
         return found or tuple(dict.fromkeys(each or "0" for each in asked)) or ("0",)
 
-    def _kind(self, source: Reference) -> str:
-        ports = self._ports[source.name]
-        port = ports[_row_of(ports, source.port)] if ports else ""
-        kind = expected_form(self.findings, source.name, port).kind
-        return "tensor" if kind == "table" and source.port not in (None, port) else kind
-
     def _wire(self, source: Reference, target: Card, row: int) -> Wire:
         card = self.cards[source.name]
-        start, end = self.findings.device(source.name), self.findings.device(target.face.name)
+        start, end = self.findings.device(source.name), self.findings.device(target.name)
         crosses = start != end and ":" in start and ":" in end
-        return Wire(card, card.row_of(source.port), target, row, target.face.inputs[row][1] or "", crosses)
+        return Wire(card, card.row_of(source.port), target, row, kind_of(self.findings, self._ports, source), crosses)
 
     def automatic(self) -> dict[str, Position]:
         outline = self.outline
-        cards = tuple((x, tuple(outline.needs(x)), self.cards[x].face.height) for x in outline.members)
+        cards = tuple((x, tuple(outline.needs(x)), self._room_for(self.cards[x])) for x in outline.members)
         return _arranged(cards, tuple(tuple(names) for _, names in outline.frames.values()))
+
+    def _room_for(self, card: Card) -> int:
+        """A picture that is not known yet will make it taller."""
+        awaits = card.ports and card.ports[0] in PICTURE_OUTPUTS and not self.findings.forms(card.name)
+        return card.height + THUMBNAIL if awaits else card.height
 
     def _place(self) -> None:
         stated = {name: at for name, at in self.outline.positions.items() if name in self.cards}
@@ -142,7 +162,7 @@ class Board:
         left = min((x for x, _ in known.values()), default=0) - min(
             (automatic.get(x, (0, 0))[0] for x in missing), default=0
         )
-        below = max((y + self.cards[name].face.height + 60 for name, (_, y) in known.items()), default=0)
+        below = max((y + self.cards[name].height + 60 for name, (_, y) in known.items()), default=0)
         below -= min((automatic.get(name, (0, 0))[1] for name in missing), default=0)
         for name, card in self.cards.items():
             x, y = automatic.get(name, (-COLUMN, 0))
@@ -150,9 +170,7 @@ class Board:
 
     def measure(self) -> None:
         """After cards have moved: each card's and each wire's left, top, right and bottom."""
-        self.bounds = np.array([(x.x, x.y, x.x + WIDTH, x.y + x.face.height) for x in self.cards.values()]).reshape(
-            -1, 4
-        )
+        self.bounds = np.array([(x.x, x.y, x.x + WIDTH, x.y + x.height) for x in self.cards.values()]).reshape(-1, 4)
         self.wire_ends = np.array([wire.ends for wire in self.wires]).reshape(-1, 4)
         self.listed = list(self.cards.values())
         self.frames = []
@@ -162,9 +180,9 @@ class Board:
                     min(card.x for card in cards) - _FRAME_MARGIN,
                     min(card.y for card in cards) - FRAME_TITLE,
                     max(card.x for card in cards) + WIDTH + _FRAME_MARGIN,
-                    max(card.y + card.face.height for card in cards) + _FRAME_MARGIN,
+                    max(card.y + card.height for card in cards) + _FRAME_MARGIN,
                 )
-                self.frames.append(Frame(name, title, [card.face.name for card in cards], box))
+                self.frames.append(Frame(name, title, [card.name for card in cards], box))
 
     def frame_of(self, names: list[str]) -> Frame | None:
         """The one that holds just these."""
@@ -172,8 +190,8 @@ class Board:
 
     def form(self, source: Reference) -> Form:
         card = self.cards[source.name]
-        form = card.face.outputs[card.row_of(source.port)][1] if card.ports else UNKNOWN
-        return form if self._kind(source) == form.kind else UNKNOWN
+        form = expected_form(self.findings, card.name, card.ports[card.row_of(source.port)]) if card.ports else UNKNOWN
+        return form if kind_of(self.findings, self._ports, source) == form.kind else UNKNOWN
 
     @property
     def positions(self) -> dict[str, Position]:
@@ -188,7 +206,7 @@ class Board:
     def free_place(self, x: float, y: float) -> Position:
         """There, or below the cards that are."""
         while near := self.within(x, y - 20, x + WIDTH, y + 120):
-            y = max(card.y + card.face.height for card in near) + 30
+            y = max(card.y + card.height for card in near) + 30
         return x, y
 
     def place_after(self, card: Card) -> Position:
@@ -201,7 +219,7 @@ class Board:
     def refusal(self, source: Card, output: int, target: Card, socket: Socket) -> str | None:
         """Why a wire cannot go there."""
         assert target.member is not None
-        if target.member.op_name != PREVIOUS and target.face.name in self.outline.upstream(source.face.name):
+        if target.member.op_name != PREVIOUS and target.name in self.outline.upstream(source.name):
             return f"That would be a cycle, which only {PREVIOUS} can close"
         return misfit(source.face.outputs[output][1], socket)
 

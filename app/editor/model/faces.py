@@ -1,7 +1,8 @@
 """What each card shows."""
 
 import textwrap
-from collections.abc import Callable
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from clflow.app.editor.core import Port, Reference
@@ -28,6 +29,11 @@ _MOST_DIALS = 2  # beside those of its sockets
 _PRECISIONS = {"float32": "f32", "float16": "f16", "bfloat16": "bf16", "float64": "f64"}
 
 
+class Size(NamedTuple):
+    first_output_row: int
+    height: int
+
+
 class Dial(NamedTuple):
     """A number that is dragged on the card. Its `row` is a socket's, or one below those."""
 
@@ -41,6 +47,7 @@ class Face(NamedTuple):
     """All that decides a card's look. A note has only `lines`."""
 
     name: str
+    size: Size
     op: str = ""
     category: str = ""
     device: str = ""
@@ -59,16 +66,22 @@ class Face(NamedTuple):
     bypassed: bool = False
     warns: bool = False  # its `lines` are no error
 
-    @property
-    def first_output_row(self) -> int:
-        return max(len(self.inputs), self.dials[-1].row + 1) if self.dials else len(self.inputs)
 
-    @property
-    def height(self) -> int:
-        text = LINE * len(self.lines) + 8 if self.lines else 0
-        rows = ROW * (self.first_output_row + len(self.outputs))
-        picture = THUMBNAIL + 6 if self.picture else 0
-        return HEAD + rows + picture + text + FOOT if self.op else text + 14
+@lru_cache(1024)
+def row_of(ports: tuple[str, ...], port: str | None) -> int:
+    """A column, or a part of a bundle, comes from the first output."""
+    wanted = (port or "0").lower()
+    names = [each.lower() for each in ports]
+    found = next((names.index(each) for each in (wanted, wanted.partition(".")[0]) if each in names), None)
+    return found if found is not None else int(wanted) if wanted.isdecimal() and int(wanted) < len(names) else 0
+
+
+def kind_of(findings: Findings, ports: Mapping[str, tuple[str, ...]], source: Reference) -> str:
+    """`ports` are each card's outputs."""
+    own = ports[source.name]
+    port = own[row_of(own, source.port)] if own else ""
+    kind = expected_form(findings, source.name, port).kind
+    return "tensor" if kind == "table" and source.port not in (None, port) else kind
 
 
 def expected_form(findings: Findings, name: str, port: str) -> Form:
@@ -76,7 +89,35 @@ def expected_form(findings: Findings, name: str, port: str) -> Form:
 
 
 def note_face(name: str, text: str) -> Face:
-    return Face(name, lines=tuple(line for part in text.split("\n") for line in textwrap.wrap(part, _LETTERS) or [""]))
+    return Face(name, note_size(text), lines=_note_lines(text))
+
+
+def note_size(text: str) -> Size:
+    return Size(0, LINE * len(_note_lines(text)) + 18)
+
+
+def _note_lines(text: str) -> tuple[str, ...]:
+    return tuple(line for part in text.split("\n") for line in textwrap.wrap(part, _LETTERS) or [""])
+
+
+def size_of(outline: Outline, findings: Findings, member: Member, ports: tuple[str, ...]) -> Size:
+    rows = len(member.sockets) + len(_own_dials(outline, member))
+    lines = _message(findings, member.name)
+    picture = THUMBNAIL + 6 if _pictured_port(findings, member.name, ports) else 0
+    return Size(rows, HEAD + ROW * (rows + len(ports)) + picture + (LINE * len(lines) + 8 if lines else 0) + FOOT)
+
+
+def _message(findings: Findings, name: str) -> tuple[str, ...]:
+    problem = findings.problem(name) or findings.note(name)
+    return tuple(textwrap.wrap(problem, _LETTERS, max_lines=_MOST_LINES, placeholder=" …")) if problem else ()
+
+
+def _pictured_port(findings: Findings, name: str, ports: tuple[str, ...]) -> str | None:
+    forms = findings.forms(name)
+    for port in ports:
+        if port in forms and forms[port].pictured:
+            return port
+    return None
 
 
 def face_of(
@@ -84,18 +125,15 @@ def face_of(
     findings: Findings,
     member: Member,
     ports: tuple[str, ...],
-    kind_of: Callable[[Reference], str],
+    all_ports: Mapping[str, tuple[str, ...]],
     heat: tuple[float | None, str],
 ) -> Face:
     name = member.name
-    forms = findings.forms(name)
-    error = findings.problem(name)
-    problem = error or findings.note(name)
     outputs = []
     for row, port in enumerate(ports):
         exported = (name, port) in outline.results or (row == 0 and (name, None) in outline.results)
         outputs.append((f"{port} →" if exported else port, expected_form(findings, name, port)))
-    picture = next((port for port in ports if forms.get(port, UNKNOWN).pictured), None)
+    picture = _pictured_port(findings, name, ports)
     results = tuple(findings.digest(name, port).text for port in ports)
     status = findings.status(name)
     if member.op_name == "flow.Check" and status == "done":
@@ -103,23 +141,27 @@ def face_of(
     wants = findings.wants(name)
     return Face(
         name=name,
+        size=size_of(outline, findings, member, ports),
         op=member.op_name,
         category="Read and write" if member.is_input else category_of(member.op),
         device="" if member.is_input else findings.device(name) or _wish(member),
-        inputs=tuple((_label(x, wants.get(x.label)), kind_of(x.source) if x.source else None) for x in member.sockets),
+        inputs=tuple(
+            (_label(x, wants.get(x.label)), kind_of(findings, all_ports, x.source) if x.source else None)
+            for x in member.sockets
+        ),
         outputs=tuple(outputs),
         results=results,
         dials=_dials(outline, findings, member),
         picture=picture,
         version=findings.thumbnail(name, picture)[0] if picture else 0,
-        lines=tuple(textwrap.wrap(problem, _LETTERS, max_lines=_MOST_LINES, placeholder=" …")) if problem else (),
+        lines=_message(findings, name),
         headline=_headline(outline, member, ports, results, [form for _, form in outputs]),
         status=status,
         precision=_PRECISIONS.get(findings.precision(name), findings.precision(name)),
         figure=heat[1],
         heat=heat[0],
         bypassed=entry(member.content, "bypass") is True,
-        warns=not error,
+        warns=not findings.problem(name),
     )
 
 
@@ -135,32 +177,28 @@ def _headline(
     return ""
 
 
+def _number(outline: Outline, member: Member, port: Port) -> float | None:
+    value = Setting.of(outline, member, port.name).value
+    return value if holds_number(member, port, value) else None
+
+
+def _own_dials(outline: Outline, member: Member) -> list[tuple[Port, float]]:
+    """Beside those of its sockets: the numbers that the file sets, or else the op's first."""
+    if member.op is None or "." not in member.op_name or member.op.role != "device":
+        return []
+    ports = [port for port in member.ports if port.annotation in (int, float)]
+    given = [(port, value) for port in ports if (value := _number(outline, member, port)) is not None]
+    usual = [(port, port.default) for port in ports if member.given(port.name) is None and is_number(port.default)]
+    return given[:_MOST_DIALS] or usual[:1]
+
+
 def _dials(outline: Outline, findings: Findings, member: Member) -> tuple[Dial, ...]:
-    """The numbers that sockets hold; then those that the file sets, or else the op's first."""
-    rows = {socket.port.name: row for row, socket in enumerate(member.sockets) if socket.port}
-    is_tunable = member.op is not None and "." in member.op_name and member.op.role == "device"
-    numbers: list[tuple[Port, float]] = []
-    usual: list[tuple[Port, float]] = []
-    for port in member.ports:
-        if port.name in rows or is_tunable:
-            value = Setting.of(outline, member, port.name).value
-            if value is not None and holds_number(member, port, value):
-                numbers.append((port, value))
-            elif value is None and port.annotation in (int, float) and is_number(port.default):
-                usual.append((port, port.default))
-    own = [each for each in numbers if each[0].name not in rows][:_MOST_DIALS] or usual[:1]
-    rows |= {port.name: len(member.sockets) + place for place, (port, _) in enumerate(own)}
-    dials = (
-        Dial(
-            port.name,
-            number_text(value),
-            round(scale_of(outline, findings, member, port).share_of(value), 3),
-            rows[port.name],
-        )
-        for port, value in [*numbers, *usual]
-        if port.name in rows
+    rows = [(x.port, _number(outline, member, x.port) if x.port else None) for x in member.sockets]
+    return tuple(
+        Dial(port.name, number_text(value), round(scale_of(outline, findings, member, port).share_of(value), 3), row)
+        for row, (port, value) in enumerate([*rows, *_own_dials(outline, member)])
+        if port and value is not None
     )
-    return tuple(sorted(dials, key=lambda dial: dial.row))
 
 
 def _wish(member: Member) -> str:

@@ -32,6 +32,7 @@ LENGTHS = ("left", "top", "width", "height", "short_side", "margin", "distance",
 COLOURS = {"vision.Draw": "color", "image.Composite": "overlay"}
 COLUMNS = ("column", "columns", "by", "label", "without")
 TABLE_OUTPUTS = ("table", "boxes", "edges")  # known by their names, before anything is computed
+PICTURE_OUTPUTS = ("image", "frame", "stack", "mask", "labels", "magnitude")
 ODD_SIZES = ("image.Threshold", "image.Median", "image.Morphology")
 # The first is drawn unless the user chooses another.
 _REGIONS = {

@@ -46,10 +46,10 @@ def insert(section: Section, board: Board, wire: Wire, member: Member) -> None:
     assert source is not None
     if (member.op and member.op.role != "device") or not feed(section, board, source, member):
         raise EditError(f"{member.op_name} cannot go on that wire")
-    edits.set_value(section, target.face.name, wire.socket.place, f"${member.name}")
+    edits.set_value(section, target.name, wire.socket.place, f"${member.name}")
     _make_room(section, board, (target.x, target.y), 1, [member.name])
     edits.move(section, {member.name: (target.x, target.y)})
-    edits.reframe(section, {target.face.name: [member.name, target.face.name]})
+    edits.reframe(section, {target.name: [member.name, target.name]})
 
 
 def pictures_into_models(board: Board) -> list[Wire]:
@@ -58,14 +58,14 @@ def pictures_into_models(board: Board) -> list[Wire]:
         wire
         for wire in board.wires
         if wire.kind == "image"
-        and len(board.findings.wants(wire.target.face.name).get(wire.socket.label, Form()).shape) == 4
+        and len(board.findings.wants(wire.target.name).get(wire.socket.label, Form()).shape) == 4
     ]
 
 
 def insert_to_tensor(section: Section, board: Board, wire: Wire) -> None:
     target, source = wire.target, wire.socket.source
     assert source is not None
-    wanted = board.findings.wants(target.face.name)[wire.socket.label]
+    wanted = board.findings.wants(target.name)[wire.socket.label]
     sizes, channels, layout = edits.picture_for(wire.socket.label, [size or None for size in wanted.shape])
     steps = {"image.Resize": sizes, "image.ToTensor": layout}
     if channels in (1, 3) and board.form(source).shape[2:] != (channels,):
@@ -74,7 +74,7 @@ def insert_to_tensor(section: Section, board: Board, wire: Wire) -> None:
     last = str(source)
     for number, (op, ports) in enumerate(steps.items()):
         last = "$" + edits.add_node(section, op, (target.x + number * COLUMN, target.y), {"image": last} | ports)
-    edits.set_value(section, target.face.name, wire.socket.place, last)
+    edits.set_value(section, target.name, wire.socket.place, last)
 
 
 def remove_and_join(section: Section, board: Board, names: Collection[str]) -> None:

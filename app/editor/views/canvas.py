@@ -82,9 +82,9 @@ class Canvas(Viewport):
         elif hit.part in ("input", "output"):
             self.gesture = gestures.Wiring(self, point, hit)
         elif hit.part == "wire":
-            session.inspect(hit.card.face.name, hit.card.ports[hit.row] if hit.card.ports else "")
+            session.inspect(hit.card.name, hit.card.ports[hit.row] if hit.card.ports else "")
         else:
-            name, chosen = hit.card.face.name, session.selection
+            name, chosen = hit.card.name, session.selection
             if adds or name not in chosen:
                 session.select(
                     [each for each in [*chosen, name] if (each == name) != (each in chosen)] if adds else [name]
@@ -129,9 +129,9 @@ class Canvas(Viewport):
     def _open(self, card: Card) -> None:
         ports = card.member.body_ports if card.member else []
         if len(ports) > 1:
-            self._pop_up(card, {port: partial(self.session.enter, card.face.name, port) for port in ports})
+            self._pop_up(card, {port: partial(self.session.enter, card.name, port) for port in ports})
         elif ports:
-            self.session.enter(card.face.name, ports[0])
+            self.session.enter(card.name, ports[0])
         else:
             self.properties_wanted.emit()
 
@@ -148,8 +148,8 @@ class Canvas(Viewport):
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         by_mouse = event.reason() == QContextMenuEvent.Reason.Mouse
         hit = self.hit(self.to_board(QPointF(event.pos()))) if by_mouse else None
-        if hit and hit.card.face.name not in self.session.selection:
-            self.session.select([hit.card.face.name])
+        if hit and hit.card.name not in self.session.selection:
+            self.session.select([hit.card.name])
         self.menu.clear()
         self.menu.addActions(self.actions())
         self.menu.popup(event.globalPos())
@@ -290,7 +290,7 @@ class Canvas(Viewport):
         elif key == Key.Key_D and card:
             self.choose_device(card)
         elif Key.Key_1 <= key <= Key.Key_9 and card and key - Key.Key_1 < len(card.ports):
-            session.inspect(card.face.name, card.ports[key - Key.Key_1])
+            session.inspect(card.name, card.ports[key - Key.Key_1])
         elif key == Key.Key_Escape:
             self._back_out()
         elif key == Key.Key_Space:
@@ -323,7 +323,7 @@ class Canvas(Viewport):
 
         nearest = min(self.session.board.listed, key=distance, default=None)
         if nearest and distance(nearest) < float("inf"):
-            name = nearest.face.name
+            name = nearest.name
             self.session.select([*(each for each in self.session.selection if adds and each != name), name])
             self.bring_into_view(name)
 

@@ -68,7 +68,7 @@ class Brush:
 
     def _ground(self, face: Face, edge_width: float) -> None:
         theme = self._theme
-        whole = QRectF(0, 0, WIDTH, face.height)
+        whole = QRectF(0, 0, WIDTH, face.size.height)
         if not face.op:
             self.box(whole, theme.note, 4, theme.hues[8], edge_width)
             return
@@ -84,7 +84,7 @@ class Brush:
         self._painter.drawRoundedRect(whole, 8, 8)
         for row, (_, kind) in enumerate(face.inputs):
             self.port(0, HEAD + ROW * row, kind)
-        for row, (_, form) in enumerate(face.outputs, face.first_output_row):
+        for row, (_, form) in enumerate(face.outputs, face.size.first_output_row):
             self.port(WIDTH, HEAD + ROW * row, form.kind)
 
     def _result(self, face: Face) -> tuple[str, str]:
@@ -104,7 +104,7 @@ class Brush:
         if face.op:
             self.box(QRectF(8, 0, WIDTH - 16, 3 / zoom), theme.category(face.category), 3)
         painter.scale(1 / zoom, 1 / zoom)
-        room = QRectF(2, 3, WIDTH * zoom - 4, face.height * zoom - 5)
+        room = QRectF(2, 3, WIDTH * zoom - 4, face.size.height * zoom - 5)
         if not face.op:
             painter.setFont(font(9))
             painter.setPen(QColor(theme.text))
@@ -144,7 +144,7 @@ class Brush:
                 self.text(label, QRectF(12, HEAD + ROW * row, WIDTH - 24, ROW), colour, font(11))
         for dial in face.dials:
             self._dial(dial)
-        y = HEAD + ROW * face.first_output_row
+        y = HEAD + ROW * face.size.first_output_row
         for (label, form), result in zip(face.outputs, face.results, strict=True):
             self._output(y, label, result if result and not face.headline.endswith(result) else str(form))
             y += ROW
@@ -155,7 +155,7 @@ class Brush:
                 draw_fitted(self._painter, pixels, box)
             y += THUMBNAIL + 6
         self._lines(face, y + 6, theme.alarm(face.warns))
-        foot = QRectF(12, face.height - FOOT, WIDTH - 24, FOOT - 2)
+        foot = QRectF(12, face.size.height - FOOT, WIDTH - 24, FOOT - 2)
         self.text(face.figure, foot, theme.muted if face.heat is None else theme.text, font(10), _RIGHT)
         words, colour = self._result(face)
         self.text(words, foot.adjusted(0, 0, -_width(face.figure, 10) - 4, 0), colour, font(13, bold=True))

@@ -49,7 +49,7 @@ class Commands:
             elif wire and wire.part == "output":
                 rewiring.feed(section, board, wire.card.reference(wire.row), replace(alone, name=name))
             elif wire and wire.card.member:
-                edits.set_value(section, wire.card.face.name, wire.card.member.sockets[wire.row].place, f"${name}")
+                edits.set_value(section, wire.card.name, wire.card.member.sockets[wire.row].place, f"${name}")
             return name
 
         added: str | None = self._session.edit(f"Add {op}", change, places=True)
@@ -66,13 +66,13 @@ class Commands:
         elif file.is_dir() or file.suffix.lower() in images.SUFFIXES:
             session.edit(
                 "Give a picture",
-                lambda x: edits.feed_picture(x, onto.face.name, file, folder, (onto.x, onto.y)),
+                lambda x: edits.feed_picture(x, onto.name, file, folder, (onto.x, onto.y)),
                 places=True,
             )
         else:
             session.edit(
                 "Give a value",
-                lambda x: edits.set_value(x, onto.face.name, ("default",), edits.path_text(file, folder)),
+                lambda x: edits.set_value(x, onto.name, ("default",), edits.path_text(file, folder)),
             )
 
     def _reread(self, section: Section, card: Card, file: Path) -> None:

@@ -64,7 +64,7 @@ class Band(Gesture):
     def drop(self) -> None:
         box = self._box
         inside = self.session.board.within(box.left(), box.top(), box.right(), box.bottom())
-        self.session.select(dict.fromkeys([*self._kept, *(card.face.name for card in inside)]))
+        self.session.select(dict.fromkeys([*self._kept, *(card.name for card in inside)]))
 
     def click(self) -> None:
         self.session.select(self._kept)
@@ -103,12 +103,12 @@ class Carry(Gesture):
             board.cards[name].x, board.cards[name].y = place
         board.measure()
         self.canvas.moved()
-        if self._is_loose and self._card and (card := board.cards.get(self._card.face.name)):
+        if self._is_loose and self._card and (card := board.cards.get(self._card.name)):
             self._wire = self.canvas.wire_across(rect_of(card), card)
 
     def drop(self) -> None:
         board, wire = self.session.board, self._wire
-        card = board.cards.get(self._card.face.name) if self._card else None
+        card = board.cards.get(self._card.name) if self._card else None
         if wire and card and (member := card.member):
             self.session.edit(f"Insert {member.name}", lambda x: rewiring.insert(x, board, wire, member), places=True)
             return
@@ -116,14 +116,14 @@ class Carry(Gesture):
 
         def change(section: edits.Section) -> None:
             edits.move(section, self._places)
-            if card and frame and card.face.name not in frame.cards:
-                edits.set_frame(section, frame.name, frame.title, [*frame.cards, card.face.name])
+            if card and frame and card.name not in frame.cards:
+                edits.set_frame(section, frame.name, frame.title, [*frame.cards, card.name])
 
         self.session.edit("Move", change, places=True)
 
     def click(self) -> None:
         if self._card:
-            self.session.inspect(self._card.face.name)
+            self.session.inspect(self._card.name)
 
     def paint(self, painter: QPainter) -> None:
         if self._wire:
@@ -179,7 +179,7 @@ class Wiring(Gesture):
         else:
             rows = [over.row] if over.part == "output" else list(range(len(over.card.ports)))
             pairs = [(Hit("output", over.card, row), held) for row in rows]
-        reasons = [self._refusal(*pair) for pair in pairs] or [f"{over.card.face.name} has nothing to wire this to"]
+        reasons = [self._refusal(*pair) for pair in pairs] or [f"{over.card.name} has nothing to wire this to"]
         self._pair, self.refusal = (pairs[reasons.index(None)], None) if None in reasons else (None, reasons[0])
 
     def _refusal(self, source: Hit, target: Hit) -> str | None:
@@ -192,8 +192,8 @@ class Wiring(Gesture):
             changes = [(self._unplugged, None)]
         if self._pair:
             source, target = self._pair
-            same = self._unplugged and (self._unplugged.card.face.name, self._unplugged.row) == (
-                target.card.face.name,
+            same = self._unplugged and (self._unplugged.card.name, self._unplugged.row) == (
+                target.card.name,
                 target.row,
             )
             changes = [(target, str(source.card.reference(source.row))), *([] if same else changes)]
@@ -201,7 +201,7 @@ class Wiring(Gesture):
         def rewire(section: edits.Section) -> None:
             for hit, value in changes:
                 assert hit.card.member is not None
-                edits.set_value(section, hit.card.face.name, hit.card.member.sockets[hit.row].place, value)
+                edits.set_value(section, hit.card.name, hit.card.member.sockets[hit.row].place, value)
 
         if changes:
             self.session.edit("Connect" if self._pair else "Disconnect", rewire)
@@ -212,9 +212,9 @@ class Wiring(Gesture):
 
     def click(self) -> None:
         held = self._held
-        self.session.select([(self._unplugged or held).card.face.name])
+        self.session.select([(self._unplugged or held).card.name])
         if held.part == "output" and held.card.ports:
-            self.session.inspect(held.card.face.name, held.card.ports[held.row])
+            self.session.inspect(held.card.name, held.card.ports[held.row])
 
     def paint(self, painter: QPainter) -> None:
         held = self._held

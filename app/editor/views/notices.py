@@ -106,7 +106,7 @@ def watch_for_questions(session: Session, banners: Banners) -> None:
 
     def misfed() -> list[Wire]:
         wires = rewiring.pictures_into_models(session.board) if session.path is not None else []
-        return [wire for wire in wires if (wire.target.face.name, wire.socket.label) not in declined]
+        return [wire for wire in wires if (wire.target.name, wire.socket.label) not in declined]
 
     def convert() -> None:
         for wire in misfed()[:1]:
@@ -121,7 +121,7 @@ def watch_for_questions(session: Session, banners: Banners) -> None:
         has_stream = any(x.code == Code.STREAM_NOT_ALLOWED for x in checked.problems) and not session.streams_allowed
         stream = "This workflow reads a camera or a network stream."
         keep("stream", stream if has_stream else None, {"Open it": session.allow_streams})
-        keys = [(wire.target.face.name, wire.socket.label) for wire in misfed()]
+        keys = [(wire.target.name, wire.socket.label) for wire in misfed()]
         wants = f"{keys[0][0]} wants {session.findings.wants(keys[0][0])[keys[0][1]]}, not a picture." if keys else None
         keep("tensor", wants, {"Add ToTensor": convert, "Leave it": lambda: declined.update(keys)})
 

@@ -8,6 +8,7 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFontMetricsF, QPainter, QPainterPath, QPen, QPixmap
 
 from clflow.app.editor.model.cards import FRAME_TITLE, Board, Card, Frame, Wire
+from clflow.app.editor.model.categories import category_of
 from clflow.app.editor.model.faces import WIDTH, Face
 from clflow.app.editor.views.card_painting import NAME_PIXELS, Brush
 from clflow.app.editor.views.theme import Theme, font
@@ -18,11 +19,12 @@ CLOSE_ZOOM = 0.66  # and below this, only their names, pictures and results
 
 _MARGIN = 8  # around a card, for its ports
 _MOST_CACHED = 600
+_FAR = 450  # a wire that goes further up or down than this is faint, unless it is the selection's
 _FRAME_HUES = (1, 4, 0, 8, 5)
 
 
 def rect_of(card: Card) -> QRectF:
-    return QRectF(card.x, card.y, WIDTH, card.face.height)
+    return QRectF(card.x, card.y, WIDTH, card.height)
 
 
 def frame_rect(frame: Frame) -> QRectF:
@@ -35,10 +37,13 @@ class Painter:
     def __init__(self) -> None:
         self._pictures: dict[tuple[Face, float, Theme], QPixmap] = {}
         self._routes: dict[int, QPainterPath] = {}
-        self._sketch: tuple[Theme, dict[int, list[QRectF]], list[QLineF]] | None = None
+        self._places = b""
+        self._sketch: tuple[Theme, dict[str, list[QRectF]], list[QLineF]] | None = None
 
-    def forget_places(self) -> None:
-        self._routes = {}
+    def forget_places(self, board: Board) -> None:
+        if (places := board.bounds.tobytes() + board.wire_ends.tobytes()) != self._places:
+            self._places = places
+            self._routes = {}
         self._sketch = None
 
     def wires_within(self, board: Board, area: QRectF) -> list[tuple[Wire, QPainterPath]]:
@@ -61,11 +66,14 @@ class Painter:
         else:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for wire, path in self.wires_within(board, area):
-                chosen = wire.source.face.name in selection or wire.target.face.name in selection
+                chosen = wire.source.name in selection or wire.target.name in selection
                 style = Qt.PenStyle.DashLine if wire.dashed else Qt.PenStyle.SolidLine
                 # Thin pens are many times quicker, and that is all that a distant wire needs.
                 width = 0 if zoom < 0.5 else 2.8 if chosen else 1.8
-                painter.strokePath(path, QPen(QColor(theme.wire(wire.kind)), width, style))
+                colour = QColor(theme.wire(wire.kind))
+                if not chosen and abs(wire.source.y - wire.target.y) > _FAR:
+                    colour.setAlpha(90)
+                painter.strokePath(path, QPen(colour, width, style))
             for card in cards:
                 picture = self._picture(board, card.face, zoom, painter.device().devicePixelRatioF(), theme)
                 corner = painter.transform().map(QPointF(card.x - _MARGIN, card.y - _MARGIN)).toPoint()
@@ -78,18 +86,14 @@ class Painter:
         painter.setBrush(Qt.BrushStyle.NoBrush)
         if selection:
             for card in cards:
-                if card.face.name in selection:
+                if card.name in selection:
                     painter.drawRoundedRect(rect_of(card).adjusted(-3, -3, 3, 3), 10, 10)
 
     def sketch(self, painter: QPainter, board: Board, theme: Theme, *, wires: bool) -> None:
         if self._sketch is None or self._sketch[0] is not theme:
             rectangles = defaultdict(list)
             for card in board.listed:
-                face = card.face
-                plain = theme.alarm(face.warns) if face.op and face.lines else theme.category(face.category)
-                rectangles[(QColor(plain) if face.heat is None else theme.heated(face.heat)).rgb()].append(
-                    rect_of(card)
-                )
+                rectangles[_sketch_colour(board, card, theme)].append(rect_of(card))
             self._sketch = (theme, rectangles, [QLineF(*ends) for ends in board.wire_ends.tolist()])
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
         if wires:
@@ -105,7 +109,7 @@ class Painter:
         if (face, scale, theme) not in self._pictures:
             if len(self._pictures) > _MOST_CACHED / max(1, scale * scale):
                 self._pictures.clear()
-            picture = QPixmap(round((WIDTH + 2 * _MARGIN) * scale), round((face.height + 2 * _MARGIN) * scale))
+            picture = QPixmap(round((WIDTH + 2 * _MARGIN) * scale), round((face.size.height + 2 * _MARGIN) * scale))
             picture.fill(Qt.GlobalColor.transparent)
             with QPainter(picture) as painter:
                 painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
@@ -118,6 +122,16 @@ class Painter:
                     Brush(painter, theme).card(face, pixels)
             self._pictures[face, scale, theme] = picture
         return self._pictures[face, scale, theme]
+
+
+def _sketch_colour(board: Board, card: Card, theme: Theme) -> str:
+    if card.member is None:
+        return theme.muted
+    if (heat := board.heat.get(card.name, (None, ""))[0]) is not None:
+        return theme.heated(heat).name()
+    if board.findings.problem(card.name) or board.findings.note(card.name):
+        return theme.alarm(not board.findings.problem(card.name))
+    return theme.category("Read and write" if card.member.is_input else category_of(card.member.op))
 
 
 def _paint_frame(painter: QPainter, frame: Frame, colour: QColor, zoom: float) -> None:

@@ -87,7 +87,7 @@ class Properties(QScrollArea):
         ]
         frame = session.board.frame_of(session.selection) if session.selection else None
         numeric = [holds_number(member, x, member.given(x.name)) for x in member.ports] if member else None
-        readers = [x.target.face.name for x in session.board.wires if x.source.face.name == name]
+        readers = [x.target.name for x in session.board.wires if x.source.name == name]
         key: tuple[object, ...] = (
             name,
             member and (member.op_name, member.ports),

@@ -72,7 +72,7 @@ class Viewport(QWidget):
             row = int((y - card.y - HEAD) // ROW)
             inputs = len(card.face.inputs)
             close = self.zoom >= SKETCH_ZOOM
-            output = row - card.face.first_output_row
+            output = row - card.size.first_output_row
             if close and 0 <= row < inputs and across < (_REACH if wires else WIDTH):
                 return Hit("input", card, row)
             if close and 0 <= output < len(card.ports) and across > WIDTH - (3 * _REACH if wires else WIDTH):
@@ -122,7 +122,7 @@ class Viewport(QWidget):
         )
         for frame in self.session.board.frames:
             self._extent = self._extent.united(frame_rect(frame))
-        self.painter.forget_places()
+        self.painter.forget_places(self.session.board)
         if not self.steered:
             self._first_view()
         self.update()
@@ -169,7 +169,7 @@ class Viewport(QWidget):
         if self.zoom < _NAMED_ZOOM and len(chosen) < 2:
             self._first_view()
             if chosen:
-                self.bring_into_view(chosen[0].face.name)
+                self.bring_into_view(chosen[0].name)
             self._fitted = (self.zoom, self.corner)
             if is_again:
                 self._frame(self._extent, 1)

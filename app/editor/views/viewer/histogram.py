@@ -1,7 +1,6 @@
 """A histogram with an axis. Thresholds are dragged on its bars, and black and white below them."""
 
 import itertools
-import math
 
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
@@ -12,6 +11,7 @@ from clflow.app.editor.engine.forms import Span, number_text
 from clflow.app.editor.model.numbers import rounded
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.theme import font
+from clflow.app.editor.views.viewer.plots import ticks
 from clflow.app.editor.views.viewer.rasters import Array
 from clflow.app.editor.views.viewer.shapes import tag
 
@@ -83,9 +83,10 @@ class Histogram(QWidget):
                 return
             counts, edges = self.bins
             heights = np.sqrt(counts / max(1, counts.max())) * (base - 4)
-            for left, right, height in zip(edges.tolist(), edges[1:].tolist(), heights.tolist(), strict=False):
-                bar = QRectF(QPointF(self.x_of(left), base - math.ceil(height)), QPointF(self.x_of(right), base))
-                painter.fillRect(bar, QColor(theme.hues[2]))
+            places = np.linspace(self.x_of(edges[0]), self.x_of(edges[-1]), len(edges)).round().astype(int).tolist()
+            ink = QColor(theme.hues[2])
+            for left, right, height in zip(places, places[1:], np.ceil(heights).astype(int).tolist(), strict=False):
+                painter.fillRect(left, base - height, right - left, height, ink)
             self._paint_axis(painter, base)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for level, colour in zip(self.levels or (), ("black", "white"), strict=False):
@@ -102,12 +103,10 @@ class Histogram(QWidget):
 
     def _paint_axis(self, painter: QPainter, base: float) -> None:
         low, high = self._span
-        rough = (high - low) * 60 / max(60, self.width())
-        step = next(size for each in (1, 2, 5, 10) if (size := each * 10.0 ** math.floor(math.log10(rough))) >= rough)
         painter.setPen(QColor(self._session.theme.muted))
         painter.setFont(font(10))
         painter.drawLine(QPointF(_MARGIN, base), QPointF(self.width() - _MARGIN, base))
-        for number in range(math.ceil(low / step), math.floor(high / step) + 1):
-            x = self.x_of(number * step)
+        for level in ticks(low, high, self.width() / 60):
+            x = self.x_of(level)
             painter.drawLine(QPointF(x, base), QPointF(x, base + 4))
-            painter.drawText(QRectF(x - 40, base + 9, 80, 14), Qt.AlignmentFlag.AlignCenter, f"{number * step:.6g}")
+            painter.drawText(QRectF(x - 40, base + 9, 80, 14), Qt.AlignmentFlag.AlignCenter, f"{level:.6g}")

@@ -47,7 +47,7 @@ class Pane(QWidget):
         self.hint, self.figure = label(style="muted", wrap=True), elided(style="figure")
         for each in (self.hint, self.figure):
             each.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.picture, self.plot, self.profile, self.table = Picture(session), Plot(), Plot(), Cells()
+        self.picture, self.plot, self.profile, self.table = Picture(session), Plot(session), Plot(session), Cells()
         self.picture.setAccessibleName("Picture" if name == "main" else "Pinned picture")
         self.text = QPlainTextEdit(readOnly=True)
         self.slicing = Slicing()
@@ -217,7 +217,7 @@ class Pane(QWidget):
 
     def _show_alone(self, own: Excerpt) -> QWidget:
         if own.request.mode == "line":
-            self.plot.line(own, self._session.theme)
+            self.plot.line(own)
             return self.plot
         if own.request.mode != "table":
             self._show_picture(own, Overlay(), self.slicing.colours.currentText())

@@ -36,6 +36,7 @@ class Viewer(QWidget):
         self._session = session
         self._aimed: tuple[str, str | None] | None = None
         self._offered: object = None
+        self._profiled: object = None
         self._picks: dict[Path, str] = {}  # templates being written, and their nodes
         self._catching_up: answers.CatchingUp | None = None
         self.pinned, self.main = Pane(session, "pinned"), Pane(session, "main")
@@ -114,7 +115,8 @@ class Viewer(QWidget):
     def refresh(self) -> None:
         session = self._session
         if self._aimed is None and session.findings.previewed.forms:
-            pictured = [name for name, card in session.board.cards.items() if card.face.picture]
+            whole_names = {name for name, _ in session.findings.previewed.thumbnails}
+            pictured = [name for name in session.board.cards if session.prefix + name in whole_names]
             self._aimed = (pictured[-1], None) if pictured else None
         scene = scene_of(session.board, *self._aimed) if self._aimed else None
         pinned = self.pinned.scene
@@ -159,7 +161,9 @@ class Viewer(QWidget):
             for key in (scene.value if scene else None, main.less, main.pictured)
         ]
         title = " − ".join(filter(None, names[:2]))
-        self.title.setText(f"{scene.node}  on  {names[2]}" if scene and names[2] not in (None, names[0]) else title)
+        self.title.setText(
+            f"{scene.node} on {names[2].rpartition('.')[0]}" if scene and names[2] and names[2] != names[0] else title
+        )
         self.ruler.setChecked(tools.drawing == RULER)
         for each in (self.ruler, self.overlays):
             each.setVisible(main.pictured is not None)
@@ -177,13 +181,16 @@ class Viewer(QWidget):
     def _show_profile(self, excerpt: answers.Excerpt) -> None:
         is_ruler = self.tools.drawing == RULER
         line = self.tools.ruler if is_ruler else self.tools.region
+        if (facts := (line, self.tools.band, self.main.picture.overlay)) == self._profiled:
+            return
+        self._profiled = facts
         places, levels, marks = np.empty(0), np.empty((0, 1)), []
         if line and line.kind == "line":
             start, end = (point / excerpt.step for point in line.points)
             places, levels = profile_of(excerpt.array, start, end, 0 if is_ruler else self.tools.band)
             if not is_ruler and (shapes := self.main.picture.overlay.shapes) and shapes.kind == "edge":
                 marks = shapes.columns["position"].tolist()
-        self.main.profile.draw(places * excerpt.step, levels, marks, self._session.theme)
+        self.main.profile.draw(places * excerpt.step, levels, marks)
 
     def _show_notice(self) -> None:
         """What the user has to do, or why this is not what Run would give for the item that is chosen."""

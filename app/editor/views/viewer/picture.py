@@ -36,7 +36,7 @@ _TREMOR = 4
 _preparing = ThreadPoolExecutor(1, "clflow-raster")
 
 
-@dataclass
+@dataclass(eq=False)
 class Overlay:
     """`marks` are a mask or labels. `labels` has the one of each row of the `shapes`, and no others are shown."""
 
