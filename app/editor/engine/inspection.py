@@ -106,8 +106,8 @@ class Inspection:
         facts["device"] = str(kept.device) if isinstance(kept, Tensor) else "host"
         if value.dtype == TEXT or not value.size:
             return Summary(request, facts)
-        if request.channel is not None and value.ndim and request.channel < value.shape[-1]:
-            value = value[..., request.channel]
+        if request.channel and request.channel[0] < value.ndim:
+            value = value.take(request.channel[1], request.channel[0], mode="clip")
         flat = value.reshape(-1)
         low = math.inf
         high = -math.inf

@@ -94,9 +94,11 @@ class Look:
 
 @dataclass(frozen=True)
 class Summarise:
+    """`channel` is an axis, and a place on it."""
+
     key: Key
     less: Key | None = None
-    channel: int | None = None
+    channel: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,6 +30,13 @@ class Findings:
     prefix: str = ""
     colouring: str = "category"
     behind: bool = False
+
+    def completed(self, latest: Previewed) -> Previewed:
+        """With the thumbnails that were sent before."""
+        known = self.previewed.thumbnails
+        return replace(
+            latest, thumbnails={key: known.get(key, x) if x[1] is None else x for key, x in latest.thumbnails.items()}
+        )
 
     @cached_property
     def problems(self) -> list[Problem]:

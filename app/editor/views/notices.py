@@ -71,6 +71,7 @@ class Start(QWidget):
     def __init__(self, canvas: QWidget, opened: Callable[[str], object]):
         super().__init__(canvas)
         self._opened = opened
+        self.setObjectName("start")
         self._grid = QGridLayout()
         self.buttons: dict[str, QPushButton] = {}
         heading = label("Drop a photo, a folder, a video or a model here, or drag in an op", "name", wrap=True)

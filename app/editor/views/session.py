@@ -1,7 +1,7 @@
 """What the views share: the document, the graph that is open, the selection, and the engine's findings."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,9 @@ from clflow.app.editor.model.cards import Board
 from clflow.app.editor.model.document import EMPTY, Document
 from clflow.app.editor.model.edits import Position, Section
 from clflow.app.editor.model.findings import Findings
-from clflow.app.editor.model.outline import Outline, entries, entry, key_in
+from clflow.app.editor.model.outline import Outline, entry
 from clflow.app.editor.model.splicing import EditError
+from clflow.app.editor.model.trail import Level, path_of_subflow, section_at
 from clflow.app.editor.views.engines import Engines
 from clflow.app.editor.views.player import Player
 from clflow.app.editor.views.theme import Theme, system_theme
@@ -24,15 +25,6 @@ from clflow.app.editor.views.theme import Theme, system_theme
 _MANY_CARDS = 200  # with more, a preview waits for the check, which it would slow
 _CHECK_PAUSE_MS = 150  # in a drag, the check waits this long for the next move
 _POLL_MS = 1000
-
-
-@dataclass(frozen=True)
-class Level:
-    """A body that has been entered. `path` leads to it in the document, unless it is another file's."""
-
-    node: str
-    port: str
-    path: tuple[str, ...] | None
 
 
 class Session(QObject):
@@ -102,13 +94,8 @@ class Session(QObject):
         return self.board.outline
 
     def enter(self, name: str, port: str) -> None:
-        body = entry(entries(self.outline.members[name].content, "with"), port)
-        path = self.path
-        while path is not None and str(body) not in entries(holder := _at(self.document.tree.data, path), "subflows"):
-            path = path[:-2] if path else None
-        self.trail.append(
-            Level(self.prefix + name, port, None if path is None else (*path, key_in(holder, "subflows"), body))
-        )
+        path = path_of_subflow(self.document.tree.data, self.path, str(self.outline.members[name].given(port)))
+        self.trail.append(Level(self.prefix + name, port, path))
         self.leave(len(self.trail))
 
     def leave(self, depth: int) -> None:
@@ -129,7 +116,9 @@ class Session(QObject):
         try:
             root = self.document.tree.data
             current = checked.subject and checked.subject.trail == self.subject.trail
-            section = _at(root, self.path) if self.path is not None else (checked.inner if current else None) or {}
+            section = (
+                section_at(root, self.path) if self.path is not None else (checked.inner if current else None) or {}
+            )
             if (facts := (id(section), bodies, list(checked.plugins))) != self._outlined or not outline.section:
                 opset = entry(section, "opset") or entry(root, "opset")
                 opset = opset if isinstance(opset, int) else DEFAULT_OPSET
@@ -174,7 +163,7 @@ class Session(QObject):
         def apply(root: Section) -> None:
             if self.path is None:
                 raise EditError("this body is another file's; open that file to edit it")
-            section = _at(root, self.path)
+            section = section_at(root, self.path)
             loose = {name: at for name, at in self.board.positions.items() if name not in self.outline.positions}
             if places and loose:
                 edits.move(section, loose)
@@ -308,7 +297,7 @@ class Session(QObject):
             return
         match answer:
             case answers.Previewed():
-                self._note(previewed=_with_thumbnails(answer, self.findings.previewed), behind=False)
+                self._note(previewed=self.findings.completed(answer), behind=False)
             case answers.Checked():
                 self._note(checked=answer)
                 if self._after_check and self.is_checked:
@@ -342,14 +331,3 @@ class Session(QObject):
         self.player.pause(quietly=True)
         self._note(previewed=answers.Previewed(), failures=failures, behind=False)
         self.said.emit(str(failures[0]) if failures else why, bool(failures))
-
-
-def _with_thumbnails(latest: answers.Previewed, before: answers.Previewed) -> answers.Previewed:
-    whole = {key: before.thumbnails.get(key, x) if x[1] is None else x for key, x in latest.thumbnails.items()}
-    return replace(latest, thumbnails=whole)
-
-
-def _at(data: Section, path: Iterable[str]) -> Section:
-    for key in path:
-        data = entries(data, key)
-    return data

@@ -164,5 +164,5 @@ def style_sheet(t: Theme) -> str:
         #error {{ color: {t.error}; }}
         #heading {{ font-weight: bold; }}
         #banner, #search {{ background: {t.chip}; }}
-        #banner QPushButton {{ background: {t.card}; }}
+        #banner QPushButton, #start QPushButton {{ background: {t.card}; }}
     """

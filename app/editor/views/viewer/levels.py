@@ -51,8 +51,10 @@ class Levels(QWidget):
             self._listed = listed
             self._list_channels(stains)
         key = scene.levels if scene else None
+        axes = pane.picture.excerpt.request.axes if pane.picture.excerpt else ()
+        channel = None if self.channel is None else (axes[2] if len(axes) > 2 else 2, self.channel)
         less = pane.less if scene and key == scene.value else None
-        if (request := key and requests.Summarise(key, less, self.channel)) != self._request:
+        if (request := key and requests.Summarise(key, less, channel)) != self._request:
             self._request = request
             self._show({}, None)
             self._pause.start()

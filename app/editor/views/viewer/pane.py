@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QPlainTextEdit, QSplitter, QStackedWidget, QWidget
 from clflow.app.editor.engine.answers import Excerpt, Sight
 from clflow.app.editor.engine.forms import Form, number_text
 from clflow.app.editor.engine.requests import Inspect, Key, Look
+from clflow.app.editor.model.outline import entry, references_under
 from clflow.app.editor.model.scenes import Scene
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.viewer.cells import Cells
@@ -213,6 +214,9 @@ class Pane(QWidget):
         before = outline.upstream(self.scene.node) if self.scene.node in outline.members else set()
         if name := next((each for each in outline.members if each in before and findings.problem(each)), None):
             return f"{name}: {findings.problem(name)}"
+        used = {x.name for each in before for _, x in references_under(outline.members[each].content)}
+        if empty := [x for x in outline.inputs if x in used - before and entry(outline.inputs[x], "default") is None]:
+            return f"The input {empty[0]} has no value. Click empty canvas, and give it one in Properties."
         return "This is not computed yet." if self._session.live else "Run, or switch Live on, to see this value."
 
     def _show_alone(self, own: Excerpt) -> QWidget:

@@ -99,8 +99,10 @@ class Viewer(QWidget):
 
     def _follow_selection(self) -> None:
         selection = self._session.selection
-        if selection and not (self._aimed and self._aimed[0] == selection[-1]):
-            self.aim(selection[-1], None)
+        is_new = selection and not (self._aimed and self._aimed[0] == selection[-1])
+        if is_new and selection[-1] in self._session.outline.members:
+            self._aimed = (selection[-1], None)
+            self.refresh()
 
     def aim(self, name: str, port: str | None) -> None:
         session = self._session

@@ -1,4 +1,4 @@
-"""A picture that pans and zooms, with what lies over it. Its points are complex, with pixels' centres at whole ones."""
+"""A picture, with what lies over it."""
 
 import math
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,14 +16,13 @@ from PySide6.QtGui import (
     QPainter,
     QResizeEvent,
     QTransform,
-    QWheelEvent,
 )
-from PySide6.QtWidgets import QWidget
 
 from clflow.app.editor.engine.answers import Excerpt
 from clflow.app.editor.engine.forms import number_text
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.theme import font
+from clflow.app.editor.views.viewer.lens import MOST_ZOOM, Lens
 from clflow.app.editor.views.viewer.rasters import LARGE, Array, Raster, Tone, on_screen, tinted
 from clflow.app.editor.views.viewer.shapes import FOUND, Shapes, tag
 
@@ -31,7 +30,6 @@ LAYERS = ("Picture", "Fill", "Outlines", "Shapes", "Names", "Tracks", "Region")
 REACH = 8  # screen pixels, within which the mouse is on something
 
 _NUMBERED_PIXEL = 46  # screen pixels, from which a pixel shows its value
-_MOST_ZOOM = 200
 _TREMOR = 4
 _preparing = ThreadPoolExecutor(1, "clflow-raster")
 
@@ -63,10 +61,9 @@ class Tool(Protocol):
     def paint(self, painter: QPainter) -> None: ...
 
 
-class Picture(QWidget):
-    """It fits its room until it is panned or zoomed. `chosen` is a row of the overlay's shapes."""
+class Picture(Lens):
+    """`chosen` is a row of the overlay's shapes."""
 
-    steered = Signal()
     row_clicked = Signal(object)
     _prepared = Signal(object, object)
 
@@ -79,7 +76,6 @@ class Picture(QWidget):
         self.tool: Tool | None = None
         self.chosen: int | None = None
         self.is_dimmed = False  # it is another item's
-        self.zoom, self.centre, self.fits = 1.0, 0j, True
         self._tone = Tone()
         self._raster: Raster | None = None
         self._pending: Future[None] | None = None
@@ -99,6 +95,7 @@ class Picture(QWidget):
         if excerpt is not self.excerpt or tone != self._tone:
             is_fresh = self.excerpt is None or self.excerpt.array.shape[:2] != excerpt.array.shape[:2]
             self.excerpt, self._tone = excerpt, tone
+            self.size_in_pixels = complex(*excerpt.array.shape[1::-1]) * excerpt.step
             if self._pending:
                 self._pending.cancel()
             if math.prod(excerpt.array.shape[:2]) <= LARGE:
@@ -120,43 +117,6 @@ class Picture(QWidget):
             self._parts.pop("picture", None)
             self.update()
 
-    # The view
-
-    @property
-    def size_in_pixels(self) -> complex:
-        return complex(*self.excerpt.array.shape[1::-1]) * self.excerpt.step if self.excerpt else 1 + 1j
-
-    @property
-    def area(self) -> QRectF:
-        """In view, counted from the pixels' edges."""
-        corner = self.to_picture(QPointF()) + (0.5 + 0.5j)
-        return QRectF(corner.real, corner.imag, self.width() / self.zoom, self.height() / self.zoom)
-
-    def to_picture(self, point: QPointF) -> complex:
-        return self.centre + complex(point.x() - self.width() / 2, point.y() - self.height() / 2) / self.zoom
-
-    def to_screen(self, point: complex) -> QPointF:
-        step = (point - self.centre) * self.zoom
-        return QPointF(step.real + self.width() / 2, step.imag + self.height() / 2)
-
-    @property
-    def _fitting_zoom(self) -> float:
-        return min(self.width() / self.size_in_pixels.real, self.height() / self.size_in_pixels.imag)
-
-    def fit(self) -> None:
-        self.look(self.size_in_pixels / 2 - (0.5 + 0.5j), self._fitting_zoom, fits=True)
-
-    def look(self, centre: complex, zoom: float, *, fits: bool = False) -> None:
-        if (centre, zoom, fits) != (self.centre, self.zoom, self.fits):
-            self.centre, self.zoom, self.fits = centre, zoom, fits
-            self.steered.emit()
-            self.update()
-
-    def zoom_by(self, factor: float, about: QPointF) -> None:
-        zoom = min(max(_MOST_ZOOM, self._fitting_zoom), max(min(1, self._fitting_zoom / 4), self.zoom * factor))
-        fixed = self.to_picture(about)
-        self.look(fixed + (self.centre - fixed) * self.zoom / zoom, zoom)
-
     def choose(self, row: int | None) -> None:
         """Mark a row's object, and go to it if it is out of view or too small to see."""
         self.chosen = row
@@ -170,7 +130,7 @@ class Picture(QWidget):
         ):
             size = abs(complex(shapes.sizes[row]))
             if 0 < size * self.zoom < 4:
-                self.look(centre, min(_MOST_ZOOM, 20 / size))
+                self.look(centre, min(MOST_ZOOM, 20 / size))
             elif not self.rect().contains(self.to_screen(centre).toPoint()):
                 self.look(centre, self.zoom)
         self.update()
@@ -217,9 +177,6 @@ class Picture(QWidget):
     def leaveEvent(self, event: object) -> None:
         self._mouse = None
         self.update()
-
-    def wheelEvent(self, event: QWheelEvent) -> None:
-        self.zoom_by(1.0015 ** event.angleDelta().y(), event.position())
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         factors = {"+": 1.25, "=": 1.25, "-": 0.8, "1": 1 / self.zoom}
