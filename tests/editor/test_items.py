@@ -74,17 +74,9 @@ def test_any_way_to_a_frame_gives_what_a_run_does(state, monkeypatch):
 
 
 def test_an_item_that_fails_is_passed_over():
-    Path("frames").mkdir()
-    for number in range(6):
-        cv2.imwrite(f"frames/{number}.png", np.full((8, 8), 10 * number, np.uint8))
+    frames()
     Path("frames/3.png").write_bytes(b"no picture")
-    live = Live("""
-        nodes:
-          read:   {op: io.ReadImage, with: {path: frames}}
-          moving: {op: vision.Background, with: {image: $read, rate: 0.5}}
-          result: {op: Identity, with: {input: $moving.background}}
-        outputs: {result: $result}
-    """)
+    live = Live(FOLDER)
     results = list(Workflow.load(live.file).compile().stream({}))
     assert results[3].error
     np.testing.assert_array_equal(live.at(5), results[5].outputs["result"])
@@ -157,3 +149,72 @@ def test_the_picture_moves_during_a_run(hands):
     until(lambda: "30 of 30" in hands.status)
     hands.settle()
     assert not hands.excerpt().any()
+
+
+FOLDER = """
+    nodes:
+      read:   {op: io.ReadImage, with: {path: frames}}
+      square: {op: Reshape, with: {data: $read, shape: [8, 8, 1]}}
+      moving: {op: vision.Background, with: {image: $square, rate: 0.5}}
+      result: {op: ReduceMax, with: {data: $moving.background, keepdims: 0}}
+    outputs: {result: $result}
+"""
+
+
+def frames():
+    Path("frames").mkdir()
+    for number in range(6):
+        cv2.imwrite(f"frames/{number}.png", np.full((8, 8), 10 * number, np.uint8))
+
+
+def last_of_run():
+    return list(Workflow.load("flow.yaml").compile().stream({}))[-1].outputs["result"].numpy()
+
+
+def test_showing_an_item_that_does_not_fit_leaves_the_others_their_state():
+    frames()
+    cv2.imwrite("frames/2.png", np.zeros((5, 5), np.uint8))
+    live = Live(FOLDER)
+    live.at(2, "read")
+    assert live.at(5) == last_of_run()
+
+
+def test_rewriting_an_earlier_file_changes_the_state(hands):
+    frames()
+    hands.open(write(FOLDER))
+    hands.click(hands.item(5))
+    hands.settle()
+    before = hands.face("result").headline
+    cv2.imwrite("frames/0.png", np.full((8, 8), 255, np.uint8))
+    expected = f"{last_of_run():.4g}"
+    assert expected != before
+    until(lambda: hands.face("result").headline == expected)
+
+
+def test_an_item_that_cannot_be_computed_shows_nothing_of_the_one_before(hands):
+    frames()
+    hands.open(write(FOLDER))
+    hands.session.replace_text("Typing", hands.session.document.text + "bogus: [")
+    hands.settle()
+    assert hands.window.viewer.notice.text() == "From before the latest edit"
+    hands.click(hands.item(3))
+    hands.settle()
+    assert (hands.window.viewer.notice.text(), hands.face("result").headline) == ("This item has not been computed", "")
+
+
+def test_verdicts_go_gray_at_an_edit_but_not_at_a_copy_or_a_move(hands):
+    frames()
+    Path("frames/3.png").write_bytes(b"no picture")
+    hands.open(write(FOLDER))
+    hands.keys("F5")
+    until(lambda: "1 failed" in hands.status)
+    hands.settle()
+    items = hands.session.player.items
+    assert items.verdicts["3.png"].state == "failed" and not hands.face("read").lines
+    hands.click(hands.card("moving"))
+    hands.keys("Ctrl+C", "Ctrl+Down", "Ctrl+Z")
+    assert not items.stale
+    hands.keys("F5")
+    hands.set_field("rate", "0.25")
+    hands.settle()
+    assert items.stale and len(items.verdicts) == 6

@@ -147,8 +147,9 @@ def test_zooming_out_keeps_every_thin_line_and_gray_stays_gray(hands, side):
     array = np.zeros((side, side, 1), np.float32)
     array[:, 50::100] = 1
     picture = inspect(hands, array).picture
-    row = until(lambda: (x := on_screen(picture)[picture.height() // 2, 2:-2]).min() == 0 and x.tolist())
-    levels = np.array(row)
+    left, right = (round(picture.to_screen(x).x()) for x in (10, side - 10))
+    until(lambda: on_screen(picture)[picture.height() // 2, left].max() == 0)
+    levels = on_screen(picture)[picture.height() // 2, left:right]
     assert (levels == levels[:, :1]).all()
     assert np.count_nonzero(np.diff((levels[:, 0] > 0).astype(int)) > 0) == side // 100
 
@@ -273,3 +274,21 @@ def test_the_viewer_is_maximised_popped_out_and_remembered(start):
     hands.keys("F9")
     hands.window.close()
     assert start(None).window.docks.docks["Viewer"].isFloating()
+
+
+def test_a_table_of_bytes_as_labels_is_outlined_and_may_be_bypassed_in_view(hands):
+    cv2.imwrite("labels.png", np.kron(np.uint8([[0, 255], [7, 0]]), np.ones((20, 20), np.uint8)))
+    hands.open(
+        write("""
+        nodes:
+          read: {op: io.ReadImage, with: {path: labels.png}}
+          rows: {op: image.Measure, with: {labels: $read}}
+        """)
+    )
+    hands.click(hands.card("rows"))
+    picture = hands.named("Picture")
+    until(lambda: picture.overlay.shapes)
+    assert len(set(colour_at(picture, 10, 30))) > 1
+    hands.keys("B")
+    hands.settle()
+    assert not hands.status and hands.excerpt().shape == (40, 40)

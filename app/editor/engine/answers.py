@@ -47,7 +47,7 @@ class Listed:
 
 @dataclass(frozen=True)
 class SourcesChanged:
-    pass
+    rewritten: bool  # else files have only come or gone
 
 
 @dataclass(frozen=True)

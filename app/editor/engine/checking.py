@@ -73,7 +73,8 @@ class Checker:
             return _check(bench, subject, loaded, sizes)
 
     def poll(self) -> SourcesChanged | None:
-        return SourcesChanged() if self._bench.sources_changed() else None
+        changed = self._bench.changed_sources()
+        return SourcesChanged(any(path.is_file() for path in changed)) if changed else None
 
     def glance(self, request: Glance, interrupted: threading.Event) -> None:
         reel, opening = self._bench.reel, self._opening

@@ -17,6 +17,7 @@ _MOST_POINTS = 20_000
 _MOST_CELLS_A_SIDE = 1_000_000
 _MOST_SHAPES = 100_000
 _MOST_IN_A_CELL = 8
+_RANKS = {"table": range(3), "line": (1,), "picture": (2, 3), "grid": (3,)}
 
 
 def excerpt_of(value: Any, request: Inspect, trails: Mapping[str, Array]) -> Excerpt | None:
@@ -34,12 +35,14 @@ def excerpt_of(value: Any, request: Inspect, trails: Mapping[str, Array]) -> Exc
             for axis, (place, size) in enumerate(zip(request.places, value.shape, strict=True))
         ]
         part = np.asarray(value[tuple(places)], value.dtype).transpose(np.argsort(np.argsort(request.axes)))
+    if part.size > 1 and (part.ndim not in _RANKS[request.mode] or (part.dtype == TEXT and request.mode != "table")):
+        return None  # it was asked for before an edit changed the value's form
+    if part.size == 1 and request.mode != "table":
+        return None
     if request.mode == "table" or not part.size:
-        return _cells(request, part if part.size else np.empty((0, 0)))
+        return _cells(request, part if part.size > 1 else part.reshape(part.size, part.size))
     if request.mode == "line":
         return _line(request, part)
-    if part.ndim < 2:
-        return None
     levels = levels_of(part.reshape(len(part), -1) if request.mode == "grid" else part)
     part = _mosaic(part) if request.mode == "grid" else part
     step = math.ceil((part.shape[0] * part.shape[1] / _MOST_PIXELS) ** 0.5)

@@ -58,6 +58,10 @@ def _behind_state(graph: Graph) -> Graph:
     return replace(without(graph, nodes.keys() - found), outputs=tracks)
 
 
+def _forms_of(loaded: LoadedDocument) -> object:
+    return replaced(loaded.read.values if loaded.read else {}, Feed, lambda feed: (feed.value.dtype, feed.value.shape))
+
+
 class Past:
     """Checkpoints hold the state after an item. They last until something that the state follows from is edited."""
 
@@ -65,7 +69,9 @@ class Past:
         self._say, self._is_superseded = say, is_superseded
         self.key = ""
         self.since = 0
-        self._graph: Graph | None = None
+        self._whole: Graph | None = None
+        self._graph: Graph | None = None  # the part of that which works
+        self._pruned_for: object = None  # the forms of the item that the rest did not fit
         self._engine: Engine | None = None
         self._checkpoints: dict[int, State | None] = {}
         self._spacing = 1
@@ -78,13 +84,18 @@ class Past:
         key = digest(([meanings[node.name] for node in part.nodes], inputs, listing))
         if key != self.key:
             self.key = key
-            self.since = 0
-            self._graph = part if part.nodes else None
-            self._engine = None
-            self._checkpoints, self._centres, self._spacing = {}, {}, 1
+            self._whole = part if part.nodes else None
+            self._restart()
+
+    def _restart(self) -> None:
+        self.since = 0
+        self._graph, self._engine, self._pruned_for = self._whole, None, None
+        self._checkpoints, self._centres, self._spacing = {}, {}, 1
 
     def before(self, loaded: LoadedDocument, library: Library) -> Mapping[str, Any]:
         label = loaded.label
+        if self._pruned_for not in (None, _forms_of(loaded)):
+            self._restart()
         if self._graph is None or label is None or loaded.read is None:
             return {}
         keepers = [node for node in self._graph.nodes if may_keep_state(node)]
@@ -134,12 +145,12 @@ class Past:
     def _working(self, loaded: LoadedDocument, library: Library) -> Engine | None:
         """For the nodes that fit the item that is shown. The others have no results that could be wrong."""
         while self._engine is None and self._graph and loaded.settings:
-            self._say(CatchingUp(0, 0))
             engine = Engine(self._graph, loaded.settings, library=library)
             try:
                 keeps_state = bool(engine.compute(loaded.values).carried)
             except WorkflowError as error:
                 failed = {str(each.node).partition("/")[0] for each in error.problems}
+                self._pruned_for = _forms_of(loaded)
                 fewer = without(self._graph, failed)
                 self._graph = _behind_state(fewer) if len(fewer.nodes) < len(self._graph.nodes) else None
                 continue
@@ -150,7 +161,7 @@ class Past:
 
     def note(self, label: Label, computed: Computed) -> None:
         """Keep the state of the item that was shown, so that the next needs no catching up."""
-        if computed.carried:
+        if computed.carried and self._pruned_for is None:
             self._keep(label.index, State(label, computed.carried))
             tracks = self._graph.outputs if self._graph else {}
             self._note_tracks(label.index, {name: x for (name, _), x in computed.exposed.items() if name in tracks})

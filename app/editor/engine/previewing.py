@@ -203,11 +203,10 @@ class Previewer:
                 failed = {str(each.node).partition("/")[0] for each in found} & stale
                 done.problems += [each for each in found if each.code != Code.CODE_NOT_ALLOWED]
                 done.graph = without(done.graph, failed or stale)
-                keeps_state = keeps_state and isinstance(error, WorkflowError)  # a failed item leaves none
                 continue
             done.parts.append(_Part(engine, values, self._resources.spans or []))
             results.add(engine, computed, marks, loaded)
-            if label and loaded.read and keeps_state:
+            if label and loaded.read and keeps_state and not done.problems:
                 self._past.note(label, computed)
             if not is_split:
                 return

@@ -12,7 +12,9 @@ TABLE_WINDOW = (256, 64)  # rows and columns that are sent at once
 class Subject:
     """The document, the item to show, and the bodies that are open, each by its node's whole name and its port.
 
-    `opening` counts the documents that the window has shown, and `listing` the changes of their sources on disk.
+    `opening` counts the documents that the window has shown, `revision` the edits that may change a result, and
+    `listing` the changes of the sources on disk.
+
     Of a stream, an item that has not come yet stands for the next to come.
     """
 
@@ -23,6 +25,7 @@ class Subject:
     trail: tuple[Key, ...] = ()
     allow_streams: bool = False
     opening: int = 0
+    revision: int = 0
     listing: int = 0
 
 

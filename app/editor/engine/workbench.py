@@ -29,6 +29,8 @@ from clflow.app.editor.core import (
 from clflow.app.editor.engine.reel import FileReel, Reel, StreamReel, folders_of
 from clflow.app.editor.engine.requests import Subject
 
+_MOST_POLLED = 2000  # items whose files are watched for changes, beside those that have been shown
+
 
 @dataclass
 class LoadedDocument:
@@ -82,12 +84,12 @@ class Workbench:
             self._sources.reel.close()
         self._sources = None
 
-    def sources_changed(self) -> bool:
-        """On disk, since this was last asked."""
+    def changed_sources(self) -> list[Path]:
+        """The files and folders that have changed on disk since this was last asked."""
         stamps = self._sources.stamps if self._sources else {}
         changed = {path: now for path, then in list(stamps.items()) if (now := stamp(path)) != then}
         stamps |= changed
-        return bool(changed)
+        return list(changed)
 
     def load(self, subject: Subject) -> LoadedDocument:
         """With its inputs and its list of items, but no item."""
@@ -164,6 +166,8 @@ class Workbench:
             for name, path in {} if items.is_stream else paths.items():
                 folders = folders_of(path, items, recursive=given[name].get("recursive") is True)
                 stamps = {folder: stamp(folder) for folder in folders} | stamps
+            files = {label.file for label in items.labels[:_MOST_POLLED]} - {graph.file}
+            stamps = {file: stamp(file) for file in files} | stamps
             self._sources = _Sources(ports, StreamReel(items) if items.is_stream else FileReel(items), found, stamps)
             self.listings += 1
         loaded.problems += self._sources.problems
@@ -181,6 +185,8 @@ class Workbench:
                 reel.advance(is_superseded)
             if len(reel):
                 loaded.label = reel.label(index)
+                if self._sources and reel.items.sources and loaded.label.file != loaded.graph.file:
+                    self._sources.stamps.setdefault(loaded.label.file, stamp(loaded.label.file))
                 self.give(loaded, loaded.label, reel.read(loaded.label, ahead=ahead), reel.marks(loaded.label))
         except WorkflowError as error:
             assert self._sources is not None
@@ -188,8 +194,6 @@ class Workbench:
             loaded.problems += error.problems
         except RunError as error:
             loaded.problems.append(Problem(error.message, str(loaded.graph.file), None, error.node))
-            if loaded.label and self._sources:  # it may be half written
-                self._sources.stamps[loaded.label.file] = stamp(loaded.label.file)
         loaded.whole = loaded.whole and not loaded.problems
 
     def give(self, loaded: LoadedDocument, label: Label, read: Read, marks: Mapping[str, object]) -> None:

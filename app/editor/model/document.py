@@ -82,6 +82,14 @@ class Document:
         return self._tree
 
     @property
+    def meaning(self) -> str:
+        """Text that changes with all but its comments, spacing and layout."""
+        try:
+            return repr({key: value for key, value in self.tree.data.items() if key.lower() != "layout"})
+        except EditError:
+            return self.text
+
+    @property
     def modified(self) -> bool:
         return self.text != self._saved
 

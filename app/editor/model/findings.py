@@ -26,7 +26,8 @@ class Findings:
     previewed: Previewed = field(default_factory=Previewed)
     measured: Measured = field(default_factory=Measured)
     compared: Compared = field(default_factory=Compared)
-    failures: tuple[Problem, ...] = ()  # of the latest job, or of a crash
+    failures: tuple[Problem, ...] = ()  # of a crash
+    failed_items: tuple[Problem, ...] = ()  # of the latest job; each is on its card only while its item is shown
     prefix: str = ""
     colouring: str = "category"
     behind: bool = False
@@ -42,13 +43,13 @@ class Findings:
     def problems(self) -> list[Problem]:
         named = {each.node for each in self.checked.problems}
         later = [x for x in self.previewed.problems if x.node not in named]
-        return [*self.checked.problems, *later, *self.failures]
+        return [*self.checked.problems, *later, *self.failures, *self.failed_items]
 
     @cached_property
     def _messages(self) -> dict[str, list[str]]:
         """A node with a body has the problems of the nodes inside too. The reader names those of a subflow alone."""
         found = defaultdict(list)
-        for problem in self.problems:
+        for problem in self.problems[: len(self.problems) - len(self.failed_items)]:
             name = problem._owner.removeprefix(self.prefix)
             message = f"{problem._key}: {problem.message}" if problem._key else problem.message
             found[name].append(message)

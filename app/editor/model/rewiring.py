@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from clflow.app.editor.core import Reference
+from clflow.app.editor.core import PREVIOUS, Reference
 from clflow.app.editor.engine.forms import Form
 from clflow.app.editor.model import edits
 from clflow.app.editor.model.arranging import COLUMN, arranged
@@ -85,8 +85,14 @@ def remove_and_join(section: Section, board: Board, names: Collection[str]) -> N
         while old.name in names:
             card = board.cards[old.name]
             source = next((x.source for x in card.member.sockets if x.source), None) if card.member else None
-            if source is None or old.name in seen or card.row_of(old.port):
+            if source is None or old.name in seen or card.face.op == PREVIOUS:
                 return None
+            if row := card.row_of(old.port):  # a further output, which the node before may have too
+                seen.add(old.name)
+                if card.ports[row] not in board.cards[source.name].ports[1:]:
+                    return None
+                old = Reference(source.name, old.port)
+                continue
             is_table = board.form(card.reference(0)).kind == "table"
             is_column = old.port is not None and old.port.lower() not in (card.ports[0].lower(), "0")
             if is_table != (board.form(source).kind == "table") or (is_column and not is_table):

@@ -12,7 +12,7 @@ from clflow.app.editor.model import edits, rewiring, selections
 from clflow.app.editor.model.cards import Card
 from clflow.app.editor.model.edits import Position, Section
 from clflow.app.editor.model.numbers import Setting
-from clflow.app.editor.model.outline import Member, Outline, entry
+from clflow.app.editor.model.outline import Member, Outline, entries, entry
 from clflow.app.editor.model.splicing import EditError
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.viewport import Hit
@@ -84,7 +84,11 @@ class Commands:
             if not {op, member.op_name} <= {"io.ReadImage", "io.ReadVideo"}:
                 raise EditError(f"{member.name} is an {member.op_name}, and {file.name} is for an {op}")
             edits.set_value(section, member.name, ("op",), op)
-            edits.set_value(section, member.name, ("with",), {"path": member.given("path")})
+            given = entries(member.content, "with")
+            kept = {key: value for key, value in given.items() if key.lower() in ("path", "recursive")}
+            edits.set_value(section, member.name, ("with",), kept or None)
+            if dropped := ", ".join(key for key in given if key not in kept):
+                session.said.emit(f"{member.name} is now an {op}, which has no {dropped}.", False)
         Setting.of(session.outline, member, "path").write(section, edits.path_text(file, session.document.place.parent))
 
     def add_stream(self, address: str, at: Position, onto: Card | None = None) -> None:

@@ -33,6 +33,7 @@ class Player(QObject):
         self.shown: answers.Shown | None = None
         self.playing = False
         self.dropped = 0
+        self._sought = ""  # the item's name, which outlasts a path that was mistyped
         self._due = 0.0
         self._times = deque[float]()
         self._next.stop()
@@ -82,8 +83,18 @@ class Player(QObject):
                 self._check()
             self.moved.emit()
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether the values that are kept are another item's."""
+        return self.shown is not None and self.shown.index != self.item and not self.playing
+
+    def notice_rest(self) -> None:
+        """The engine has nothing left to do. If no item is due, the last one never came."""
+        if not self._next.isActive():
+            self.pause(quietly=True)
+
     def outdate(self) -> None:
-        if self.items.verdicts and not self.items.stale:
+        if not self.items.stale:
             self.items.stale = True
             self.listed.emit()
 
@@ -108,7 +119,8 @@ class Player(QObject):
                 self._arrive(answer)
                 return
             case answers.Listed():
-                name, was_stream = items.name(self.item), items.is_stream
+                name = self._sought = items.name(self.item) or self._sought
+                was_stream = items.is_stream
                 items.relist(answer.names, is_stream=answer.is_stream)
                 if answer.is_stream and not was_stream and starts_streams:
                     self.item, self.playing = 0, False

@@ -97,10 +97,10 @@ class Cells(QTableView):
     def display(self, excerpts: Sequence[Excerpt]) -> None:
         headings = excerpts[-1].headings
         header = self.horizontalHeader()
-        if self.cells.take(excerpts):
-            for column in range(min(len(headings), TABLE_WINDOW[1])):
-                longest = max(map(len, excerpts[-1].array[:20, column]), default=0) if excerpts[-1].array.size else 0
-                header.resizeSection(column, 16 + 8 * min(40, max(len(headings[column]) + 2, longest, 5)))
+        is_new, cells = self.cells.take(excerpts), excerpts[-1].array
+        for column, heading in enumerate(headings[: cells.shape[1] if cells.size else 0]):
+            width = 16 + 8 * min(40, max(len(heading) + 2, 5, *map(len, cells[:, column])))
+            header.resizeSection(column, width if is_new else max(width, header.sectionSize(column)))
         rows = QTableView.SelectionBehavior
         self.setSelectionBehavior(rows.SelectRows if headings else rows.SelectItems)
         self.verticalHeader().setVisible(not headings)

@@ -60,7 +60,6 @@ class Histogram(QWidget):
             self._drag = ("cut", next(_drags))
         elif self.bins and self.levels:
             self._held = int(abs(self.x_of(self.levels[1]) - x) < abs(self.x_of(self.levels[0]) - x))
-        self.mouseMoveEvent(event)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         value = self._value_at(event.position().x())

@@ -6,7 +6,7 @@ import numpy as np
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QPlainTextEdit, QSplitter, QStackedWidget, QWidget
 
-from clflow.app.editor.engine.answers import Excerpt, Sight
+from clflow.app.editor.engine.answers import Excerpt, Shown, Sight
 from clflow.app.editor.engine.forms import Form, number_text
 from clflow.app.editor.engine.requests import Inspect, Key, Look
 from clflow.app.editor.model.outline import entry, references_under
@@ -60,7 +60,10 @@ class Pane(QWidget):
             self.parts.addWidget(part)
         self.parts.setSizes([700, 190, 260])
         self.profile.hide()
-        self.setLayout(column(self.parts, self.slicing, spacing=3))
+        self._item = ""
+        self.title = elided(style="muted")
+        self.title.hide()
+        self.setLayout(column(self.title, self.parts, self.slicing, spacing=3))
         self.slicing.changed.connect(self._ask)
         self.table.wanted.connect(self._ask)
         self.table.row_chosen.connect(self.picture.choose)
@@ -85,6 +88,7 @@ class Pane(QWidget):
         if form != self._form or not form.kind:
             self.slicing.start(form, is_stack=bool(scene and scene.is_stack))
         self.scene, self.less, self._form = scene, less, form
+        self.title.setText(".".join(scene.value) if scene else "")
         self._ask()
 
     def _forget(self) -> None:
@@ -153,7 +157,10 @@ class Pane(QWidget):
             self.redraw()
 
     def _take(self, answer: object) -> None:
-        if isinstance(answer, Sight) and answer.look.view == self._name:
+        if isinstance(answer, Shown) and answer.name != self._item:
+            self._item = answer.name
+            self._choose(None)
+        elif isinstance(answer, Sight) and answer.look.view == self._name:
             known = self._excerpts | dict(answer.excerpts)
             self._excerpts = {want: known.get(want) for want in answer.look.wants}
             if answer.excerpts or answer.look == self._look:
@@ -211,7 +218,9 @@ class Pane(QWidget):
         if self.scene is None:
             return "Click a card, a port or a wire to see its value."
         findings, outline = self._session.findings, self._session.outline
-        before = outline.upstream(self.scene.node) if self.scene.node in outline.members else set()
+        if self.scene.node not in outline.members:
+            return f"{self.scene.node} is no longer there."
+        before = outline.upstream(self.scene.node)
         if name := next((each for each in outline.members if each in before and findings.problem(each)), None):
             return f"{name}: {findings.problem(name)}"
         used = {x.name for each in before for _, x in references_under(outline.members[each].content)}

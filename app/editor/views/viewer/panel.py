@@ -125,6 +125,8 @@ class Viewer(QWidget):
         subtracts = self.difference.isChecked() and pinned is not None
         self.difference.setVisible(pinned is not None)
         self.pinned.setVisible(pinned is not None and not subtracts)
+        for pane in (self.pinned, self.main):
+            pane.title.setVisible(pinned is not None and not subtracts)
         self.pinned.aim(pinned)
         self.main.aim(scene, pinned.value if pinned and subtracts else None)
         self.tools.node = scene.node if scene and scene.has_region and session.path is not None else None
@@ -197,19 +199,17 @@ class Viewer(QWidget):
     def _show_notice(self) -> None:
         """What the user has to do, or why this is not what Run would give for the item that is chosen."""
         session, drawing, shown = self._session, self.tools.drawing, self._session.player.shown
-        previewed = session.findings.previewed.subject
+        engines = session.engines
         text = ""
-        if session.findings.behind and self._catching_up:
-            done, total = self._catching_up.done, self._catching_up.total
-            text = (
-                f"Computing the items before: {done:,} of {total:,}"
-                if session.engines.busy
-                else "Stopped before this item was reached"
-            )
+        if session.findings.behind and not engines.busy:
+            text = "This item has not been computed"
+        elif session.findings.behind:
+            ahead = self._catching_up
+            text = f"Computing the items before: {ahead.done:,} of {ahead.total:,}" if ahead else "Computing this item"
         elif drawing and drawing != RULER and self.main.pictured:
             text = "Drag a rectangle around the template" if drawing == TEMPLATE else f"Drag to draw the {drawing}"
-        elif previewed and not session.live and previewed.text != session.document.text:
-            text = "From before the latest edit: switch Live on, or Run"
+        elif shown and shown.subject.revision != session.subject.revision and (engines.in_job or not engines.busy):
+            text = "From before the latest edit"
         elif shown and shown.since:
             text = f"Its state starts at item {shown.since + 1:,}: the frames before that are gone"
         self.notice.setText(text)
@@ -225,6 +225,8 @@ class Viewer(QWidget):
         if isinstance(answer, answers.CatchingUp):
             self._catching_up = answer
             self._show_notice()
+        elif isinstance(answer, answers.Shown):
+            self._catching_up = None
         elif isinstance(answer, answers.Exported):
             file = answer.request.file
             if name := self._picks.pop(file, None):

@@ -141,6 +141,7 @@ def tinted(labels: Array, *, fill: bool, outline: bool, chosen: int | None) -> Q
     table[:, :256, :3] = _MASK if labels.dtype == np.bool else palette("labels")
     table[:, 1:, 3] = [[_FILL if fill else 0], [255 if outline else _FILL if fill else 0]]
     table[:, 256] = [(255, 255, 255, 110), (255, 255, 255, 255)]
+    labels = labels if labels.dtype in (np.bool, np.int32) else np.nan_to_num(labels).astype(np.int64)
     codes = labels.astype(np.uint16) if labels.dtype == np.bool else np.where(labels > 0, (labels - 1) % 255 + 1, 0)
     if chosen is not None:
         codes[labels == chosen] = 256
