@@ -61,7 +61,7 @@ def model(hands):
     run(hands)
     hands.canvas.lay_out()
     hands.choose(hands.window.toolbar.colouring, "time")
-    hands.find("relu")
+    hands.find("conv_4")
     hands.excerpt()
 
 

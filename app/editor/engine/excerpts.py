@@ -43,7 +43,7 @@ def excerpt_of(value: Any, request: Inspect, trails: Mapping[str, Array]) -> Exc
         return _cells(request, part if part.size > 1 else part.reshape(part.size, part.size))
     if request.mode == "line":
         return _line(request, part)
-    levels = levels_of(part.reshape(len(part), -1) if request.mode == "grid" else part)
+    levels = levels_of(part.reshape(-1, part.shape[2]) if request.mode == "grid" else part)
     part = _mosaic(part) if request.mode == "grid" else part
     step = math.ceil((part.shape[0] * part.shape[1] / _MOST_PIXELS) ** 0.5)
     return Excerpt(request, np.ascontiguousarray(part[::step, ::step]), step, levels=levels)

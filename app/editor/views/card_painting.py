@@ -114,7 +114,8 @@ class Brush:
             NAME_PIXELS, bold=QFontMetricsF(font(NAME_PIXELS, bold=True)).horizontalAdvance(face.name) <= room.width()
         )
         words, colour = ("error", theme.error) if face.lines and not face.warns else self._result(face)
-        words = face.figure if face.heat is not None else words
+        if face.heat is not None:
+            words, colour = face.figure, theme.text
         details = [(words, colour)] if words not in ("", "✓") else []
         if pixels is None:
             shape = "×".join(map(str, face.outputs[0][1].named or face.outputs[0][1].shape)) if face.outputs else ""
