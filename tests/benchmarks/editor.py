@@ -28,7 +28,7 @@ TURNS = 15
 def milliseconds(hands, act, done):
     start = time.perf_counter()
     act()
-    until(done)
+    until(done, step=0.002)
     pause()  # for the repaint
     return (time.perf_counter() - start) * 1e3
 

@@ -154,6 +154,7 @@ def _cut_short(data, dice):
 @pytest.mark.parametrize(
     "damage", [_zeroed_page, _random_page, _misplaced_page, _flipped_bit, _flipped_bit_in_the_header, _cut_short]
 )
+@pytest.mark.slow
 def test_damage_anywhere_in_the_journal_costs_only_time(damage):
     noise(12, (96, 4, 3))
     executable, dice = writing("rows.csv", "all.npy", "{stem}.png"), random.Random(damage.__name__)

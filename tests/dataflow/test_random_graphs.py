@@ -14,6 +14,8 @@ from clflow.dataflow.compiler import schedule
 from clflow.dataflow.compiler.settings import PASSES
 from tests.support import arrays, first_plan, load, stalled
 
+pytestmark = pytest.mark.slow
+
 SEEDS = st.integers(0, 2**32)
 
 

@@ -20,11 +20,11 @@ def pause(seconds=0.0):
     loop.exec()
 
 
-def until(condition, seconds=180):
+def until(condition, seconds=180, step=0.01):
     end = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < end, "waited in vain"
-        pause(0.002)
+        pause(step)
     return found
 
 

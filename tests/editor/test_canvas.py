@@ -12,6 +12,8 @@ from clflow.app.editor.views.painting import rect_of
 from tests.editor.hands import until
 from tests.support import PHOTOS, write
 
+pytestmark = pytest.mark.slow
+
 CHAIN = f"""
     nodes:
       read: {{op: io.ReadImage, with: {{path: {PHOTOS / "coffee.png"}}}}}
@@ -195,5 +197,6 @@ def test_a_card_shows_a_free_size_by_its_name(hands):
         inputs: {x: {type: tensor, dtype: float32, shape: [1, tokens, sequence_length, past_length, 384]}}
         nodes: {soft: {op: Softmax, with: {input: $x}}}
     """
+    hands.click(hands.window.toolbar.live)
     hands.open(write(flow))
     assert str(hands.face("soft").outputs[0][1]) == "f32 1×tokens×seq…×past…×384"

@@ -83,6 +83,7 @@ def some_edit(dice, root):
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.slow
 def test_any_edits_reopen_as_they_are_and_undo_to_the_same_bytes(name, seed):
     file, dice = Path("flow.yaml"), random.Random(f"{name} {seed}")
     file.write_bytes(FILES[name])

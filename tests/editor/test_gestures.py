@@ -18,6 +18,8 @@ from clflow.ops.declare.registry import find_op, op_names
 from tests.editor.hands import once_open, until
 from tests.support import PHOTOS, arrays, model_of, write
 
+pytestmark = pytest.mark.slow
+
 CHAIN = f"""
     nodes:
       read: {{op: io.ReadImage, with: {{path: {PHOTOS / "coffee.png"}}}}}
@@ -95,7 +97,6 @@ def test_ports_that_the_method_ignores_are_hidden(hands):
         assert [name for name in hands.window.properties.fields if name in ("value", "size")] == shown
 
 
-@pytest.mark.slow
 def test_cards_show_results_and_columns_and_colours_are_picked(hands):
     hands.open("inspect-parts")
     assert hands.canvas.zoom > 0.26 and hands.canvas.minimap.isEmpty()

@@ -21,6 +21,8 @@ from clflow.app.editor.views.recovery import state_folder
 from tests.editor.hands import until
 from tests.support import PHOTOS, files_in, model_of, onnxruntime_outputs, relative_error, write
 
+pytestmark = pytest.mark.slow
+
 COMMANDS = Path(sys.executable).parent
 BRANCHES = f"""
     nodes:

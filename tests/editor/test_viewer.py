@@ -15,6 +15,8 @@ from PySide6.QtWidgets import QColorDialog
 from tests.editor.hands import once_open, until
 from tests.support import PHOTOS, model_of, write
 
+pytestmark = pytest.mark.slow
+
 
 def inspect(hands, array):
     np.save("x.npy", array)

@@ -48,6 +48,7 @@ def test_clahe_does_each_colour_and_keeps_alpha():
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32])
+@pytest.mark.slow
 def test_normalize_maps_numpys_percentiles(dtype, family):
     image = CAT if dtype == np.uint8 else RANDOM.normal(3, 900, CAT.shape).astype(dtype)
     if dtype == np.float32:

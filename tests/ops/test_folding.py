@@ -75,6 +75,7 @@ def applying(function, count=2, finish=bits):
 
 
 @cases(DTYPES, ["int32", "float16"])
+@pytest.mark.slow
 def test_exact_functions_and_casts(dtype, both_ways):
     is_float = computing(dtype).kind == "f"
     functions = {name: applying(name) for name in (*ANY, *(("copysign",) if is_float else INTEGER))}

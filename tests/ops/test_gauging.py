@@ -9,6 +9,8 @@ from clflow.dataflow import WorkflowError
 from clflow.workflows.data import scenes
 from tests.support import arrays, load, run_op
 
+pytestmark = pytest.mark.slow
+
 CAMERA = skimage.data.camera()
 NOISE = np.random.default_rng(0).integers(0, 256, (300, 400), np.uint8)
 TEMPLATE = np.uint8(scenes.bracket((150, 100), 74.5, 49.5, 0) * 255)

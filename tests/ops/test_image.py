@@ -140,6 +140,7 @@ def test_filter(photo, kernel, family):
 
 
 @pytest.mark.parametrize("size", [3, 5])
+@pytest.mark.slow
 def test_median(photo, size, family):
     image = photo - 0.5 if photo.dtype.kind == "f" else photo
     assert_image(run_op("image.Median", family, image=image, size=size), cv2.medianBlur(image, size), steps=0)
@@ -160,6 +161,7 @@ def test_a_wide_median():
         ("close", "cross", 7),
     ],
 )
+@pytest.mark.slow
 def test_morphology(operation, shape, size, family):
     element = cv2.getStructuringElement(getattr(cv2, f"MORPH_{shape.upper()}"), (size, size))
     for image in (CAT, CAT[..., 0] > 130) + (DEPTHS["float32"],) * (size == 5):

@@ -10,6 +10,8 @@ from clflow.dataflow import WorkflowError
 from tests.ops.test_regions import COINS, MASKS, NOISE
 from tests.support import run_op
 
+pytestmark = pytest.mark.slow
+
 BLOBS = skimage.data.binary_blobs(150, 0.12, volume_fraction=0.45, rng=3)[:, :131]
 SMOOTH = ndimage.gaussian_filter(NOISE, 4).astype(np.float32)
 LABELS = measure.label(MASKS["coins"]).astype(np.int32)

@@ -14,6 +14,8 @@ from clflow.ops.io import video_reading, video_timeline
 from clflow.ops.io.video_reading import read_video
 from tests.videos import ffmpeg, field_coded, make_video, pattern, read_all, steady
 
+pytestmark = pytest.mark.slow
+
 X264 = "-c:v libx264 -g 10"
 X265 = "-c:v libx265 -x265-params log-level=none:keyint=10"
 OPEN_GOPS = "-c:v libx264 -x264-params open-gop=1:keyint=10:scenecut=0:b-adapt=0"

@@ -11,6 +11,8 @@ import pytest
 
 from tests.videos import ffmpeg, make_video, read_all, sound_of, steady, write_all
 
+pytestmark = pytest.mark.slow
+
 SUFFIXES = (".mp4", ".mov", ".mkv", ".webm")
 
 
