@@ -46,6 +46,7 @@ from clflow.ops.declare.ports import (
     Table,
     TensorSequence,
 )
+from clflow.ops.declare.regions import FORMS as REGION_FORMS
 from clflow.ops.declare.registry import DEFAULT_OPSET, find_op, op_names, plugin_ops
 from clflow.ops.errors import Code, OpError, describe
 from clflow.ops.image.palettes import palette
@@ -73,6 +74,7 @@ __all__ = [
     "PICTURES",
     "PRECISIONS",
     "PREVIOUS",
+    "REGION_FORMS",
     "TEXT",
     "VERSION",
     "VIDEOS",

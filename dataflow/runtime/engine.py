@@ -28,7 +28,7 @@ from clflow.dataflow.workflow.graph import Graph, references
 from clflow.dataflow.workflow.inputs import Typed
 from clflow.devices import Tensor
 from clflow.devices.errors import OutOfMemoryError
-from clflow.ops.declare.ports import Body, Empty, Sink, Table, TensorSequence
+from clflow.ops.declare.ports import Empty, Sink, Table, TensorSequence
 from clflow.ops.primitives.scope import Origin
 from clflow.ops.primitives.sizes.assumptions import Assumptions, assuming
 
@@ -83,10 +83,8 @@ class Engine:
 
     @property
     def is_stateless(self) -> bool:
-        """Whether items are sure not to depend on each other. A body in a workflow file of its own may hide state."""
-        nodes = [node for body in self.graph.with_bodies() for node in body.nodes]
-        bodies = (node.ports.get(port.name) for node in nodes for port in node.op.ports if port.annotation is Body)
-        return not any(node.op.has_state for node in nodes) and all(isinstance(body, Graph) for body in bodies)
+        """Whether items are sure not to depend on each other."""
+        return not any(node.may_keep_state for body in self.graph.with_bodies() for node in body.nodes)
 
     def next_job(self) -> int:
         """The number of a new job's first item."""

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from clflow.ops.declare.ports import Arguments, Op, Range
+from clflow.ops.declare.ports import Arguments, Body, Op, Range
 from clflow.ops.declare.registry import DEFAULT_OPSET
 from clflow.ops.primitives.lazy import DType
 
@@ -68,6 +68,12 @@ class Node:
     line: int | None = None
     port_lines: Mapping[str, int] = field(default_factory=dict)
     carried: Reference | None = None  # the value of a flow.Previous that closes a cycle, and so comes after it
+
+    @property
+    def may_keep_state(self) -> bool:
+        """Apart from the nodes of its bodies. A body in a workflow file of its own may hide some."""
+        bodies = (self.ports.get(port.name) for port in self.op.ports if port.annotation is Body)
+        return self.op.has_state or not all(isinstance(body, Graph) for body in bodies)
 
     def line_of(self, port: str | None) -> int | None:
         return self.port_lines.get(port or "", self.line)

@@ -39,8 +39,10 @@ def run(name, options=None, **inputs):
 def test_it_is_laid_out_and_runs_with_no_arguments_unless_it_needs_a_model(name):
     path = examples()[name]
     graph, layout = read_graph(path), parse(path.read_bytes(), name)["layout"]
-    places = [tuple(layout[node.name]) for node in graph.nodes]
-    assert len(set(places)) == len(places)
+    frames = [layout.pop(key)["nodes"] for key in list(layout) if key.startswith("frame ")]
+    assert all(set(frame) <= layout.keys() for frame in frames)
+    assert layout.keys() - graph.inputs.keys() == {node.name for node in graph.nodes}
+    assert len(set(map(tuple, layout.values()))) == len(layout)
     needs_model = name in ("detect", "read-text", "upscale")
     ended = command("run-workflow", name, status=2 * needs_model)
     assert ("needs a value" if needs_model else "Wrote out/") in ended.stderr

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clflow.app.editor.core import Body, Graph, Node, replaced
+from clflow.app.editor.core import Graph, Node, replaced
 from clflow.app.editor.engine.workbench import LoadedDocument, inner_nodes
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")  # how the names of ops start that differ for each item
@@ -26,12 +26,7 @@ def meanings_of(graph: Graph, generation: int) -> dict[str, str]:
 
 
 def may_keep_state(node: Node) -> bool:
-    """A body in a workflow file of its own may hide some."""
-    return any(
-        each.op.has_state
-        or any(port.annotation is Body and not isinstance(each.ports.get(port.name), Graph) for port in each.op.ports)
-        for each in (node, *inner_nodes(node.ports))
-    )
+    return any(each.may_keep_state for each in (node, *inner_nodes(node.ports)))
 
 
 def marks_of(

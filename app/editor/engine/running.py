@@ -3,14 +3,13 @@
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 from clflow.app.editor.core import Engine, Graph, Job, Label, Problem, Read, Reference, Result, Settings
 from clflow.app.editor.engine.answers import Progress, Said, Started, Verdict
 from clflow.app.editor.engine.measuring import measured
-from clflow.app.editor.engine.past import SupersededError
 from clflow.app.editor.engine.previewing import Previewer, suspects_in
 from clflow.app.editor.engine.requests import RunAll
 from clflow.app.editor.engine.workbench import LoadedDocument, Workbench
@@ -32,9 +31,7 @@ class Runner:
         previewer = self._previewer
         self._bench.forget_sources()
         loaded = previewer.load(replace(request.subject, item=0))
-        done = None
-        with suppress(SupersededError):
-            done = previewer.show(request.subject, loaded, in_job={})
+        done = previewer.show(request.subject, loaded, in_job={})
         graph, settings = loaded.graph, loaded.settings
         if graph is None or settings is None or done is None or loaded.reel is None:
             return Said("Nothing ran: see Problems.", failed=True)

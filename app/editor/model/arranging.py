@@ -10,7 +10,7 @@ from clflow.app.editor.model.edits import Position
 
 COLUMN = 260
 _GAP = 28
-_ROW_GAP = 70
+ROW_GAP = 70
 _FRAME_GAP = 40  # more, for a frame's title
 _MOST_UNWRAPPED = 5  # columns
 _ASPECT = 0.7  # width over height, as of the canvas beside the viewer
@@ -31,7 +31,7 @@ def arranged(
     ]
     across = max(map(len, columns), default=1)
     if across > _MOST_UNWRAPPED:
-        tall = [sum(heights[name] + _GAP for name in column) + _ROW_GAP for block in columns for column in block]
+        tall = [sum(heights[name] + _GAP for name in column) + ROW_GAP for block in columns for column in block]
         counts = range(_MOST_UNWRAPPED - 1, across + 1)
         across = next((x for x in counts if (x + 1) * COLUMN >= _ASPECT * _wrapped_height(tall, x)), across)
     places: dict[str, Position] = {}
@@ -46,7 +46,7 @@ def arranged(
                 for number, column in enumerate(row)
                 for name in column
             }
-            top = max(places[name][1] + heights[name] for name in tops) + _ROW_GAP
+            top = max(places[name][1] + heights[name] for name in tops) + ROW_GAP
         top += _FRAME_GAP
     return places
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from clflow.app.editor.core import PREVIOUS, Image, Reference, dtype_name
 from clflow.app.editor.engine.forms import Form
-from clflow.app.editor.model.arranging import COLUMN, arranged
+from clflow.app.editor.model.arranging import COLUMN, ROW_GAP, arranged
 from clflow.app.editor.model.edits import Position
 from clflow.app.editor.model.faces import (
     HEAD,
@@ -35,7 +35,6 @@ from clflow.app.editor.model.port_hints import PICTURE_OUTPUTS
 FRAME_TITLE = 40
 _FRAME_MARGIN = 16
 _LONGEST_ROW = 4  # cards, of those that are added one after another
-_ROW_GAP = 70
 
 
 class Frame(NamedTuple):
@@ -117,8 +116,9 @@ class Board:
         self.cards: dict[str, Card] = {}
         for name, member in outline.members.items():
             ports = self._ports[name]
-            face = partial(face_of, outline, findings, member, ports, self._ports, self.heat.get(name, (None, "")))
-            self.cards[name] = Card(name, member, ports, size_of(outline, findings, member, ports), face)
+            size = size_of(outline, findings, member, ports)
+            face = partial(face_of, outline, findings, member, size, self._ports, self.heat.get(name, (None, "")))
+            self.cards[name] = Card(name, member, ports, size, face)
         for name, text in outline.notes.items():
             self.cards[name] = Card(name, None, (), note_size(text), partial(note_face, name, text))
         self._place()
@@ -213,7 +213,7 @@ class Board:
         """On its right, or once its row is long, at the start of a new one."""
         left, _, right, bottom = self.bounds.T
         if card.x + COLUMN > max(right.max(), left.min() + (_LONGEST_ROW - 0.5) * COLUMN):
-            return float(left.min()), float(bottom.max()) + _ROW_GAP
+            return float(left.min()), float(bottom.max()) + ROW_GAP
         return self.free_place(card.x + COLUMN, card.y)
 
     def refusal(self, source: Card, output: int, target: Card, socket: Socket) -> str | None:

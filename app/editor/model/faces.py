@@ -124,11 +124,12 @@ def face_of(
     outline: Outline,
     findings: Findings,
     member: Member,
-    ports: tuple[str, ...],
+    size: Size,
     all_ports: Mapping[str, tuple[str, ...]],
     heat: tuple[float | None, str],
 ) -> Face:
     name = member.name
+    ports = all_ports[name]
     outputs = []
     for row, port in enumerate(ports):
         exported = (name, port) in outline.results or (row == 0 and (name, None) in outline.results)
@@ -141,7 +142,7 @@ def face_of(
     wants = findings.wants(name)
     return Face(
         name=name,
-        size=size_of(outline, findings, member, ports),
+        size=size,
         op=member.op_name,
         category="Read and write" if member.is_input else category_of(member.op),
         device="" if member.is_input else findings.device(name) or _wish(member),

@@ -46,6 +46,11 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
+def limits_of(declared: Any) -> Range:
+    """Of a workflow's input."""
+    return Range(*(x if is_number(x := entry(declared, key)) else None for key in ("min", "max")))
+
+
 @dataclass(frozen=True)
 class Setting:
     """Where a port's value is written: in its node, or as the default of the input that it names."""
@@ -99,7 +104,7 @@ def scale_of(outline: Outline, findings: Findings, member: Member, port: Port) -
     """An input's own limits come first, then the op's, then the data's range, and then the value's own size."""
     setting = Setting.of(outline, member, port.name)
     limits = port.limits or Range()
-    own = Range(*(x if is_number(x := entry(setting.declared, key)) else None for key in ("min", "max")))
+    own = limits_of(setting.declared)
     whole = port.annotation is int or str(entry(setting.declared, "type")).lower() == "int"
     whole = whole or bool(port.dtypes and all(each.kind in "iu" for each in port.dtypes))
     odd = port.name == "size" and member.op_name in ODD_SIZES

@@ -31,7 +31,7 @@ def rebase(section: Section, change: Callable[[str], str]) -> None:
     for member in outline.members.values():
         if member.op:
             for port in member.op.ports:
-                value = entry(entries(member.content, "with"), port.name)
+                value = member.given(port.name)
                 if value is not None and (
                     port.annotation in (Path, Model)
                     or (port.annotation is Body and is_file(value, (".yaml", ".yml", ".onnx")))

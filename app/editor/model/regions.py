@@ -5,11 +5,11 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+from clflow.app.editor.core import REGION_FORMS
 from clflow.app.editor.model import edits
 from clflow.app.editor.model.numbers import is_number
 from clflow.app.editor.model.outline import Member, Outline, entry, reference_in
 
-_COUNTS = {"rect": 4, "circle": 3, "line": 4}
 _CORNERS = (-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j)
 _EDGE = 0.5 + 0.5j  # a rect's numbers count from the pixels' edges
 _CIRCLE_CORNERS = 120
@@ -112,7 +112,7 @@ def region_of(outline: Outline, member: Member) -> Region | None:
     if kind == "polygon":
         fits = all(isinstance(x, list) and len(x) == 2 and all(map(is_number, x)) for x in numbers)
         return Region(kind, tuple(complex(*x) for x in numbers)) if fits and len(numbers) >= 3 else None
-    if len(numbers) != _COUNTS.get(kind) or not all(map(is_number, numbers)):
+    if kind not in REGION_FORMS or len(numbers) != len(REGION_FORMS[kind]) or not all(map(is_number, numbers)):
         return None
     first, rest = complex(*numbers[:2]), complex(*numbers[2:])
     if kind == "rect":

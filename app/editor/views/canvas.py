@@ -196,7 +196,8 @@ class Canvas(Viewport):
 
     def annotate(self) -> None:
         """What is typed next is the note's text."""
-        if self.commands.add_note((self.spot().x(), self.spot().y())):
+        spot = self.spot()
+        if self.commands.add_note((spot.x(), spot.y())):
             self.properties_wanted.emit()
 
     def frame(self) -> None:

@@ -1,6 +1,5 @@
 """A control for each kind of value. Each shows a value, and reports the ones that the user gives it."""
 
-import itertools
 import typing
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -29,7 +28,6 @@ from clflow.app.editor.views.theme import font
 from clflow.app.editor.views.widgets import Choices, button, combo, fill_menu, menu_button, row, slider
 
 _NOTCHES = 1000
-_drags = itertools.count()
 
 
 def parsed(text: str) -> Any:
@@ -81,8 +79,8 @@ class Line(_Giver):
 class Slider(Line):
     """Its `scale` may follow the data, but not while it is being dragged."""
 
-    def __init__(self, scale: Callable[[], Scale], default: Any, offers: Sequence[str] = ()):
-        super().__init__(default, offers)
+    def __init__(self, scale: Callable[[], Scale], default: Any):
+        super().__init__(default)
         self._scale_now = scale
         self._scale = scale()
         self._default = default
@@ -96,7 +94,7 @@ class Slider(Line):
         self.slider.valueChanged.connect(self._slide)
 
     def _grab(self) -> None:
-        self._drag = ("drag", next(_drags))
+        self._drag = object()
 
     def _slide(self, notch: int) -> None:
         self.given.emit(self._scale.value_at(notch / _NOTCHES), self._drag if self.slider.isSliderDown() else None)

@@ -4,8 +4,8 @@ import typing
 from collections.abc import Sequence
 from pathlib import Path
 
-from clflow.app.editor.core import INPUT_TYPES, Body, Entries, Port, Range
-from clflow.app.editor.model.numbers import Scale, Setting, around, holds_number, is_number, scale_of, within
+from clflow.app.editor.core import INPUT_TYPES, Body, Entries, Port
+from clflow.app.editor.model.numbers import Scale, Setting, around, holds_number, limits_of, scale_of, within
 from clflow.app.editor.model.outline import Member, entries, entry, reference_in
 from clflow.app.editor.model.port_hints import COLOURS, COLUMNS
 from clflow.app.editor.views import fields
@@ -62,7 +62,7 @@ def input_field(session: Session, name: str, within_port: Port | None = None) ->
         return fields.field_for(Port(name, within_port.annotation), folder, ())
     if kind not in ("int", "float"):
         return fields.field_for(Port(name, Path if kind == "path" else INPUT_TYPES[kind]), folder, ())
-    limits = Range(*(x if is_number(x := entry(declared, key)) else None for key in ("min", "max")))
+    limits = limits_of(declared)
 
     def scale() -> Scale:
         if limits.low is not None and limits.high is not None and limits.low < limits.high:

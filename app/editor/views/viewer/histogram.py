@@ -1,7 +1,5 @@
 """A histogram with an axis. Thresholds are dragged on its bars, and black and white below them."""
 
-import itertools
-
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QPolygonF
@@ -16,7 +14,6 @@ from clflow.app.editor.views.viewer.rasters import Array
 from clflow.app.editor.views.viewer.shapes import tag
 
 _MARGIN, _AXIS = 12, 24
-_drags = itertools.count()
 
 
 class Histogram(QWidget):
@@ -57,7 +54,7 @@ class Histogram(QWidget):
         if self.bins and self.cuts and event.position().y() < self.height() - _AXIS:
             usual = dict(zip(self.cuts, self._span, strict=False))
             self._held = min(self.cuts, key=lambda port: abs(self.x_of(self.cuts[port] or usual[port]) - x))
-            self._drag = ("cut", next(_drags))
+            self._drag = object()
         elif self.bins and self.levels:
             self._held = int(abs(self.x_of(self.levels[1]) - x) < abs(self.x_of(self.levels[0]) - x))
 

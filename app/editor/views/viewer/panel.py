@@ -21,7 +21,7 @@ from clflow.app.editor.views.viewer.pane import Pane
 from clflow.app.editor.views.viewer.picture import LAYERS, Picture
 from clflow.app.editor.views.viewer.plots import profile_of
 from clflow.app.editor.views.viewer.tools import RULER, TEMPLATE, Tools
-from clflow.app.editor.views.widgets import button, column, elided, label, menu_button, row
+from clflow.app.editor.views.widgets import button, column, elided, fill_menu, label, menu_button, row
 
 _LEAST_TEMPLATE = 4  # pixels a side
 _PROFILED = ("vision.Caliper",)
@@ -74,8 +74,7 @@ class Viewer(QWidget):
             action.setChecked(True)
             action.triggered.connect(partial(self._toggle_layer, layer))
         entries = {"Export…": self._export, "Maximise\tF11": self.maximising.emit, "Pop out\tF9": self.popping_out.emit}
-        for text, act in entries.items():
-            self.more.menu().addAction(text).triggered.connect(lambda *_, act=act: act())
+        fill_menu(self.more.menu(), entries)
         top = row(self.title, *buttons, spacing=0)
         top.setStretch(0, 1)
         panes = row(self.pinned, self.main)

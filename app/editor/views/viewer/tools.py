@@ -1,7 +1,6 @@
 """What the mouse does on the picture: drag a region's handles, draw one, pick a template, or measure."""
 
 import cmath
-import itertools
 import math
 from collections.abc import Callable
 
@@ -20,7 +19,6 @@ RULER, TEMPLATE = "ruler", "template"
 _BLUE, _YELLOW = "#57b0ff", "#ffd84d"
 _FINE_ZOOM = 4  # from which a region is placed to a tenth of a pixel
 _TURN_HANDLE = 22  # screen pixels from a rect
-_drags = itertools.count()
 
 
 class Tools(QObject):
@@ -94,7 +92,7 @@ class Tools(QObject):
         """Whether it takes the mouse. A double click removes a polygon's corner."""
         region = self.region
         handle = self._handle_at(region, point) if region else None
-        self._gesture = ("region", next(_drags))
+        self._gesture = object()
         self._follow = None
         if twice:
             if region and handle is not None:
