@@ -4,14 +4,16 @@ from collections.abc import Collection
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from clflow.dataflow import outlines
 from clflow.dataflow.cache_files import identity_of, name_for
 from clflow.dataflow.errors import Problem, Problems, WorkflowError
 from clflow.dataflow.workflow.graph import Graph
+from clflow.dataflow.workflow.inputs import locate
 from clflow.ops.declare.registry import plugin_ops
 from clflow.ops.errors import Code, OpError, suggest
-from clflow.ops.io import paths
+from clflow.ops.io import hub, paths
 
 
 def examples() -> dict[str, Path]:
@@ -80,8 +82,17 @@ class Library:
     def __init__(self, allow_code: bool):
         self._allow_code = allow_code
         self._whole: Graph | None = None
+        self._fetched: dict[str, Path] = {}
         self.graphs: dict[Path, Graph] = {}
         self.stamps: dict[Path, str] = {}
+
+    def located(self, given: Any, file: Path) -> Path:
+        """The hub is asked about each of its files once, and not in every trace."""
+        if not isinstance(given, str) or not given.startswith(hub.SCHEME):
+            return locate(given, file)
+        if given not in self._fetched or not self._fetched[given].exists():
+            self._fetched[given] = locate(given, file)
+        return self._fetched[given]
 
     def noted(self, path: Path) -> Path:
         self.stamps.setdefault(path, paths.stamp(path))

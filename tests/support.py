@@ -18,6 +18,7 @@ from clflow.dataflow import Workflow
 from clflow.dataflow.onnx.importer import import_model
 
 PHOTOS = Path(skimage.__file__).parent / "data"
+_VERSIONS = {"com.microsoft": 1, "ai.onnx.ml": 5}
 
 # A child's peak memory starts at its parent's, so a small process stands between.
 _WATCHER = """
@@ -76,7 +77,10 @@ def model_of(nodes, inputs, outputs, constants=None, opset=21):
     ]
     weights = [onnx.numpy_helper.from_array(np.asarray(array), name) for name, array in (constants or {}).items()]
     graph = helper.make_graph(nodes, "test", declared, [onnx.ValueInfoProto(name=name) for name in outputs], weights)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    opsets = [
+        helper.make_opsetid(domain, _VERSIONS.get(domain, opset)) for domain in sorted({"", *(x.domain for x in nodes)})
+    ]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
 def workflow_of(model):

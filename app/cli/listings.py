@@ -9,7 +9,7 @@ from clflow.devices import Device, list_devices
 from clflow.devices.discovery import HOW_TO_GET_ONE
 from clflow.devices.memory import describe_size
 from clflow.ops import can_infer, can_train
-from clflow.ops.declare.registry import find_op, installed_ops, op_names
+from clflow.ops.declare.registry import find_op, installed_ops, is_operator, op_names
 
 
 def show_devices(as_json: bool) -> None:
@@ -55,11 +55,11 @@ def _facts(device: Device) -> dict[str, Any]:
 
 
 def show_ops() -> None:
-    own = [*(find_op(name) for name in op_names() if "." in name), *installed_ops()]
+    own = [*(find_op(name) for name in op_names() if not is_operator(name)), *installed_ops()]
     screen = console()
     screen.print(table(("Op", "What it does"), ((op.name, op.help.partition("\n")[0]) for op in own)), "")
     screen.print("ONNX operators", style="bold")
-    screen.print(", ".join(name for name in op_names() if "." not in name), width=min(screen.width, 120))
+    screen.print(", ".join(sorted(filter(is_operator, op_names()))), width=min(screen.width, 120))
     screen.print("\nclflow ops NAME shows an op's ports.")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from clflow.ops.declare.ports import Body, Caption, Entries, Image, Model, Op, Port, Region, Table, TensorSequence
-from clflow.ops.declare.registry import DEFAULT_OPSET, find_op, op_names
+from clflow.ops.declare.registry import DEFAULT_OPSET, find_op, is_operator, op_names
 from clflow.ops.primitives.types import TEXT
 
 _KINDS = {"Lazy": "tensor", "str": "text", "Path": "path to read", "Destination": "path to write", "ndarray": "tensor"}
@@ -55,7 +55,7 @@ def page() -> str:
 
 def _lines() -> Iterator[str]:
     yield "# Op reference\n\n`./dev docs` generates this page from the registry. See [Ops](ops.md) for shared rules."
-    for op in (find_op(name) for name in op_names() if "." in name):
+    for op in (find_op(name) for name in op_names() if not is_operator(name)):
         yield f"\n## {op.name}\n\n{op.help}\n"
         if op.ports:
             yield "| Port | Takes | Default |\n|---|---|---|"
@@ -63,7 +63,9 @@ def _lines() -> Iterator[str]:
         yield f"\nOutputs: {outputs(op)}."
     yield f"\n## ONNX operators\n\nThe ports are those of opset {DEFAULT_OPSET}. `?` marks an optional one.\n"
     yield "| Operator | Inputs | Attributes | Outputs |\n|---|---|---|---|"
-    for op in (find_op(name) for name in op_names() if "." not in name):
+    for op in (
+        find_op(name) for name in sorted(filter(is_operator, op_names()), key=lambda name: name.rpartition("."))
+    ):
         inputs, attributes = ([_short(x) for x in op.ports if x.takes_tensor == wanted] for wanted in (True, False))
         name = f"{op.name} (host)" if op.host else op.name
         yield f"| {name} | {', '.join(inputs)} | {', '.join(attributes)} | {outputs(op)} |"

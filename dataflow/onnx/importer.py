@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import graphlib
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -18,7 +19,7 @@ from clflow.dataflow.workflow.graph import MOST_NESTING, MOST_NODES, Graph, Inpu
 from clflow.dataflow.workflow.wiring import stable_order
 from clflow.ops.declare import schemas
 from clflow.ops.declare.ports import Op
-from clflow.ops.declare.registry import DEFAULT_OPSET, find_op
+from clflow.ops.declare.registry import DEFAULT_OPSET, MICROSOFT, find_op, is_operator, op_names
 from clflow.ops.errors import OpError
 
 _DEFAULT_DOMAINS = ("", "ai.onnx")
@@ -188,9 +189,7 @@ class _Importer:
 
     def _op(self, node: onnx.NodeProto, name: str) -> Op | None:
         try:
-            if node.domain not in _DEFAULT_DOMAINS or node.op_type not in schemas.operator_names():
-                raise OpError(f"the operator {node.domain or 'ai.onnx'}.{node.op_type} is not supported")
-            return find_op(node.op_type, self._opset)
+            return find_op(_operator_name(node), self._opset)
         except OpError as error:
             self._source.unsupported[str(error)].append(name)
         for attribute in node.attribute:  # so that what is unsupported inside it is listed too
@@ -222,24 +221,50 @@ class _Importer:
         for attribute in attributes:
             if attribute.name in _IGNORED_ATTRIBUTES:
                 continue
-            if not any(port.name == attribute.name and not port.takes_tensor for port in op.ports):
-                raise OpError(f'{op.name} has no attribute "{attribute.name}" in opset {self._opset}')
             value = schemas.attribute_value(attribute)
+            if attribute.name in op.fixed:
+                if value != op.fixed[attribute.name]:
+                    raise OpError(f'{op.name} supports "{attribute.name}" only as {op.fixed[attribute.name]}')
+                continue
+            key = self._attribute_port(op, attribute.name)
             if isinstance(value, onnx.GraphProto):
                 inner = _Importer(self._source, self._opset, self, self._depth + 1)
                 value = inner.graph(value)
                 args = args | inner.captured
-            ports[attribute.name] = self._array(value) if isinstance(value, onnx.TensorProto) else value
+            ports[key] = self._array(value) if isinstance(value, onnx.TensorProto) else value
         if missing := [port.name for port in op.ports if port.required and ports.get(port.name) is None]:
             raise OpError(f"{op.name} needs {' and '.join(missing)}")
         wanted = max((place + 1 for place, output in enumerate(node.output) if output), default=1)
         return Node(name, op, ports, args, outputs=wanted if op.outputs else len(node.output))
+
+    def _attribute_port(self, op: Op, attribute: str) -> str:
+        """ONNX Runtime's transA is the port trans_a, and its K is k."""
+        names = [port.name for port in op.ports if not port.takes_tensor]
+        if attribute in names:
+            return attribute
+        if "." not in op.name:
+            raise OpError(f'{op.name} has no attribute "{attribute}" in opset {self._opset}')
+        name = re.sub("(?<=[a-z])([A-Z])", r"_\1", attribute).lower()
+        if name not in names:
+            raise OpError(f'the attribute "{attribute}" of {op.name} is not supported')
+        return name
 
     def _array(self, weights: onnx.TensorProto | onnx.SparseTensorProto) -> Any:
         folder = self._source.file.parent
         places = getattr(weights, "external_data", ())
         self._source.weight_files.update(folder / each.value for each in places if each.key == "location")
         return read_weights(weights, folder)
+
+
+def _operator_name(node: onnx.NodeProto) -> str:
+    if node.domain in _DEFAULT_DOMAINS and node.op_type in schemas.operator_names():
+        return node.op_type
+    # ONNX Runtime writes this one of its own into the default domain.
+    domain = MICROSOFT if (node.domain, node.op_type) == ("", "SimplifiedLayerNormalization") else node.domain
+    name = f"{domain or 'ai.onnx'}.{node.op_type}"
+    if not is_operator(name) or name not in op_names():
+        raise OpError(f"the operator {name} is not supported")
+    return name
 
 
 def _in_running_order(nodes: Sequence[onnx.NodeProto]) -> list[tuple[int, onnx.NodeProto]]:

@@ -14,6 +14,7 @@ from clflow.ops.errors import OpError
 from clflow.ops.io import hub
 from clflow.ops.io.paths import stays_inside
 from clflow.ops.primitives.shapes import MOST_ELEMENTS
+from clflow.ops.primitives.types import NARROW
 
 _MAPPED_BYTES = 1 << 16  # smaller weights are copied
 
@@ -25,7 +26,7 @@ def read_weights(weights: onnx.TensorProto | onnx.SparseTensorProto, folder: Pat
     try:
         if onnx.external_data_helper.uses_external_data(weights):
             data = _external(weights, folder)
-            if len(data) >= _MAPPED_BYTES and dtype.kind in "fiu" and dtype.itemsize > 1:
+            if len(data) >= _MAPPED_BYTES and dtype.kind in "fiu" and dtype not in NARROW:
                 return np.frombuffer(data, dtype).reshape(weights.dims)
             weights = onnx.TensorProto(
                 name=weights.name, dims=weights.dims, data_type=weights.data_type, raw_data=bytes(data)

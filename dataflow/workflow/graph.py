@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -73,7 +74,7 @@ class Node:
     def may_keep_state(self) -> bool:
         """Apart from the nodes of its bodies. A body in a workflow file of its own may hide some."""
         bodies = (self.ports.get(port.name) for port in self.op.ports if port.annotation is Body)
-        return self.op.has_state or not all(isinstance(body, Graph) for body in bodies)
+        return self.op.has_state or not all(isinstance(body, Graph | None) for body in bodies)
 
     def line_of(self, port: str | None) -> int | None:
         return self.port_lines.get(port or "", self.line)
@@ -141,6 +142,14 @@ class Graph:
         """Its nodes, and those of each use of a body in the same file."""
         bodies = (x for node in self.nodes for x in node.ports.values() if isinstance(x, Graph))
         return len(self.nodes) + sum(body.expanded_size for body in bodies)
+
+    @cached_property
+    def ports_read(self) -> Mapping[str, set[str]]:
+        """By a node's name, what follows it in any reference, up to a further dot and in lower case."""
+        found = defaultdict(set)
+        for each in references([dict(self.outputs), [[node.ports, node.args, node.carried] for node in self.nodes]]):
+            found[each.name].add((each.port or "0").lower().partition(".")[0])
+        return found
 
     def with_role(self, role: str) -> list[Node]:
         return [node for node in self.nodes if node.op.role == role]

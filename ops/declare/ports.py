@@ -1,7 +1,7 @@
 """What an op looks like from outside: its ports, and the kinds of thing that pass through them."""
 
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from fractions import Fraction
 from pathlib import Path
@@ -14,6 +14,9 @@ from clflow.ops.primitives.lazy import DType, Lazy
 # Annotations. An Image arrives as height × width × channels; a Path as an absolute one, to read.
 Image = Annotated[Lazy, "image"]
 Alike = Annotated[Lazy, "alike"]  # an op's ports of this kind share a dtype, which a literal takes
+Floats = Annotated[Lazy, "floats"]
+Bytes = Annotated[Lazy, "bytes"]  # int8 or uint8
+Indices = Annotated[Lazy, "indices"]  # int32 or int64
 Text = Annotated[Lazy, "text"]
 Rows = Annotated[Any, "rows"]  # a tensor or a Table
 AlikeRows = Annotated[Any, "alike rows"]
@@ -64,6 +67,9 @@ class Body(Protocol):
 
     @property
     def outputs(self) -> Collection[str]: ...
+
+    def declared(self, name: str) -> tuple[DType | None, Sequence[int | str | None] | None]:
+        """An input's dtype and shape, as far as it states them."""
 
     def __call__(self, args: Arguments, *own: Any) -> dict[str, Any]: ...
 
@@ -237,6 +243,7 @@ class Op:
     host: bool = False  # one that is neither source nor sink, and works on the host all the same
     has_state: bool = False  # it carries something from one item to the next
     counts_outputs: bool = False  # its results depend on how many are wanted
+    fixed: Mapping[str, Any] = field(default_factory=dict, hash=False)  # a model's attributes that may have only these
 
     def port(self, name: str) -> Port | None:
         """A port by its name in any letter case."""

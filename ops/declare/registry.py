@@ -15,8 +15,11 @@ from clflow.ops.declare.ports import (
     Alike,
     AlikeRows,
     Arguments,
+    Bytes,
+    Floats,
     Image,
     Images,
+    Indices,
     ItemSource,
     Op,
     Port,
@@ -28,7 +31,7 @@ from clflow.ops.declare.ports import (
 )
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.primitives.lazy import Lazy
-from clflow.ops.primitives.types import DTYPES, TEXT
+from clflow.ops.primitives.types import DTYPES, TEXT, dtype_named
 
 DEFAULT_OPSET = 29
 
@@ -36,7 +39,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 ENTRY_POINTS = "clflow.ops"
 
-_SUBJECTS = ("flow", "image", "io", "math", "onnx", "opencl", "table", "text", "vision")
+MICROSOFT = "com.microsoft"
+_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training", MICROSOFT)
+_SUBJECTS = ("audio", "flow", "image", "io", "math", "microsoft", "onnx", "opencl", "table", "text", "vision")
 _OWN: dict[str, Op] = {}
 _PLUGINS: dict[str, Op] = {}
 _ONNX: dict[str, Callable[..., Any]] = {}
@@ -103,6 +108,19 @@ def onnx_op(name: str, *, host: bool = False) -> Callable[[Function], Function]:
     return declare
 
 
+def microsoft_op(name: str, output: str | tuple[str, ...] = "y", **fixed: Any) -> Callable[[Function], Function]:
+    """Declare one of ONNX Runtime's operators, which onnx has no schemas for. Tensors are in the order of its inputs.
+
+    `fixed` are the attributes that are supported at one value only.
+    """
+    return op(f"{MICROSOFT}.{name}", output, fixed=fixed)
+
+
+def is_operator(name: str) -> bool:
+    """Whether it is one that models have. Outside the default domain, its name starts with the domain's."""
+    return name.rpartition(".")[0] in _DOMAINS
+
+
 def _port(parameter: inspect.Parameter, annotation: Any) -> Port:
     if typing.get_origin(annotation) in (typing.Union, types.UnionType):  # X | None
         annotation = typing.get_args(annotation)[0]
@@ -115,6 +133,10 @@ def _port(parameter: inspect.Parameter, annotation: Any) -> Port:
         Alike: {"type_variable": "T"},
         AlikeRows: {"type_variable": "T", "containers": (Table,)},
         Images: {"annotation": Image, "variadic": True},
+        list[Lazy]: {"variadic": True},
+        Floats: {"dtypes": tuple(map(dtype_named, ("float16", "bfloat16", "float32")))},
+        Bytes: {"dtypes": tuple(map(dtype_named, ("int8", "uint8")))},
+        Indices: {"dtypes": tuple(map(dtype_named, ("int32", "int64")))},
         Text: {"dtypes": (TEXT,)},
         Rows: {"containers": (Table,), "dtypes": (*DTYPES, TEXT)},
     }
@@ -165,7 +187,7 @@ def find_op(name: str, opset: int = DEFAULT_OPSET) -> Op:
     if name in schemas.operator_names():
         raise OpError(f"the ONNX operator {name} is not supported")
     names = [*op_names(), *(each.name for each in _PLUGINS.values())]
-    bare = {known.partition(".")[2].lower(): known for known in names}
+    bare = {known.rpartition(".")[2].lower(): known for known in names if "." in known}
     raise OpError(f'there is no op "{name}"{suggest(bare.get(name.lower(), name), names)}')
 
 

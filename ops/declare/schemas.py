@@ -40,6 +40,10 @@ _PICTURE_TYPES = {f"tensor({sign}int{bits})" for sign in ("", "u") for bits in (
 
 
 def schema_of(name: str, opset: int) -> OpSchema:
+    """Outside the default domain it is the latest, and an attribute that only an earlier one had is refused."""
+    domain, _, operator = name.rpartition(".")
+    if domain:
+        return onnx.defs.get_schema(operator, domain)
     try:
         # ONNX Runtime had this one before ONNX did, and its optimiser writes it into older models.
         return onnx.defs.get_schema(name, max(17, opset) if name == "LayerNormalization" else opset)
@@ -74,7 +78,7 @@ def describe(schema: OpSchema, opset: int, function: Callable[..., Any], *, host
     It may also take `opset`, `args`, and `outputs`, the count wanted. An attribute that it does not take must
     keep its default. Annotating an attribute with a Literal or DType narrows its type.
     """
-    name = schema.name
+    name = f"{schema.domain}.{schema.name}".removeprefix(".")
     parameters = inspect.signature(function).parameters
     hints = typing.get_type_hints(function)
     takes_all = any(each.kind == each.VAR_KEYWORD for each in parameters.values())

@@ -1,25 +1,16 @@
-"""Scaled dot-product attention."""
+"""The operators of ONNX's own domains for attention."""
 
 import math
 
 import numpy as np
 
+from clflow.ops.declare.ports import Arguments, Body
 from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.onnx.reductions import wide
+from clflow.ops.primitives.attending import Heads, by_head, joined_heads, shares
 from clflow.ops.primitives.indexing import concatenate, pad, require
-from clflow.ops.primitives.lazy import BOOL, INT32, DType, Lazy, arange
-from clflow.ops.primitives.reduction import contract, reduce
-from clflow.ops.primitives.sizes.size import derived
-
-
-def _by_head(x: Lazy, heads: int | None) -> Lazy:
-    """As batch, head, position, feature."""
-    if x.rank == 4:
-        return x
-    if x.rank != 3 or not heads or heads < 0 or x.shape[2] % heads:
-        raise OpError(f"{describe_shape(x.shape)} needs four axes, or three and a count of heads that divides the last")
-    return x.split(2, heads, x.shape[2] // heads).move_axis(2, 1)
+from clflow.ops.primitives.lazy import BOOL, INT32, DType, Lazy, arange, full
 
 
 @onnx_op("Attention")
@@ -42,67 +33,63 @@ def attention(
     left_window_size: int = -1,
     right_window_size: int = -1,
 ) -> tuple[Lazy, Lazy, Lazy, Lazy]:
-    q, k, v = _by_head(query, q_num_heads), _by_head(key, kv_num_heads), _by_head(value, kv_num_heads)
+    q, k, v = by_head(query, q_num_heads), by_head(key, kv_num_heads), by_head(value, kv_num_heads)
     if past_key is not None and past_value is not None:
         k, v = concatenate([past_key, k], 2), concatenate([past_value, v], 2)
     elif past_key is not None or past_value is not None:
         raise OpError("give both past_key and past_value, or neither")
-    (batch, heads, queries, features), (_, shared, keys, _) = q.shape, k.shape
-    if k.shape != (batch, shared, keys, features) or v.shape[:3] != k.shape[:3] or not shared or heads % shared:
-        raise OpError(f"the heads of Q, K and V do not fit: {', '.join(describe_shape(x.shape) for x in (q, k, v))}")
+    heads = Heads(wide(q), wide(k), v.cast(wide(q).dtype), scale)
     if qk_matmul_output_mode not in range(4):
         raise OpError(f"the mode is 0 to 3, not {qk_matmul_output_mode}", "qk_matmul_output_mode")
+    batch, _, queries, keys = heads.shape
 
-    def grouped(x: Lazy) -> Lazy:  # the heads that share a key get an axis of their own
-        return x.expand((batch, heads, queries, x.shape[-1])).split(1, shared, heads // shared)
-
-    scores = contract(grouped(wide(q)), wide(k).move_axis(2, 3), batch=2, depth=1)
-    stages = [scores * (1 / derived("sqrt", max(1, features)) if scale is None else scale)]
-    stages.append(softcap * (stages[0] / softcap).apply("tanh") if softcap > 0 else stages[0])
-
-    scores = stages[1]
-    places = arange(keys)
-    positions = arange(queries).along(0, 2)
-    rules = []
+    bias = None
     if mask is not None:
         mask = mask.along(max(0, 1 - mask.rank), max(1, mask.rank))
-        missing = {mask.rank - 1: (0, max(0, keys - mask.shape[-1]))}
-        if mask.dtype == BOOL:
-            rules.append(grouped(pad(mask, missing)))
-        else:
-            scores = scores + grouped(pad(mask.cast(scores.dtype), missing, fill=-math.inf)).expand(scores.shape)
+        bias = mask.where(heads.q.like(0), -math.inf) if mask.dtype == BOOL else mask.cast(heads.q.dtype)
+        bias = pad(bias, {mask.rank - 1: (0, max(0, keys - mask.shape[-1]))}, fill=-math.inf)
+
+    positions = arange(queries)
+    first, end = full([], 0, INT32), full([], keys, INT32)
     if lengths is not None:
         require((lengths >= 0) & (lengths <= keys), "a length is outside the range 0 to {}, the count of keys", keys)
-        filled = lengths.reshape([batch]).cast(INT32).along(0, 5)
-        rules.append(places < filled)
+        end = lengths.reshape([batch, 1]).cast(INT32)
     if past_key is not None:
         positions = positions + past_key.shape[2]
     elif lengths is not None:
-        positions = positions + (filled - queries)
+        positions = positions + (end - queries)
     if is_causal or right_window_size >= 0:
-        rules.append(places <= positions + (0 if is_causal else min(right_window_size, keys + queries)))
+        end = end.minimum(positions + (1 if is_causal else 1 + min(right_window_size, keys + queries)))
     if left_window_size >= 0:
-        rules.append(places >= positions - min(left_window_size, keys + queries))
-    for allowed in rules:
-        scores = allowed.expand(scores.shape).where(scores, -math.inf)
-    stages += [
-        scores,
-        _weights(scores.cast(np.float64) if softmax_precision == np.float64 else scores).cast(scores.dtype),
-    ]
+        first = positions - min(left_window_size, keys + queries)
+    reach = (first, end) if first.rank or end.rank else None
 
-    y = contract(stages[3], v.cast(scores.dtype), batch=2, depth=1).cast(query.dtype)
-    width = v.shape[3]
-    y = (
-        y.reshape((batch, heads, queries, width))
-        if query.rank == 4
-        else y.move_axis(3, 1).reshape((batch, queries, heads * width))
-    )
-    return y, k, v, stages[qk_matmul_output_mode].cast(query.dtype).reshape((batch, heads, queries, keys))
+    y, stages = heads.attended(bias, reach, softcap=softcap, in_float64=softmax_precision == np.float64)
+    y = y.cast(query.dtype)
+    return y if query.rank == 4 else joined_heads(y), k, v, stages[qk_matmul_output_mode].cast(query.dtype)
 
 
-def _weights(scores: Lazy) -> Lazy:
-    """A softmax in which a row that may attend to nothing is zero."""
-    peak = reduce(scores, "maximum", [-1])
-    powers = (scores - peak.equal(-math.inf).where(0, peak)).apply("exp")
-    total = reduce(powers, "add", [-1])
-    return powers * total.equal(0).where(0, 1 / total)
+@onnx_op("ai.onnx.preview.FlexAttention")
+def flex_attention(
+    query: Lazy,
+    key: Lazy,
+    value: Lazy,
+    *,
+    args: Arguments,
+    scale: float | None = None,
+    softmax_precision: DType | None = None,
+    score_mod: Body | None = None,
+    prob_mod: Body | None = None,
+) -> Lazy:
+    q, k, v = (by_head(wide(each), None) for each in (query, key, value))
+    heads = Heads(q, k, v, scale)
+    precision = heads.q.dtype if softmax_precision is None else softmax_precision
+
+    def modified(body: Body | None, x: Lazy) -> Lazy:
+        results = [x] if body is None else list(body(args, x.rounded(precision)).values())
+        if len(results) != 1 or not isinstance(results[0], Lazy) or results[0].shape != x.shape:
+            raise OpError(f"a modifier must give one tensor of {describe_shape(x.shape)}, as it is given")
+        return wide(results[0])
+
+    weights = modified(prob_mod, shares(modified(score_mod, heads.scores())))
+    return heads.mixed(weights.cast(heads.q.dtype)).cast(query.dtype)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
@@ -120,15 +120,19 @@ def conv(
     windows = Window.along_each_axis(x, kernel, strides, dilations, pads, auto_pad)
     pixels = x.move_axis(1, -1)
     y = composite(
-        "conv",  # with channels last
-        _convolved(pixels, weights, windows, group),
-        [pixels, weights],
-        group=group,
-        strides=[each.stride for each in windows],
-        dilations=[each.dilation for each in windows],
-        pads=[each.before for each in windows] + [each.after for each in windows],
+        "conv", _convolved(pixels, weights, windows, group), [pixels, weights], **conv_attributes(windows, group)
     )
     return (y if bias is None else y + bias.expand(y.shape[-1:])).move_axis(-1, 1)
+
+
+def conv_attributes(windows: Sequence[Window], group: int) -> dict[str, Any]:
+    """Of a convolution's composite, whose pixels and result have their channels last."""
+    return {
+        "group": group,
+        "strides": [each.stride for each in windows],
+        "dilations": [each.dilation for each in windows],
+        "pads": [each.before for each in windows] + [each.after for each in windows],
+    }
 
 
 def _convolved(pixels: Lazy, weights: Lazy, windows: Sequence[Window], group: int) -> Lazy:

@@ -17,6 +17,8 @@ Activation = Callable[[Lazy], Lazy]
 Floats = list[float] | None
 # From the direction's number, the inputs' share of each gate and the state, to the next state.
 Cell = Callable[[int, Lazy, Sequence[Lazy]], list[Lazy]]
+# Multiplies rows by a direction's W, or if told that they recur, by its R.
+Multiply = Callable[[Lazy, int, bool], Lazy]
 
 # Each function, and the defaults of the parameters that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Lazy], dict[str, float]]] = {
@@ -50,7 +52,9 @@ class _Layer:
         activations: list[str] | None = None,
         activation_alpha: Floats = None,
         activation_beta: Floats = None,
+        multiply: Multiply | None = None,
     ):
+        self._multiply = multiply
         x, weights, recurrence, bias, lengths = tensors
         ways = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
         if direction not in ways:
@@ -87,7 +91,8 @@ class _Layer:
         """The state's share of some gates, with its bias."""
         stop = self._gates if stop is None else stop
         taps = self._recurrence.at(0, way).slice(0, first * self.hidden, stop * self.hidden).move_axis(0, 1)
-        return matmul(state, taps) + self.gates(self.bias.at(0, way).at(0, 1), first, stop)
+        product = self._multiply(state, way, True) if self._multiply else matmul(state, taps)
+        return product + self.gates(self.bias.at(0, way).at(0, 1), first, stop)
 
     def gates(self, x: Lazy, first: int, stop: int | None = None) -> Lazy:
         """One gate's part of the last axis, or several's."""
@@ -106,11 +111,7 @@ class _Layer:
         lengths = self._lengths
         if lengths is not None:
             require((lengths >= 0) & (lengths <= steps), "a length is outside the range 0 to {}", steps)
-        shares = [
-            matmul(self._in_order(self._x, way), self._weights.at(0, way).move_axis(0, 1))
-            + self.bias.at(0, way).at(0, 0)
-            for way in ways
-        ]
+        shares = list(map(self._inputs_share, ways))
 
         def step(turn: Lazy, state: Sequence[Lazy]) -> Turn:
             following: list[Lazy] = []
@@ -129,6 +130,11 @@ class _Layer:
         y = stack([self._in_order(last.rows[way], way) for way in ways], 1)
         finals = [self._laid_out(stack(last.state[kind::kinds], 0)) for kind in range(kinds)]
         return [each.cast(self._dtype) for each in (y.move_axis(2, 0) if self._layout else y, *finals)]
+
+    def _inputs_share(self, way: int) -> Lazy:
+        x, taps = self._in_order(self._x, way), self._weights.at(0, way).move_axis(0, 1)
+        product = self._multiply(x, way, False) if self._multiply else matmul(x, taps)
+        return product + self.bias.at(0, way).at(0, 0)
 
     def _laid_out(self, state: Lazy) -> Lazy:
         return state.move_axis(0, 1) if self._layout else state

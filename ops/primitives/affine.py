@@ -45,6 +45,10 @@ def compose(outer: Affine, inner: Affine) -> Affine:
     return tuple(result)
 
 
+def used_axes(mapping: Affine) -> set[int]:
+    return {axis for _, terms in mapping for axis, _ in terms}
+
+
 def addresses(mapping: Affine, strides: Sequence[int], rank: int) -> tuple[Shape, int]:
     """The strides and offset, over `rank` axes, of reading a strided tensor through `mapping`."""
     result = [0] * rank

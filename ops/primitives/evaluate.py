@@ -11,6 +11,7 @@ from clflow.ops.primitives.affine import Affine, Shape
 from clflow.ops.primitives.arithmetic import Array, applied, loaded, stored
 from clflow.ops.primitives.graph import ancestry
 from clflow.ops.primitives.kinds import (
+    Composite,
     Contract,
     Gather,
     Index,
@@ -152,7 +153,7 @@ def _compute(tensor: Lazy, found: Mapping[Lazy, Array]) -> Any:
             inner = math.prod(left.shape[left.ndim - depth :])
             product = left.reshape(*leading, -1, inner) @ right.reshape(*leading, inner, -1)
             return product.reshape(tensor.shape)
-        case Write():
+        case Write() | Composite():
             return sources[0]
         case Scatter():
             return _scatter(tensor, found)

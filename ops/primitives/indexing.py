@@ -82,6 +82,15 @@ def scatter(values: Lazy, places: Places, shape: Sequence[int], onto: Lazy | Non
     return Lazy(Scatter(), [*under, write], values.dtype, shape)
 
 
+def unexpanded(tensor: Lazy) -> Lazy:
+    """With size 1 along each axis that it only repeats along."""
+    if not isinstance(tensor.primitive, View):
+        return tensor
+    used = affine.used_axes(tensor.primitive.mapping)
+    shape = tuple(size if axis in used else 1 for axis, size in enumerate(tensor.shape))
+    return tensor.view(shape, affine.identity(shape))
+
+
 def stack(parts: Sequence[Lazy], axis: int) -> Lazy:
     """Join along a new axis."""
     axis = parts[0].along(1, parts[0].rank + 1).axis(axis)
@@ -118,7 +127,7 @@ def pad(source: Lazy, amounts: Amounts, border: Border = "constant", fill: Lazy 
     return _extended(source, amounts, {axis: arange(length) for axis, length in lengths.items()}, border, fill)
 
 
-def bordered(source: Lazy, amounts: Amounts, border: Border = "constant", fill: float = 0) -> Lazy:
+def bordered(source: Lazy, amounts: Amounts, border: Border = "constant", fill: Lazy | float = 0) -> Lazy:
     """`pad`, stored row-major. What makes the source can write it in place, and only the margins cost a pass."""
     amounts = {axis: amount for axis, amount in amounts.items() if any(amount)}
     if not amounts or not source.size:

@@ -73,16 +73,35 @@ class Reduce:
 
 
 @dataclass(frozen=True)
+class Codes:
+    """Weights of a few `bits` each, as rows of int32 words, with a scale for each `block` of the depth.
+
+    A block's rows are its float32 scales, its float32 zero points if it `has_zeros`, and then its codes, the first in a
+    word's lowest bits. Without zero points, the middle code stands for 0.
+    """
+
+    bits: int
+    block: int
+    has_zeros: bool
+
+    @property
+    def rows(self) -> int:
+        return 1 + self.has_zeros + self.block * self.bits // 32
+
+
+@dataclass(frozen=True)
 class Contract:
     """[batch..., rows..., depth...] × [batch..., depth..., column], summed over depth.
 
     Matmul has one depth axis; convolution reads a window view, and has several. The fields count axes.
-    Once `packed`, the second source is [batch..., panel, depth..., column in panel].
+    Once `packed`, the second source is [batch..., panel, depth..., column in panel]. Only then may it hold
+    `codes`; or may both be int32, whose words each hold four bytes to multiply, unsigned on the left.
     """
 
     batch: int
     depth: int
     packed: bool = False
+    codes: Codes | None = None
 
 
 @dataclass(frozen=True)
@@ -96,6 +115,14 @@ class Write:
 @dataclass(frozen=True)
 class Scatter:
     """The tensor left by its sources, which are Writes, in their order."""
+
+
+@dataclass(frozen=True)
+class Append:
+    """Its first source, a Placeholder, after the Writes and Appends that follow have gone into that same memory.
+
+    They may fill only what nothing has read, so every element is still written once.
+    """
 
 
 @dataclass(frozen=True)
@@ -170,6 +197,7 @@ Primitive = (
     | Contract
     | Write
     | Scatter
+    | Append
     | Raw
     | Other
     | Composite

@@ -15,7 +15,7 @@ from clflow.ops.primitives.types import NARROW, always_rounded, computing
 # A longer reduction goes in stages: that keeps float sums accurate, and gives every core a share.
 LONGEST = 1 << 15
 _STAGE = 1 << 12
-_FEWEST_TILED_COLUMNS = 4
+FEWEST_TILED_COLUMNS = 4
 
 
 def neutral(function: str, dtype: DType) -> Any:
@@ -92,7 +92,7 @@ def contract(left: Lazy, right: Lazy, batch: int, depth: int) -> Lazy:
         return full(shape, 0, left.dtype)
     if left.dtype in NARROW:
         return contract(left.widened(), right.widened(), batch, depth).cast(left.dtype)
-    if left.dtype in (np.float32, np.float16) and columns >= _FEWEST_TILED_COLUMNS:
+    if left.dtype in (np.float32, np.float16) and columns >= FEWEST_TILED_COLUMNS:
         return Lazy(Contract(batch, depth), [left, right], left.dtype, shape)
     return summed_products(left, right, batch, depth)
 

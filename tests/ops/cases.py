@@ -37,7 +37,8 @@ class Case:
                 (constants if isinstance(each, Weights) else fed)[f"x{place}"] = np.asarray(values).astype(self.dtype)
         outputs = [f"y{place}" for place in range(self.outputs)]
         names = ["" if each is None else f"x{place}" for place, each in enumerate(self.inputs)]
-        node = helper.make_node(self.op, names, outputs, **self.attributes)
+        domain, _, operator = self.op.rpartition(".")
+        node = helper.make_node(operator, names, outputs, domain=domain, **self.attributes)
         return model_of([node], fed, outputs, constants, self.opset), fed
 
 
@@ -138,6 +139,8 @@ LARGE = [
     Case("Conv", ((1, 19, 15, 15), (70, 19, 1, 1)), {"strides": [2, 2]}),
     Case("Conv", ((2, 12, 14, 9), Weights(18, 4, 3, 2), Weights(18)), {"group": 3, "dilations": [2, 3]}),
     Case("Conv", ((1, 20, 17, 19), Weights(40, 1, 5, 5)), {"group": 20, "auto_pad": "SAME_LOWER", "strides": [2, 2]}),
+    Case("Conv", ((2, 264, 4, 17), Weights(264, 1, 3, 5), Weights(264)), {"group": 264, "pads": [1, 2, 1, 2]}),
+    Case("Conv", ((1, 9, 9, 30), Weights(9, 1, 3, 3)), {"group": 9, "strides": [2, 2]}),
     Case("Conv", ((3, 5, 100), Weights(9, 5, 4)), {"pads": [2, 1]}),
     Case("Conv", ((1, 3, 6, 7, 8), Weights(5, 3, 3, 2, 3)), {"pads": [1, 0, 1, 1, 0, 1], "dilations": [1, 2, 2]}),
     Case("Conv", ((0, 3, 5, 5), Weights(4, 3, 3, 3))),

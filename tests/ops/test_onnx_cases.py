@@ -35,8 +35,8 @@ def is_expanded(case):
 
 def why_it_fails(case):
     """The reason, and the exception that shows it."""
-    if domains := {node.domain for node in case.model.graph.node} - {""}:
-        return f"only the default domain is supported, not {min(domains)}", UnsupportedError
+    if any(node.op_type == "Gradient" for node in case.model.graph.node):
+        return "nothing is differentiated", UnsupportedError
     if case.name.startswith("test_bernoulli") or case.name in (*DRAWN, "test_training_dropout_mask"):
         return "it expects the draws of NumPy's generator", OtherValuesError
     if case.name.startswith("test_dft_inverse") and np.abs(case.data_sets[0][1][0][0, 5, :, 1]).max() > case.atol:
@@ -111,7 +111,7 @@ def test_node_case_in_the_gpu_family(case, gpu):
 
 
 def test_enough_cases_pass():
-    assert sum(not why_it_fails(case) for case in CASES) >= 2150
+    assert sum(not why_it_fails(case) for case in CASES) >= 2205
 
 
 def test_every_operator_of_the_default_domain_is_there():

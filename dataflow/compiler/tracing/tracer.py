@@ -31,7 +31,6 @@ from clflow.dataflow.errors import Problem, WorkflowError, problem_of
 from clflow.dataflow.loading import Library
 from clflow.dataflow.onnx.importer import import_function
 from clflow.dataflow.workflow.graph import MOST_EXPANDED, MOST_NESTING, PREVIOUS, Graph, Node
-from clflow.dataflow.workflow.inputs import locate
 from clflow.ops.declare.binding import as_tensor, bind
 from clflow.ops.declare.ports import Arguments, Body, Empty, Model, Sink, Table, TensorSequence
 from clflow.ops.errors import OpError
@@ -54,6 +53,9 @@ class _Body:
     @property
     def outputs(self) -> Collection[str]:
         return self.graph.outputs
+
+    def declared(self, name: str) -> tuple[DType | None, Sequence[int | str | None] | None]:
+        return self.graph.inputs[name].dtype, self.graph.inputs[name].shape
 
     def __call__(self, args: Arguments, *own: Any) -> dict[str, Any]:
         walker = tracer()
@@ -262,7 +264,7 @@ class GraphTracer(Requests):
         bodies = {
             port.name: self._body(environment.resolve(node.ports[port.name]), environment)
             for port in op.ports
-            if port.annotation in (Body, Model)
+            if port.annotation in (Body, Model) and node.ports.get(port.name) is not None
         }
         self.traced.bodies |= {(current.get().origin.name, port): body for port, body in bodies.items()}
         ports, args = environment.resolve(dict(node.ports)), environment.resolve(node.args)
@@ -270,7 +272,7 @@ class GraphTracer(Requests):
             return Outputs({op.outputs[0]: self._previous(node, ports)})
         for port in op.ports:
             if port.annotation is Path and ports.get(port.name) is not None:
-                ports[port.name] = self._library.noted(locate(ports[port.name], environment.graph.file))
+                ports[port.name] = self._library.noted(self._library.located(ports[port.name], environment.graph.file))
         if bodies:
             require_declared(args, list(bodies.values()))
         inside = [name.removeprefix(prefix) for name in self._settings.keep if prefix and name.startswith(prefix)]
@@ -319,5 +321,9 @@ class GraphTracer(Requests):
 
     def _body(self, given: Any, environment: Environment) -> Graph:
         with self.problems.at(environment.graph.file, current.get().origin.line, current.get().origin.name):
-            return given if isinstance(given, Graph) else self._library.graph(locate(given, environment.graph.file))
+            return (
+                given
+                if isinstance(given, Graph)
+                else self._library.graph(self._library.located(given, environment.graph.file))
+            )
         raise UnknownError
