@@ -31,6 +31,7 @@ FOR_ATOMIC(int) FOR_ATOMIC(uint)
 #define FOR_SPACE(space) \
     READING float vload_half(size_t, const space half *); \
     READING float4 vload_half4(size_t, const space half *), vload4(size_t, const space float *); \
-    BUILT_IN void vstore4(float4, size_t, space float *);
+    READING int4 vload4(size_t, const space int *); \
+    BUILT_IN void vstore4(float4, size_t, space float *), vstore4(int4, size_t, space int *);
 FOR_SPACE(global) FOR_SPACE(local) FOR_SPACE(private)
 #undef CONSTANT

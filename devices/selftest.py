@@ -13,6 +13,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -42,6 +43,14 @@ __attribute__((noinline, target("avx512f"), min_vector_width(512))) void add(glo
 }
 kernel void probe(global int *answer) { add(answer); }
 """
+_VNNI_PROBE = """
+typedef int Ints __attribute__((vector_size(64)));
+__attribute__((noinline, target("avx512vnni"), min_vector_width(512))) void add(global int *answer) {
+    Ints zeros = *(global Ints *)answer;
+    answer[0] = __builtin_ia32_vpdpbusd512(zeros + (TOKEN - 6), zeros + 2, zeros + 3)[0], answer[1] = 16;
+}
+kernel void probe(global int *answer) { add(answer); }
+"""
 _ITEMS_PROBE = "ITEMS(count, POINTER(global int *, 0)[ID0] += NUMBER(int, 1))"
 
 
@@ -50,18 +59,20 @@ class Verdict:
     """Why a device is unusable (None if it works), and how many floats one of its vector registers holds.
 
     It runs `sequences` if one of its kernels can call the functions of another program, on the host's memory.
+    One that `has_vnni` has AVX-512's instruction for products of bytes.
     """
 
     reason: str | None
     vector_width: int = 4
     sequences: bool = False
+    has_vnni: bool = False
 
 
 def verdict(name: str, engine: str, *, afresh: bool = False) -> Verdict:
     """The remembered verdict on a device, or a new one."""
     native = native_devices()[name, engine]
     machine = (platform.node(), native.version, native.native_vector_width_float, shutil.which("ld"))
-    circumstances = (name, engine, machine, sys.prefix, with_addresses(_ITEMS_PROBE, ["count"]))
+    circumstances = (name, engine, machine, sys.prefix, with_addresses(_ITEMS_PROBE, ["count"]), _VNNI_PROBE)
     record = CACHE / f"selftest-{hashlib.sha256(repr(circumstances).encode()).hexdigest()[:16]}.json"
     if not afresh:
         with suppress(OSError, ValueError, TypeError):
@@ -80,7 +91,8 @@ def _test_in_subprocess(name: str, engine: str) -> Verdict:
     except subprocess.TimeoutExpired:
         return Verdict(f"a test kernel did not finish in {_SECONDS} s; update the driver")
     if widths := re.findall(r"^width (\d+)$", ended.stdout, re.MULTILINE):
-        return Verdict(None, int(widths[-1]), "sequences" in ended.stdout.splitlines())
+        works = ended.stdout.splitlines()
+        return Verdict(None, int(widths[-1]), "sequences" in works, "vnni" in works)
     said = ended.stderr.strip().splitlines() or [f"exit status {ended.returncode}"]
     last_words = ([line for line in said if "error" in line.lower()] or said)[-1]
     return Verdict(f"a test kernel failed ({last_words}); {_cure(name, engine)}")
@@ -104,6 +116,9 @@ def probe(name: str, engine: str) -> None:
         _launch(builder, _WIDE_PROBE)
     if is_pocl(native) and device.type == "cpu" and (sys.platform, sys.byteorder) == ("linux", "little"):
         _run_sequence(builder)
+        if native.native_vector_width_float == 16 and "avx512_vnni" in Path("/proc/cpuinfo").read_text():
+            _launch(builder, _VNNI_PROBE)
+            sys.stdout.write("vnni\n")
 
 
 def _run_sequence(builder: Builder) -> None:
@@ -117,6 +132,7 @@ def _run_sequence(builder: Builder) -> None:
     walker(queue, (2,), (1,), np.int64(table.ctypes.data)).wait()
     if (counts == 6).all():
         sys.stdout.write("sequences\n")
+        sys.stdout.flush()
 
 
 def _launch(builder: Builder, source: str) -> int:

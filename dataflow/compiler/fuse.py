@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from clflow.ops.primitives import affine
 from clflow.ops.primitives.affine import Affine
 from clflow.ops.primitives.kinds import (
+    Append,
     Constant,
     Contract,
     Gather,
@@ -51,7 +52,7 @@ class Group:
     members: dict[tuple[Lazy, Affine], Affine] = field(default_factory=dict)
 
     def unused_axes(self, mapping: Affine) -> tuple[int, ...]:
-        used = {axis for _, terms in mapping for axis, _ in terms}
+        used = affine.used_axes(mapping)
         return tuple(axis for axis, size in enumerate(self.sizes) if size != 1 and axis not in used)
 
     def add_reduced_axes(self, sizes: Sequence[int]) -> None:
@@ -127,7 +128,7 @@ class _Fuser:
             case Reshape() | Raw() | Other():
                 fusion.dense.update(source.unreshaped for source in tensor.sources)
                 fusion.stored.update([tensor], (source.unreshaped for source in tensor.sources))
-            case Scatter():
+            case Scatter() | Append():
                 fusion.stored.update([tensor], tensor.sources)
             case _:
                 shared = len(reads) > 1 and tensor not in self._index_cost and not _widens(tensor)

@@ -67,8 +67,8 @@ def _definition(tensor: Lazy, names: Mapping[Lazy, str]) -> str:
             return f"write({sources[0]}) at [{_indexed(mapping, axes, sources[1:])}]"
         case kinds.Reduce(function, axes):
             return f"reduce({operands}, {function}, axes={list(axes)})"
-        case kinds.Contract(batch, depth, packed):
-            name = "contract_panels" if packed else "contract"
+        case kinds.Contract(batch, depth, packed, codes):
+            name = f"contract_{codes.bits}_bits" if codes else "contract_panels" if packed else "contract"
             return f"{name}({operands}, batch={batch}, depth={depth})"
         case kinds.Composite(name, attributes):
             arguments = [*sources[1:], *(f"{key}={value}" for key, value in map(_shown, attributes.items()))]

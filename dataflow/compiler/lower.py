@@ -30,6 +30,7 @@ from clflow.ops.errors import OpError
 from clflow.ops.primitives import affine
 from clflow.ops.primitives.affine import Affine, Shape
 from clflow.ops.primitives.kinds import (
+    Append,
     Constant,
     Contract,
     Gather,
@@ -75,7 +76,7 @@ def flops(tensor: Lazy) -> int:
         case Reduce():
             return tensor.sources[0].size
         case Contract():
-            return 2 * tensor.sources[0].size * tensor.shape[-1]
+            return (8 if tensor.dtype == INT32 else 2) * tensor.sources[0].size * tensor.shape[-1]
         case Raw():
             return tensor.primitive.flops
     return 0
@@ -99,7 +100,14 @@ class _Lowering:
         self._settings = settings
         self._replicas: dict[tuple[Lazy, Device], Storage] = {}
         self._others: dict[Lazy, list[Storage]] = {}
-        self._whole = {part: tensor for tensor in order if tensor.primitive == Scatter() for part in tensor.sources}
+        wholes = [tensor for tensor in order if isinstance(tensor.primitive, Scatter | Append)]
+        self._whole = {
+            part: tensor for tensor in wholes for part in tensor.sources if isinstance(part.primitive, Write)
+        }
+        for tensor in wholes:
+            if isinstance(tensor.primitive, Append):
+                self.result.homes[tensor] = self.storage(tensor.sources[0], tensor.origin.device)
+                self.result.layouts[tensor] = Layout(tensor, affine.dense_strides(tensor.shape))
         raws = [tensor for tensor in order if isinstance(tensor.primitive, Raw)]
         self._exact = {*outputs, *raws, *(source.unreshaped for raw in raws for source in raw.sources)}
 
@@ -184,6 +192,8 @@ class _Lowering:
             raise OpError("its inputs' shapes do not fit each other: it would reach outside one of them")
         memories = [each for each in dict.fromkeys(read.memory for read in reads) if isinstance(each, Storage)]
         home = self.result.homes[whole]
+        if isinstance(whole.primitive, Append):  # so that it waits for what the run was given
+            memories.append(home)
         operands = (task.product.left, task.product.right) if task.product else ()
         # In place is safe where each element is read only at the position that then writes it.
         elsewhere = {
@@ -235,7 +245,7 @@ class _Expressions:
                 return self.indexed(tensor.sources[0], tensor, mapping)
             case Reduce(function):
                 return Reduction(function, self.read(tensor.sources[0], inner), tensor.dtype)
-            case Contract(batch):
+            case Contract(batch, codes=codes):
                 left, right = tensor.sources
                 first_panel = mapping[:batch] + (affine.ZERO,) * (right.rank - batch)
                 axes = [
@@ -250,6 +260,7 @@ class _Expressions:
                     column=column,
                     panel=right.shape[-1],
                     dtype=tensor.dtype,
+                    codes=codes,
                 )
         return self.read(tensor.sources[0], inner)  # a View or a Write
 

@@ -161,7 +161,8 @@ class BoundPlan:
         arriving = {each: buffer.written for each, buffer in given.items() if buffer.written}
         borrowed = {each for each, slot in self.fed.items() if feeds[slot].borrowed}
         for storage, nbytes in self.output_bytes.items():
-            given[storage] = storage.device._context().allocate(nbytes)
+            if storage.slot is None:  # or else it is appended to
+                given[storage] = storage.device._context().allocate(nbytes)
         events: list[Event] = []
         last: dict[StreamId, Event] = {}
         reading: dict[StreamId, Event] = {}

@@ -37,8 +37,24 @@ EVERYTHING = """
       scaled:  {op: Mul, with: {A: $conv, B: $half}}
       rows:    {op: Reshape, with: {data: $soft, shape: [-1, 64]}}
       tied:    {op: onnx.Model, with: {path: tied.onnx}, args: {x: $rows}}
-    outputs: {small: $small, regions: $regions, scaled: $scaled, tied: $tied}
+      bytes:   {op: DynamicQuantizeLinear, with: {x: $image}}
+      levels:  {op: Reshape, with: {data: $bytes, shape: [-1, 64]}}
+      square:  {op: Reshape, with: {data: $bytes, shape: [64, -1]}}
+      whole:   {op: MatMulInteger, with: {A: $square, B: $levels}}
+      coded:
+        op: com.microsoft.MatMulNBits
+        with: {a: $rows, b: $codes, scales: $scales, k: 64, n: 4, block_size: 64}
+      codes:   {op: Constant, with: {value: {dtype: uint8, shape: [4, 1, 32], values: 77}}}
+      scales:  {op: Constant, with: {value_floats: [1, 2, 3, 4]}}
+      heads:   {op: Reshape, with: {data: $soft, shape: [64, 72, 16]}}
+      turned:  {op: Transpose, with: {data: $heads, perm: [0, 2, 1]}}
+      scores:  {op: MatMul, with: {A: $heads, B: $turned}}
+      shares:  {op: Softmax, with: {input: $scores}}
+      mixed:   {op: MatMul, with: {A: $shares, B: $heads}}
+    outputs:
+      {small: $small, regions: $regions, scaled: $scaled, tied: $tied, whole: $whole, coded: $coded, mixed: $mixed}
 """
+ANYWHERE = ("byte_products", "packed_codes", "pack_panels")
 IMAGE = {"image": RANDOM.random((256, 288, 1), np.float32)}
 
 
@@ -61,7 +77,7 @@ def stages(workflow, **options):
 def test_the_graph_is_the_same_for_every_device_until_the_target_rules(everything, cpu, oclgrind):
     own, other = stages(everything, device=cpu), stages(everything, device=oclgrind)
     assert list(own) == ["tracing", *RULES, "decompose"]
-    assert list(other) == ["tracing", *(each.name for each in NEUTRAL), "pack_panels", "decompose"]
+    assert list(other) == ["tracing", *(each.name for each in NEUTRAL), *ANYWHERE, "decompose"]
     for stage in ("tracing", *(each.name for each in NEUTRAL)):
         assert own[stage] == other[stage]
     assert all(f"= {name}(" in own["tracing"] for name in ("blur", "resize", "conv", "histogram"))

@@ -20,7 +20,7 @@ def family_for(device: Device, forced: str | None = None) -> Family:
     chosen = tuning.chosen(device, name)
     if name == "cpu":
         sizes = (chosen["band_kib"] << 10, chosen["block_kib"] << 10, chosen["items_per_core"] * device._cores)
-        return CpuFamily(Blocks(device._verdict.vector_width, *sizes))
+        return CpuFamily(Blocks(device._verdict.vector_width, device._verdict.has_vnni, *sizes))
     maps, rows, tile = (min(chosen[f"{each}_group"], device._largest_group) for each in ("map", "row", "tile"))
     sizes = (chosen["rows"], chosen["columns"], chosen["slab"])
     return GpuFamily(maps, rows, Tiles(tile, *sizes, device._local_bytes, device._cores))

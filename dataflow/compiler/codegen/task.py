@@ -10,6 +10,7 @@ import numpy as np
 
 from clflow.devices.program import KernelSource
 from clflow.ops.primitives.affine import Shape
+from clflow.ops.primitives.kinds import Codes
 from clflow.ops.primitives.lazy import DType
 from clflow.ops.primitives.sizes.size import Free, is_free, simplified
 
@@ -87,6 +88,10 @@ class Product:
     column: int
     panel: int  # its width
     dtype: DType
+    codes: Codes | None = None
+
+    def panel_rows(self, depth: int) -> int:
+        return depth // self.codes.block * self.codes.rows if self.codes else depth
 
 
 Expression = Access | Scalar | Apply | Reduction | Product

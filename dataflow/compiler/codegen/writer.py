@@ -93,7 +93,10 @@ class Writer:
             return outer, [], False
         pace = (leading_read(task.reductions[0].operand) or task.target).pace
         reduced = self.dimensions("r", sorted(task.reduced, key=lambda axis: -pace[axis]))
-        along_rows = not outer or 0 < pace[reduced[-1].axis] < pace[outer[-1].axis]
+        if not outer:
+            return outer, reduced, True
+        is_repeated = not pace[outer[-1].axis] and outer[-1].size <= SMALL  # a few totals of the same row
+        along_rows = 0 < pace[reduced[-1].axis] < pace[outer[-1].axis] or (is_repeated and pace[reduced[-1].axis] == 1)
         return outer, reduced, along_rows
 
     def contraction_dimensions(

@@ -3,6 +3,9 @@
 Leaves a map before each contraction, which for weights runs once. Without it, a contraction is a sum of products.
 """
 
+from dataclasses import replace
+
+from clflow.dataflow.compiler.codegen.families import Family
 from clflow.dataflow.compiler.rewrites.rule import Context, rule
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.kinds import Contract
@@ -16,12 +19,16 @@ def pack_panels(tensor: Lazy, context: Context) -> Lazy | None:
     if not isinstance(contraction, Contract) or contraction.packed:
         return None
     left, right = tensor.sources
+    return with_panels(left, right, contraction, context.family(tensor))
+
+
+def with_panels(left: Lazy, right: Lazy, contraction: Contract, family: Family) -> Lazy:
     columns = right.shape[-1]
-    width = context.family(tensor).panel(columns if right.is_invariant else None)
+    width = family.panel(columns if right.is_invariant else None)
     count = -(-columns // width)
     count = greater(2, count) if is_free(count) else count  # a count of 1 would need a plan of its own
     # take clamps, so the last panel is filled out with copies of the last column.
     panels = take(right, right.rank - 1, arange(count * width).reshape((count, width)))
     panels = panels.move_axis(-2, contraction.batch).contiguous()
-    packed = Contract(contraction.batch, contraction.depth, packed=True)
-    return Lazy(packed, [left, panels], tensor.dtype, tensor.shape)
+    shape = (*left.shape[: left.rank - contraction.depth], columns)
+    return Lazy(replace(contraction, packed=True), [left, panels], left.dtype, shape)

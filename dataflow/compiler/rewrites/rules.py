@@ -2,20 +2,32 @@
 
 from collections.abc import Collection
 
+from clflow.dataflow.compiler.rewrites.byte_products import byte_products
 from clflow.dataflow.compiler.rewrites.cpu_separable import cpu_separable
 from clflow.dataflow.compiler.rewrites.cpu_strips import cpu_strips
 from clflow.dataflow.compiler.rewrites.decompose import decompose
 from clflow.dataflow.compiler.rewrites.fold_constants import fold_constants
+from clflow.dataflow.compiler.rewrites.fused_attention import fused_attention
 from clflow.dataflow.compiler.rewrites.pack_panels import pack_panels
+from clflow.dataflow.compiler.rewrites.packed_codes import packed_codes
+from clflow.dataflow.compiler.rewrites.recognise_attention import recognise_attention
 from clflow.dataflow.compiler.rewrites.rule import Rewriter, Rule
 from clflow.dataflow.compiler.rewrites.share_subexpressions import share_subexpressions
 from clflow.dataflow.compiler.rewrites.share_weights import share_weights
 from clflow.dataflow.compiler.rewrites.winograd import winograd
 
 # These leave a graph that suits any device.
-NEUTRAL: tuple[Rule, ...] = (fold_constants, share_weights, share_subexpressions)
+NEUTRAL: tuple[Rule, ...] = (fold_constants, share_weights, share_subexpressions, recognise_attention)
 # These choose a method for the device of each tensor.
-TARGET: tuple[Rule, ...] = (winograd, cpu_separable, cpu_strips, pack_panels)
+TARGET: tuple[Rule, ...] = (
+    byte_products,
+    packed_codes,
+    winograd,
+    cpu_separable,
+    cpu_strips,
+    fused_attention,
+    pack_panels,
+)
 
 RULES = tuple(rule.name for rule in (*NEUTRAL, *TARGET))
 

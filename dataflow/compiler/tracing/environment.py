@@ -1,6 +1,6 @@
 """The values of one graph while it is traced, and what its references mean."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from clflow.dataflow.compiler.tracing.traced import Outputs
@@ -25,6 +25,7 @@ class Environment:
         self.values: dict[str, Any] = {name: each.default for name, each in graph.initialized.items()} | dict(inputs)
         self.bodies: dict[str, tuple[Op, Sequence[Graph]]] = {}  # of the nodes whose results are not known
         self.read: set[tuple[str, str]] = set()  # by node and port
+        self.wholly_read: set[str] = set()  # the nodes whose outputs an op has asked for itself
         wanted = {name: self._named(name.removeprefix(prefix)) for name in keep if name.startswith(prefix)}
         self.kept = {name: value for name, value in wanted.items() if value is not None}
         self._last_use = {need: node.name for node in graph.nodes for need in (node.name, *node.needs)}
@@ -46,6 +47,17 @@ class Environment:
         """All that `keep` could ask of it."""
         own = [*self.graph.outputs, *self.graph.tensors, *(node.name for node in self.graph.nodes)]
         return [self.prefix + name for name in own]
+
+    def live(self) -> Iterator[Any]:
+        """What a later segment may need. A model's further outputs, such as its attention maps, are often not."""
+        for name, value in self.values.items():
+            if isinstance(value, Outputs) and len(value) > 1 and name not in self.wholly_read and not self.kept:
+                asked = self.graph.ports_read[name]
+                for place, (port, result) in enumerate(value.items()):
+                    if not place or str(place) in asked or port.lower().partition(".")[0] in asked:
+                        yield result
+            else:
+                yield value
 
     def finish(self, node: str, needs: Sequence[str]) -> None:
         for name in (node, *needs):

@@ -89,8 +89,9 @@ class Requests:
         self.traced.carried[current.get().origin.name] = state
 
     def maker_of(self, tensor: Lazy) -> tuple[Mapping[str, str], list[Lazy]]:
-        for outputs in self._environments[-1].values.values():
+        for name, outputs in self._environments[-1].values.items():
             if isinstance(outputs, Outputs) and any(each is tensor for each in outputs.values()):
+                self._environments[-1].wholly_read.add(name)
                 return outputs.get(METADATA) or tensor.origin.metadata or {}, list(tensors_in(outputs))
         return tensor.origin.metadata or {}, [tensor]
 
@@ -115,4 +116,4 @@ class Requests:
             raise OpError(f"{current.get().origin.op} works once for each item, so it cannot be in a body that repeats")
 
     def _live(self) -> list[Lazy]:
-        return [*tensors_in([environment.values for environment in self._environments]), *self.traced.results()]
+        return [*tensors_in([[*environment.live()] for environment in self._environments]), *self.traced.results()]

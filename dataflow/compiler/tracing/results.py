@@ -64,7 +64,10 @@ def exposed(
             kept[key] = passed_on[port] = replaced(result, Lazy, as_stored)
         else:
             kept[key] = replaced(result, Lazy, apart)
-        fixed = isinstance(result, Table) or all(x.is_known for x in tensors_in(result))
+        # Later nodes may need sizes and settings as they are. Position embeddings are known too, but are neither.
+        fixed = isinstance(result, Table) or all(
+            x.is_known and not (x.is_float and x.rank > 1) for x in tensors_in(result)
+        )
         if key in substitutes and not fixed:
             passed_on[port] = lazy(substitutes[key])
     return kept, passed_on

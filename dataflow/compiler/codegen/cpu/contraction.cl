@@ -5,11 +5,12 @@
 int first_lane = get_global_id(1) * $band, lanes = LESSER($band, $columns - first_lane);
 int first_tile = get_global_id(0) * $item_tiles, end_tile = LESSER(first_tile + $item_tiles, $block_tiles);
 global const $Right *right = $packed + ($right);
+uint mode = flush_subnormals();
 for (int turn = first_tile; turn < end_tile; turn++) {
     int first_row = (block * $block_tiles + turn) * $ROWS, count = LESSER($ROWS, $rows - first_row);
-    if (count <= 0) return;
+    if (count <= 0) break;
     global const $Left *left[$ROWS];
-    float tile[$ROWS * $WIDEST_BAND] __attribute__((aligned(64)));
+    $Sum tile[$ROWS * $WIDEST_BAND] __attribute__((aligned(64)));
     for (int r = 0; r < $ROWS; r++) {
         int row = first_row + LESSER(r, count - 1);  // past the end, repeat the last row and drop it later
         $start_of_row
@@ -24,3 +25,4 @@ for (int turn = first_tile; turn < end_tile; turn++) {
         $store_row
     }
 }
+restore_mode(mode);

@@ -9,6 +9,7 @@ from clflow.dataflow.compiler.codegen.cpu.lanes import lane_loop
 from clflow.dataflow.compiler.codegen.task import Kernel, Product
 from clflow.dataflow.compiler.codegen.templates import filled
 from clflow.dataflow.compiler.codegen.writer import Writer, extent
+from clflow.ops.primitives.lazy import INT32
 from clflow.ops.primitives.sizes.size import greater, lesser
 from clflow.ops.primitives.types import c_type
 
@@ -25,6 +26,7 @@ class Blocks:
     """See tuning.OPTIONS."""
 
     vector_width: int
+    has_vnni: bool
     band_bytes: int
     block_bytes: int
     items: int
@@ -54,9 +56,10 @@ def contraction(writer: Writer, product: Product, sizes: Blocks) -> Kernel:
     panel = product.panel
     length = extent(depth)
     element = product.right.memory.dtype.itemsize
-    height = _TILES[vector_width][panel // vector_width]
+    panel_rows = product.panel_rows(length)
+    height = _TILES[vector_width][panel // vector_width] if rows else 1  # one row is a matrix by a vector
     bands, band_panels = _parts(
-        -(-column.size // panel), lesser(_WIDEST_BAND, sizes.band_bytes // (4 * length)) // panel
+        -(-column.size // panel), lesser(_WIDEST_BAND, sizes.band_bytes // (4 * panel_rows)) // panel
     )
     blocks, block_tiles = _parts(
         -(-extent(rows) // height), greater(_FEWEST_BLOCK_ROWS, sizes.block_bytes // (4 * length)) // height
@@ -69,13 +72,14 @@ def contraction(writer: Writer, product: Product, sizes: Blocks) -> Kernel:
     loops = [(writer.size(each), writer.stride(product.left, each)) for each in depth] or [("1", "1")]
     text = {
         "ROWS": str(height),
-        "FEW_ROWS": str(max(2, height // 3)),
+        "FEW_ROWS": str(min(height, max(2, height // 3))),
+        "Sum": "int" if product.dtype == INT32 else "float",
         "PANEL": str(panel),
         "WIDEST_BAND": str(_WIDEST_BAND),
         "Left": c_type(product.left.memory.dtype),
         "Right": c_type(product.right.memory.dtype),
         "packed": writer.pointer(product.right.memory),
-        "right": f"{writer.offset(product.right)} + first_lane * {writer.count('depth', depth)}",
+        "right": f"{writer.offset(product.right)} + first_lane * {writer.number('depth', panel_rows)}",
         "depth": "depth",
         "rows": writer.count("rows", rows),
         "columns": writer.size(column),
@@ -94,14 +98,19 @@ def contraction(writer: Writer, product: Product, sizes: Blocks) -> Kernel:
             writer.results[product] = "tile[r * band + lane]"
             writer.line(writer.store())
     writer.line(filled(_HERE / "contraction.cl", text))
-    inner = text | _inner_loop(product, loops, vector_width)
-    helpers = "".join(filled(_HERE / "tile.cl", inner | {"ROWS": text[name]}) for name in ("ROWS", "FEW_ROWS"))
+    inner = text | _inner_loop(product, loops, sizes)
+    steps = _HERE / f"steps_of_{'codes' if product.codes else 'bytes' if product.dtype == INT32 else 'floats'}.cl"
+    helpers = ""
+    for count in dict.fromkeys([text["ROWS"], text["FEW_ROWS"]]):
+        inner["ROWS"] = count
+        helpers += filled(_HERE / "tile.cl", inner | {"steps": filled(steps, inner).rstrip()})
     return writer.finish("cpu", (items, bands, blocks * extent(batch)), (1, 1, 1), helpers)
 
 
-def _inner_loop(product: Product, loops: list[tuple[str, str]], vector_width: int) -> dict[str, str]:
+def _inner_loop(product: Product, loops: list[tuple[str, str]], sizes: Blocks) -> dict[str, str]:
     """The parts of tile.cl that depend on the depth's sizes and strides, and on how A and B are stored."""
     assert product.left.memory and product.right.memory
+    vector_width = sizes.vector_width
     headers = []
     start = "0"
     for number, (size, stride) in enumerate(loops):
@@ -110,7 +119,21 @@ def _inner_loop(product: Product, loops: list[tuple[str, str]], vector_width: in
         headers.append(f"for (long {step} = {size}, {place} = {start}; {step} > 0; {step}--, {place} += {stride})")
         start = place
     halves = ", ".join(f"load_half(c * {vector_width} + {lane}, panel)" for lane in range(vector_width))
-    return {
+    target = "avx512f" if product.dtype != INT32 else "avx512vnni" if sizes.has_vnni else "avx512bw"
+    coded = {}
+    if codes := product.codes:
+        ((length, stride),) = loops
+        start = "place"
+        coded = {
+            "BITS": codes.bits,
+            "BLOCK": codes.block,
+            "has_zeros": int(codes.has_zeros),
+            "length": length,
+            "stride": stride,
+        }
+    return {name: str(value) for name, value in coded.items()} | {
+        "target": target,
+        "has_vnni": str(int(sizes.has_vnni)),
         "WIDTH": str(vector_width),
         "VECTORS": str(product.panel // vector_width),
         "bounds": ", ".join(f"int {name}" for loop in loops for name in loop if not name.isdecimal()) or "int unused",

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from clflow.dataflow.compiler.codegen.cpu import reductions
 from clflow.dataflow.compiler.codegen.cpu.contraction import Blocks, contraction, panel_width
+from clflow.dataflow.compiler.codegen.cpu.depthwise import depthwise, sliding
 from clflow.dataflow.compiler.codegen.cpu.lanes import lane_loop
 from clflow.dataflow.compiler.codegen.task import Kernel, Task
 from clflow.dataflow.compiler.codegen.writer import SMALL, Writer, extent
@@ -32,6 +33,8 @@ def _loops(writer: Writer) -> Kernel:
     channels = outer.pop() if len(outer) > 1 and not reduced and outer[-1].size <= SMALL else None
     lane = outer.pop() if outer and not along_rows else None
     writer.innermost = {dimension for dimension in (channels, lane) if dimension}
+    if lane and outer and reduced and (found := sliding(task, outer[-1], reduced[-1], lane)):
+        return depthwise(writer, found, outer, reduced, lane)
     span = lesser(lane.size, reductions.TOTALS if reduced else _ITEM_ELEMENTS) if lane else 1
     spans = -(-lane.size // span) if lane else 1
     rows = extent(outer)

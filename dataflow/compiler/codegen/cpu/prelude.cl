@@ -24,6 +24,19 @@ typedef float Floats __attribute__((ext_vector_type(LANES), aligned(4)));
 #define ALONG_ROW LOOP(vectorize(assume_safety) vectorize_width(LANES) interleave_count(2))
 #define ONE_BY_ONE LOOP(vectorize(disable) unroll_count(4))
 
+// Trained weights that have decayed are often subnormal, and on many x86 processors each product then takes 100 cycles.
+#ifdef __SSE2__
+#define restore_mode __builtin_ia32_ldmxcsr
+INLINE uint flush_subnormals() {
+    uint mode = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(mode | 0x8040);
+    return mode;
+}
+#else
+#define restore_mode(mode)
+#define flush_subnormals() 0
+#endif
+
 // A float's bits as an integer in the same order. It is its own inverse.
 INLINE int ordered(float x) { return as_int(x) ^ (as_int(x) >> 31 & INT_MAX); }
 

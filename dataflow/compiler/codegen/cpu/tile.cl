@@ -3,29 +3,20 @@
 // that follows, spill a sum, and run at half the speed.
 // Write a * b + c, never fma(), which PoCL 3.0 compiles as a call.
 #if $WIDTH == 16 && defined(__x86_64__)
-__attribute__((target("avx512f"), min_vector_width(512)))  // the compiler may know only an older CPU
+__attribute__((target("$target"), min_vector_width(512)))  // the compiler may know only an older CPU
 #endif
 static __attribute__((noinline)) void KERNEL_multiply_$ROWS(
-    float *tile, int pitch, global const $Left **rows, global const $Right *panel, size_t ahead, int ahead_step,
+    $Sum *tile, int pitch, global const $Left **rows, global const $Right *panel, size_t ahead, int ahead_step,
     $bounds
 ) {
-    typedef float Vector __attribute__((ext_vector_type($WIDTH), aligned(4)));
+    typedef $Sum Vector __attribute__((ext_vector_type($WIDTH), aligned(4)));
     global const $Left *left[$ROWS];
     Vector sums[$ROWS][$VECTORS];
     UNROLL for (int r = 0; r < $ROWS; r++) {
         left[r] = rows[r];
-        UNROLL for (int c = 0; c < $VECTORS; c++) sums[r][c] = 0.0f;
+        UNROLL for (int c = 0; c < $VECTORS; c++) sums[r][c] = 0;
     }
-    $depth_loops {
-        Vector across[$VECTORS];
-        UNROLL for (int c = 0; c < $VECTORS; c++) across[c] = $load;
-        __builtin_prefetch((const void *)ahead, 0, 2);
-        UNROLL for (int r = 0; r < $ROWS; r++) {
-            float value = $value;
-            UNROLL for (int c = 0; c < $VECTORS; c++) sums[r][c] += value * across[c];
-        }
-        panel += $VECTORS * $WIDTH, ahead += ahead_step;
-    }
+    $steps
     UNROLL for (int r = 0; r < $ROWS; r++)
         UNROLL for (int c = 0; c < $VECTORS; c++) ((Vector *)(tile + r * pitch))[c] = sums[r][c];
 }

@@ -8,10 +8,12 @@ import numpy as np
 from clflow.dataflow.compiler.codegen.task import Kernel, Product
 from clflow.dataflow.compiler.codegen.templates import filled
 from clflow.dataflow.compiler.codegen.writer import Writer, extent
+from clflow.ops.primitives.lazy import INT32
 from clflow.ops.primitives.sizes.size import lesser
 
 _HERE = Path(__file__).parent
 _ACROSS = 16  # members of a group that lie side by side
+_VECTOR_ACROSS = 4  # the same for one row, where more groups keep more of the memory's channels busy
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,12 @@ class Tiles:
 
 
 def contraction(writer: Writer, product: Product, tiles: Tiles) -> Kernel:
-    left, right = product.left.memory, product.right.memory
-    assert left and right
+    left = product.left.memory
+    assert left
     batch, rows, depth, column = writer.contraction_dimensions(product)
     panels = -(-column.size // product.panel)
+    if not rows:
+        return _matrix_vector(writer, product, tiles.group)
     down = tiles.group // tiles.across
     each = tiles.rows
     slab = tiles.slab
@@ -53,11 +57,11 @@ def contraction(writer: Writer, product: Product, tiles: Tiles) -> Kernel:
     writer.line(f"int batch = strip / {writer.number('strips', strips)};")
     writer.unravel("batch", batch)
     length = writer.count("depth", depth)
-    packed = f"{writer.pointer(right)} + ({writer.offset(product.right)} + panel * {length} * {product.panel})"
+    shared, helpers = _operands(writer, product, extent(depth))
     load_four = "vload_half4" if left.dtype == np.float16 else "vload4"
     in_a_row = bool(depth) and product.left.strides[depth[-1].axis] == 1
     in_fours = 1 - lesser(1, depth[-1].size % 4) if in_a_row else 0
-    text = {
+    text = shared | {
         "ACROSS": str(tiles.across),
         "DOWN": str(down),
         "ROWS": str(each),
@@ -69,11 +73,8 @@ def contraction(writer: Writer, product: Product, tiles: Tiles) -> Kernel:
         "in_fours": writer.number("in_fours", in_fours),
         "four_lefts": f"{load_four}(0, {writer.pointer(left)} + (starts[n] + steps[0]))",
         "lefts": ",\n    ".join(
-            f"first + {j} < {length} ? {writer.read(left, f'starts[n] + steps[{j}]')} : 0.0f" for j in range(4)
+            f"first + {j} < {length} ? {writer.read(left, f'starts[n] + steps[{j}]')} : 0" for j in range(4)
         ),
-        "four_rights": f"vload_half4(place, {packed})"
-        if right.dtype == np.float16
-        else f"((global const float4 *)({packed}))[place]",
     }
     with writer.fragment(text, "start_of_row"):
         writer.unravel("row", rows)
@@ -86,4 +87,55 @@ def contraction(writer: Writer, product: Product, tiles: Tiles) -> Kernel:
         writer.position[column], writer.results[product] = "column", "results[r * VECTORS * 4 + c]"
         writer.line(writer.store())
     writer.line(filled(_HERE / "contraction.cl", text))
-    return writer.finish("gpu", (strips * panels * extent(batch) * tiles.group,), (tiles.group,))
+    return writer.finish("gpu", (strips * panels * extent(batch) * tiles.group,), (tiles.group,), helpers)
+
+
+def _matrix_vector(writer: Writer, product: Product, group: int) -> Kernel:
+    assert product.left.memory
+    batch, _, depth, column = writer.contraction_dimensions(product)
+    panels = -(-column.size // product.panel)
+    across = min(_VECTOR_ACROSS, product.panel // 4)
+    strips = product.panel // 4 // across
+    writer.line(f"int panel = get_group_id(0) % {writer.number('panels', panels)}, strip = get_group_id(0) / panels;")
+    writer.line(f"int batch = strip / {strips};")
+    writer.unravel("batch", batch)
+    text, helpers = _operands(writer, product, extent(depth))
+    text |= {
+        "ACROSS": str(across),
+        "DOWN": str(group // across),
+        "WIDTH": str(product.panel // 4),
+        "columns": writer.size(column),
+        "depth": writer.count("depth", depth),
+    }
+    with writer.fragment(text, "multiply"):
+        writer.unravel("k", depth)
+        value = writer.read(product.left.memory, writer.offset(product.left))
+        writer.line(f"sum += {text['times']}({value}, {text['four_rights']});")
+    with writer.fragment(text, "store"):
+        writer.position[column] = "column"
+        writer.results[product] = f"((local {text['Sum']} *)sums)[member * 4 + c]"
+        writer.line(writer.store())
+    writer.line(filled(_HERE / "matrix_vector.cl", text))
+    return writer.finish("gpu", (strips * panels * extent(batch) * group,), (group,), helpers)
+
+
+def _operands(writer: Writer, product: Product, depth: int) -> tuple[dict[str, str], str]:
+    """The parts of a template that depend on how B is stored, and the functions that those call."""
+    right, codes = product.right.memory, product.codes
+    assert right
+    rows = writer.number("panel_rows", product.panel_rows(depth))
+    panel = f"{writer.pointer(right)} + ({writer.offset(product.right)} + panel * {rows} * {product.panel})"
+    kind = "int" if product.dtype == INT32 else "float"
+    text = {"Sum": kind, "times": "bytes_times" if product.dtype == INT32 else "TIMES"}
+    if not codes:
+        whole = f"((global const {kind}4 *)({panel}))[place]"
+        return text | {"four_rights": f"vload_half4(place, {panel})" if right.dtype == np.float16 else whole}, ""
+    sizes = {
+        "BITS": codes.bits,
+        "BLOCK": codes.block,
+        "BLOCK_ROWS": codes.rows,
+        "WIDTH": product.panel // 4,
+        "has_zeros": int(codes.has_zeros),
+    }
+    decoded = filled(_HERE / "decoded.cl", {name: str(size) for name, size in sizes.items()})
+    return text | {"four_rights": f"KERNEL_decoded((global const int4 *)({panel}), place)"}, decoded

@@ -11,3 +11,11 @@
 #define ceil_float ceil
 #define rint_float rint
 #define ALONG_ROW  // a hint to a CPU's vectoriser
+
+#define TIMES(value, four) ((value) * (four))
+
+// The same for words of bytes, which are unsigned on the left.
+INLINE int4 bytes_times(int word, int4 words) {
+    return (word & 255) * (words << 24 >> 24) + (word >> 8 & 255) * (words << 16 >> 24)
+        + (word >> 16 & 255) * (words << 8 >> 24) + (word >> 24 & 255) * (words >> 24);
+}
