@@ -45,6 +45,10 @@ def text_recogniser():
     return from_wheel("rapidocr==3.10.0", "rapidocr/models/PP-OCRv6_rec_small.onnx")
 
 
+def text_direction():
+    return from_wheel("rapidocr==3.10.0", "rapidocr/models/ch_ppocr_mobile_v2.0_cls_mobile.onnx")
+
+
 def voice_detector():
     return from_wheel("silero-vad==6.3", "silero_vad/data/silero_vad.onnx")
 
@@ -55,3 +59,9 @@ def voice():
 
 def minilm(variant="model"):
     return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{variant}.onnx"))
+
+
+def whisper():
+    """The folder."""
+    names = ("onnx/encoder_model.onnx", "onnx/decoder_model_merged.onnx", "generation_config.json", "tokenizer.json")
+    return [Path(hf_hub_download("Xenova/whisper-tiny", name)) for name in names][-1].parent

@@ -9,6 +9,7 @@ from typing import Any
 
 from clflow.app.cli import interrupts
 from clflow.app.cli.arguments import assignments
+from clflow.app.cli.growing_text import showing_text
 from clflow.app.cli.summary import Summary
 from clflow.app.cli.terminal import FAILED, REJECTED, console, counted, print_json, say, showing_notes, table
 from clflow.app.cli.waiting import end_wait, hiding_waits
@@ -88,7 +89,7 @@ def _follow(job: Job, results: Iterator[Result], summary: Summary, *, debug: boo
     terminal = console(stderr=True)
     advance = None
     seen = 0
-    with ExitStack() as stack:
+    with showing_text(terminal), ExitStack() as stack:
         try:
             for seen, result in enumerate(results, 1):
                 end_wait()

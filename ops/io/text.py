@@ -1,14 +1,17 @@
-"""Read lines of text."""
+"""Read and write lines of text."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from clflow.ops.declare.ports import ItemSource, Loaded, Range
+from clflow.ops.declare.ports import Destination, ItemSource, Loaded, Occasion, Range, Sink, Text
 from clflow.ops.declare.registry import op
 from clflow.ops.io import paths, records
+from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.types import TEXT
 
 
@@ -42,3 +45,38 @@ def read_text(
         return file.suffix.lower() in records.SUFFIXES
 
     return ItemSource(*paths.source_items(path, recursive, takes, "lines of text", readers))
+
+
+class _Lines:
+    resumable = True
+    can_grow = True
+
+    def __init__(self, draft: Path, suffix: str, *, live: bool):
+        self._stream = draft.open("wb")
+
+    def check(self, piece: bytes) -> None:
+        """Any text may follow any other."""
+
+    def add(self, piece: bytes) -> None:
+        self._stream.write(piece)
+        self._stream.flush()
+
+    def finish(self) -> None:
+        self._stream.close()
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._stream.close()
+
+
+@op("io.WriteText", collector=_Lines)
+def write_text(text: Text, path: Destination, when: Lazy | None = None, strip: bool = False) -> Sink:
+    """Write each text, and a line break, in UTF-8. Items that share a path follow each other.
+
+    `strip` leaves out the space at either end of each.
+    """
+    return Sink(text, path, partial(_encode, strip), when)
+
+
+def _encode(strip: bool, texts: NDArray[Any], _occasion: Occasion) -> bytes:
+    return "".join(f"{text.strip() if strip else text}\n" for text in texts.ravel()).encode(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""Text to tokens, and a recogniser's scores to text."""
+"""Text to tokens and back, and a recogniser's scores to text."""
 
 import json
 from functools import lru_cache
@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from clflow.ops.declare.ports import Range, Text
+from clflow.ops.declare.ports import Indices, Range, Text
 from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
 from clflow.ops.io import paths, records
@@ -20,6 +20,8 @@ from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.tracer import tracer
 from clflow.ops.primitives.types import TEXT
 from clflow.ops.table.tables import names_in
+
+NO_TOKEN = -1  # fills out a row that ended early
 
 _PADDING = {"direction": "Right", "pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]"}
 
@@ -55,6 +57,27 @@ def tokenize(
         return [np.array([getattr(row, part) for row in rows], np.int64).reshape(shape) for part in parts]
 
     return Tokens(*tracer().on_host(encode, [text]))
+
+
+@op("text.Detokenize", output="text", host=True)
+def detokenize(ids: Indices, path: Path) -> Lazy:
+    """Turn each row of tokens into text with a tokenizer.json. Special tokens are left out, and so is -1."""
+    if ids.rank not in (1, 2):
+        raise OpError(f"expected a row of tokens, or a batch of them, not {ids}", "ids")
+    _tokenizer(path, paths.stamp(path), None, 1)
+
+    def decode(tokens: NDArray[Any]) -> NDArray[Any]:
+        return np.array(texts_of(np.atleast_2d(tokens), path), TEXT).reshape(tokens.shape[:-1])
+
+    texts: Lazy = tracer().on_host(decode, [ids], constant("", TEXT).expand(ids.shape[:-1]))
+    return texts
+
+
+def texts_of(rows: NDArray[Any], path: Path) -> list[str]:
+    if rows.size and not NO_TOKEN <= rows.min() <= rows.max() < 1 << 32:
+        raise OpError(f"{rows.min() if rows.min() < NO_TOKEN else rows.max()} is not a token", "ids")
+    tokenizer = _tokenizer(path, paths.stamp(path), None, 1)
+    return [tokenizer.decode(row[row != NO_TOKEN].tolist()) for row in rows]
 
 
 @lru_cache(4)

@@ -17,9 +17,12 @@ from scipy import ndimage
 from clflow.dataflow import Workflow, WorkflowError
 from clflow.dataflow.loading import examples, read_graph
 from clflow.dataflow.workflow.yaml_text import parse
+from clflow.ops.io.audio_reading import read_audio
 from tests import downloads
 from tests.app.test_commands import command
+from tests.benchmarks import plain_text
 from tests.resnet18 import resnet18
+from tests.speech import SENTENCES, speak
 from tests.support import PHOTOS, files_in, model_of, onnxruntime_outputs, rows_of
 from tests.videos import frames_of
 
@@ -36,14 +39,14 @@ def run(name, options=None, **inputs):
 
 
 @pytest.mark.parametrize("name", examples())
-def test_it_is_laid_out_and_runs_with_no_arguments_unless_it_needs_a_model(name):
+def test_it_is_laid_out_and_runs_with_no_arguments_unless_it_needs_a_model_or_data(name):
     path = examples()[name]
     graph, layout = read_graph(path), parse(path.read_bytes(), name)["layout"]
     frames = [layout.pop(key)["nodes"] for key in list(layout) if key.startswith("frame ")]
     assert all(set(frame) <= layout.keys() for frame in frames)
     assert layout.keys() - graph.inputs.keys() == {node.name for node in graph.nodes}
     assert len(set(map(tuple, layout.values()))) == len(layout)
-    needs_model = name in ("detect", "read-text", "upscale")
+    needs_model = name in ("detect", "generate", "read-text", "transcribe", "upscale")
     ended = command("run-workflow", name, status=2 * needs_model)
     assert ("needs a value" if needs_model else "Wrote out/") in ended.stderr
 
@@ -195,3 +198,23 @@ def test_two_devices_share_the_work(cpu, twin):
     np.testing.assert_allclose(
         image, np.where(lines[..., None], 255, cv2.GaussianBlur(np.float32(PARTS), (49, 49), 8)), atol=0.501
     )
+
+
+def test_transcribe_gives_the_words_of_a_script_for_recordings_of_any_length(cpu):
+    Path("in").mkdir()
+    speak(SENTENCES[2], "in/short.mp3", "-ar", 44100, "-ac", 2)
+    speak(" ".join(SENTENCES[:10]), "in/long.wav")
+    results = run("transcribe", {"device": cpu}, sound="in")
+    assert [result.name for result in results] == ["long.wav#1", "long.wav#2", "short.mp3"]
+    assert Path("out/short.txt").read_text("utf-8") == f"{SENTENCES[2]}\n"
+    whisper = plain_text.Whisper(downloads.whisper())
+    pieces = read_audio(Path("in/long.wav").absolute(), 16000, 30, 5).items
+    assert Path("out/long.txt").read_text("utf-8").splitlines() == [whisper(x.read().value[0]) for x in pieces]
+
+
+def test_search_finds_a_line_by_its_meaning_in_what_embed_wrote(cpu):
+    Path("notes.txt").write_text("\n\n".join(SENTENCES))
+    run("embed", {"device": cpu}, text="notes.txt")
+    run("search", {"device": cpu}, text="notes.txt", vectors="out/embeddings.npy", question="Who makes music?")
+    best = rows_of("out/found.csv")[0]
+    assert (best["line"], best["text"]) == ("22", SENTENCES[11])
