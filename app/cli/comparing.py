@@ -33,11 +33,17 @@ def compare(
     inputs = assignments(words)
     graph = runnable(load_graph(file, allow_code), allow_code)
     backend = OwnBackend(graph, Settings.chosen(graph, device, precision, allow_code=allow_code))
-    oracle = graph.file.suffix.lower() == ".onnx" and importlib.util.find_spec("onnxruntime")
-    reference = comparing.reference_backend(
-        backend, against or ["onnxruntime" if oracle else "unoptimized"], device, precision
-    )
-    found = comparing.compare(backend, reference, inputs, tolerance, isolate=isolate)
+    if any(word.lower().endswith(".onnx") for word in against):
+        if len(against) > 1:
+            raise OpError("--against: a model cannot be combined with another change")
+        model = load_graph(against[0], allow_code)
+        original = OwnBackend(model, Settings.chosen(model, device, "float32"))
+        found = comparing.compare_with_original(backend, original, inputs, tolerance, isolate=isolate)
+    else:
+        oracle = graph.file.suffix.lower() == ".onnx" and importlib.util.find_spec("onnxruntime")
+        changes = against or ["onnxruntime" if oracle else "unoptimized"]
+        reference = comparing.reference_backend(backend, changes, device, precision)
+        found = comparing.compare(backend, reference, inputs, tolerance, isolate=isolate)
     if as_json:
         print_json(_facts(found))
     else:
@@ -50,10 +56,8 @@ def _facts(found: Comparison) -> dict[str, Any]:
     def entry(row: Row) -> dict[str, Any]:
         each = row.difference
         place = {"node": row.name, "op": row.op, "port": row.port} if row.op else {"name": row.name}
-        sizes = {
-            key: size if math.isfinite(size) else None
-            for key, size in (("error", each.error), ("largest", each.largest))
-        }
+        given = {"error": each.error, "largest": each.largest} | ({} if row.own is None else {"own_error": row.own})
+        sizes = {key: size if math.isfinite(size) else None for key, size in given.items()}
         flags = {"mismatch": each.error > found.tolerance, "nan": each.nan, "reference_nan": each.reference_nan}
         return place | sizes | flags | {"remark": each.remark, "peak": each.peak, "stored_as_float16": row.halved}
 
@@ -65,6 +69,7 @@ def _facts(found: Comparison) -> dict[str, Any]:
         "tolerance": found.tolerance,
         "first_mismatch": past[0].name if past else None,
         "first_nan": found.first_nan.name if found.first_nan else None,
+        "worst": [row.name for row in found.worst],
         "unmatched": found.unmatched,
         "nodes": list(map(entry, found.nodes)),
         "outputs": list(map(entry, found.outputs)),
@@ -77,7 +82,7 @@ def _remarks(row: Row, tolerance: float) -> Iterator[str]:
         yield "overflows float16"
     elif each.remark:
         yield each.remark
-    elif each.error > tolerance:
+    elif each.error > tolerance and row.own is None:
         yield "past the tolerance"
     if each.nan or each.reference_nan:
         yield "NaN"
@@ -87,6 +92,8 @@ def _show(found: Comparison) -> None:
     screen = console()
     ports = Counter(row.name for row in found.nodes)
 
+    has_own = any(row.own is not None for row in found.nodes)
+
     def label(row: Row) -> str:
         return f"{row.name}.{row.port}" if row.port and ports[row.name] > 1 else row.name
 
@@ -95,9 +102,14 @@ def _show(found: Comparison) -> None:
         cells = [f"{size:.1e}" if size else "0" for size in (each.error, each.largest)]
         if found.involves_float16:
             cells += [f"{each.peak:.1e}", f"{each.peak / FLOAT16_MAX:.1%}" if row.halved else "not halved"]
+        if has_own:
+            cells.append("" if row.own is None else f"{row.own:.1e}" if row.own else "0")
         return *cells, ", ".join(_remarks(row, found.tolerance))
 
-    numbers = ("Error", "Largest", "Peak", "Of float16") if found.involves_float16 else ("Error", "Largest")
+    numbers: tuple[str, ...] = (
+        ("Error", "Largest", "Peak", "Of float16") if found.involves_float16 else ("Error", "Largest")
+    )
+    numbers = (*numbers, "Own error") if has_own else numbers
     screen.print(table(("Node", "Op", *numbers, ""), ((label(x), x.op, *figures(x)) for x in found.nodes), numbers), "")
     if found.outputs:
         screen.print(
@@ -122,5 +134,9 @@ def _show(found: Comparison) -> None:
             first = past[0]
             size = past[0].difference.remark or f"error {past[0].difference.error:.1e}"
             say(f"First {what} past the tolerance of {found.tolerance:g}: {label(first)} ({size}).", "bold red", screen)
+    if found.worst:
+        say("These add the most error of their own:", "bold", screen)
+        for row in found.worst:
+            say(f"  {row.own:.1e}  {label(row)} ({row.op})", on=screen)
     if not found.past([*found.nodes, *found.outputs]):
         say(f"All within the tolerance of {found.tolerance:g}.", "bold", screen)

@@ -207,7 +207,8 @@ def compare(
         list[str] | None,
         typer.Option(
             metavar="WAY",
-            help="The reference: onnxruntime, unoptimized, a precision or a device. Repeat it to change several. "
+            help="The reference: onnxruntime, unoptimized, a precision or a device; repeat it to change several. "
+            "Or the .onnx file that this model was quantised from. "
             "Default: onnxruntime for a model, where it is installed; else unoptimized.",
         ),
     ] = None,

@@ -3,6 +3,7 @@
 from clflow.dataflow.comparison.backends import OwnBackend
 from clflow.dataflow.comparison.compare import reference_backend, with_random
 from clflow.dataflow.comparison.differences import difference
+from clflow.dataflow.comparison.originals import fitted, own_differences, pairs
 from clflow.dataflow.compiler.report import NodeReport
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.compiler.steps import Step
@@ -22,7 +23,7 @@ from clflow.dataflow.runtime.profile import mean_seconds
 from clflow.dataflow.runtime.resources import Resources, Span
 from clflow.dataflow.workflow import yaml_text
 from clflow.dataflow.workflow.graph import MODES, MOST_NODES, PRECISIONS, PREVIOUS, Graph, Node, Reference
-from clflow.dataflow.workflow.inputs import INPUT_TYPES, resolve_inputs
+from clflow.dataflow.workflow.inputs import INPUT_TYPES, locate, resolve_inputs
 from clflow.dataflow.workflow.reader import MOST_BYTES, VERSION, read_partly
 from clflow.dataflow.workflow.wiring import body_outputs, stable_order
 from clflow.dataflow.workflow.writer import write_workflow
@@ -30,6 +31,7 @@ from clflow.dataflow.workflow.yaml_text import scalar
 from clflow.devices import DeviceError, Tensor, list_devices
 from clflow.devices.memory import describe_size
 from clflow.devices.program import KernelSource
+from clflow.ops.declare.notices import TEXT_LOG
 from clflow.ops.declare.ports import (
     Body,
     Caption,
@@ -47,10 +49,11 @@ from clflow.ops.declare.ports import (
     TensorSequence,
 )
 from clflow.ops.declare.regions import FORMS as REGION_FORMS
-from clflow.ops.declare.registry import DEFAULT_OPSET, find_op, op_names, plugin_ops
+from clflow.ops.declare.registry import DEFAULT_OPSET, find_op, is_operator, op_names, plugin_ops
 from clflow.ops.errors import Code, OpError, describe
 from clflow.ops.image.palettes import palette
 from clflow.ops.io import images, records, tensors
+from clflow.ops.io.audio_reading import SUFFIXES as RECORDINGS
 from clflow.ops.io.hub import SCHEME as HUB
 from clflow.ops.io.images import SUFFIXES as PICTURES
 from clflow.ops.io.paths import is_address, require_file, stamp
@@ -74,8 +77,10 @@ __all__ = [
     "PICTURES",
     "PRECISIONS",
     "PREVIOUS",
+    "RECORDINGS",
     "REGION_FORMS",
     "TEXT",
+    "TEXT_LOG",
     "VERSION",
     "VIDEOS",
     "Assumptions",
@@ -139,18 +144,23 @@ __all__ = [
     "examples",
     "feeds_of",
     "find_op",
+    "fitted",
     "free_slot",
     "host_ports",
     "images",
     "is_address",
+    "is_operator",
     "list_devices",
     "load_graph",
+    "locate",
     "mean_seconds",
     "named",
     "names_in_expression",
     "numbered",
     "on_host",
     "op_names",
+    "own_differences",
+    "pairs",
     "palette",
     "plugin_ops",
     "read_partly",

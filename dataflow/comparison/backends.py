@@ -18,7 +18,8 @@ from clflow.ops.declare.ports import Empty, Table, TensorSequence
 from clflow.ops.declare.rows import kept_rows
 from clflow.ops.primitives.lazy import FLOAT16
 
-Inner = dict[tuple[str, str], Any]  # each node's results, by node and port
+Key = tuple[str, str]  # a node and its port
+Inner = dict[Key, Any]  # each node's results
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,18 @@ def _unread(traced: Traced) -> Iterator[tuple[str, str]]:
                 yield origin.name, port
 
 
+def result_keys(model: Graph, prefix: str = "") -> dict[str, Key]:
+    """By the name of each tensor that a node of the model makes."""
+    nodes = {node.name: node for node in model.nodes}
+    keys = {}
+    for name, made in model.tensors.items():
+        if isinstance(made, Reference) and made.name in nodes:
+            ports = nodes[made.name].op.outputs
+            place = int(made.port or 0)
+            keys[name] = (prefix + made.name, ports[place] if place < len(ports) else str(place))
+    return keys
+
+
 def _as_input(value: Any) -> Any:
     return TensorSequence(value) if isinstance(value, list) else Empty.EMPTY if value is None else value
 
@@ -116,15 +129,9 @@ class OnnxRuntimeBackend:
         return self._run(values, [])
 
     def inner(self, values: Mapping[str, Any]) -> Results:
-        nodes = {node.name: node for node in self._graph.nodes}
-        keys = {}
-        for name, made in self._graph.tensors.items():
-            if isinstance(made, Reference) and made.name in nodes:
-                ports = nodes[made.name].op.outputs
-                place = int(made.port or 0)
-                keys[name] = (made.name, ports[place] if place < len(ports) else str(place))
+        keys = result_keys(self._graph)
         found = self._run(values, list(keys))
-        ops = {name: node.op.name for name, node in nodes.items()}
+        ops = {node.name: node.op.name for node in self._graph.nodes}
         return Results({key: found[name] for name, key in keys.items()}, ops)
 
     def _run(self, values: Mapping[str, Any], exposed: list[str]) -> dict[str, Any]:

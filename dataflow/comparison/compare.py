@@ -9,6 +9,7 @@ import numpy as np
 
 from clflow.dataflow.comparison.backends import OnnxRuntimeBackend, OwnBackend
 from clflow.dataflow.comparison.differences import Difference, difference
+from clflow.dataflow.comparison.originals import fitted, own_differences, pairs
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.errors import Problem, WorkflowError
 from clflow.dataflow.jobs.preview import stand_in
@@ -22,18 +23,23 @@ from clflow.ops.primitives.types import computing
 
 TOLERANCE = 1e-3
 MIXED_TOLERANCE = 1e-2
+_WORST = 5
 FLOAT16_MAX = float(np.finfo(np.float16).max)
 
 
 @dataclass(frozen=True)
 class Row:
-    """A node's output, or with no `op`, an output of the whole run. Either side may store it `halved`, as float16."""
+    """A node's output, or with no `op`, an output of the whole run. Either side may store it `halved`, as float16.
+
+    `own` is its error when it is given the original model's values.
+    """
 
     name: str
     op: str | None
     port: str | None
     difference: Difference
     halved: bool = False
+    own: float | None = None
 
     @property
     def overflows(self) -> bool:
@@ -54,6 +60,13 @@ class Comparison:
 
     def past(self, rows: Sequence[Row]) -> list[Row]:
         return [row for row in rows if row.difference.error > self.tolerance]
+
+    @property
+    def worst(self) -> list[Row]:
+        """The nodes that add the most error of their own, of those past the tolerance."""
+        return sorted((row for row in self.nodes if (row.own or 0) > self.tolerance), key=lambda row: -(row.own or 0))[
+            :_WORST
+        ]
 
     @property
     def first_nan(self) -> Row | None:
@@ -97,12 +110,7 @@ def compare(
     isolate: bool = False,
 ) -> Comparison:
     """With `isolate`, each node reads the reference's results, so an error is its own; whole runs are left out."""
-    job = Stages(Engine(backend.graph, backend.settings), {}, with_random(backend.graph, inputs), writes=False)
-    if len(job.items.labels) > 1:
-        warnings.warn(
-            f"comparing {job.items.labels[0].name}, the first of {len(job.items.labels):,} items", stacklevel=1
-        )
-    values = job.values | job.items.read(job.items.labels[0]).values
+    values = _first_item(backend, with_random(backend.graph, inputs))
     whole = {} if isolate else backend.outputs(values)  # first, so that a misfit is reported in our own words
     theirs = reference.inner(values)
     expected = theirs.values
@@ -136,6 +144,61 @@ def compare(
         unmatched=unmatched,
         involves_float16=mixed,
     )
+
+
+def compare_with_original(
+    backend: OwnBackend,
+    original: OwnBackend,
+    inputs: Mapping[str, Any],
+    tolerance: float | None = None,
+    *,
+    isolate: bool = False,
+) -> Comparison:
+    """Rows have the names of the original's nodes. With `isolate`, their only error is their own."""
+    files = backend.graph.file.name, original.graph.file.name
+    if not backend.graph.is_model or backend.graph.inputs.keys() != original.graph.inputs.keys():
+        raise WorkflowError([Problem(f"{files[0]} must be a model with the inputs of {files[1]}", node="--against")])
+    values = _first_item(backend, with_random(backend.graph, inputs))
+    same_values = fitted(values, original.graph)
+    found, theirs = backend.inner(values).values, original.inner(same_values)
+    expected = theirs.values
+    paired = pairs(backend.graph, original.graph, found, expected)
+    if not paired:
+        raise WorkflowError([Problem(f"no tensor of {files[0]} has the name of one in {files[1]}", node="--against")])
+    nodes = []
+    for pair, own in zip(paired, own_differences(backend, values, paired, found, expected), strict=True):
+        name, port = pair.original
+        name = next((x for x in (pair.maker, pair.maker.removesuffix("_quant")) if x in theirs.ops), name)
+        nodes.append(
+            Row(name, theirs.ops[name], port, own if isolate else pair.difference(found, expected), own=own.error)
+        )
+    whole, wanted = ({}, {}) if isolate else (backend.outputs(values), original.outputs(same_values))
+    outputs = [
+        Row(name, None, None, difference(_as_float32(x), _as_float32(wanted[name])))
+        for name, x in whole.items()
+        if name in wanted
+    ]
+    return Comparison(
+        backend=f"{files[0]} ({backend})",
+        reference=files[1],
+        tolerance=TOLERANCE if tolerance is None else tolerance,
+        nodes=nodes,
+        outputs=outputs,
+        unmatched=len(theirs.ops.keys() - {row.name for row in nodes}),
+        involves_float16=False,
+    )
+
+
+def _as_float32(value: Any) -> Any:
+    return value.astype(np.float32) if isinstance(value, np.ndarray) and computing(value.dtype).kind == "f" else value
+
+
+def _first_item(backend: OwnBackend, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    job = Stages(Engine(backend.graph, backend.settings), {}, inputs, writes=False)
+    labels = job.items.labels
+    if len(labels) > 1:
+        warnings.warn(f"comparing {labels[0].name}, the first of {len(labels):,} items", stacklevel=1)
+    return job.values | job.items.read(labels[0]).values
 
 
 def with_random(graph: Graph, inputs: Mapping[str, Any]) -> dict[str, Any]:

@@ -28,12 +28,16 @@ _WIDTH = 120
 
 @dataclass(frozen=True)
 class Written:
-    """`renamed` has the model's inputs and outputs whose names are not identifiers, and what they became."""
+    """`renamed` has the model's inputs and outputs whose names are not identifiers, and what they became.
+
+    `names` has what each of its inputs and nodes is called now.
+    """
 
     text: str
     weights: dict[str, NDArray[Any]]
     renamed: dict[str, str]
     nodes: int
+    names: dict[str, str]
 
 
 def write_workflow(graph: Graph, weights_file: str) -> Written:
@@ -47,7 +51,7 @@ def write_workflow(graph: Graph, weights_file: str) -> Written:
         for name, section in file.subflows.values():
             lines += [f"  {_flow(name)}:", *(f"    {line}" for line in section.lines)]
     renamed = {old: new for old, new in (top.inputs | top.outputs).items() if old != new}
-    return Written("\n".join(lines) + "\n", dict(file.weights.values()), renamed, file.nodes)
+    return Written("\n".join(lines) + "\n", dict(file.weights.values()), renamed, file.nodes, top.renamed)
 
 
 class _File:
@@ -80,8 +84,8 @@ class _Section:
         self.uses_weights = False
         self._labels = {id(value): name for name, value in graph.tensors.items() if isinstance(value, np.ndarray)}
         self._nodes = {node.name: node for node in graph.nodes}
-        self._renamed = self.inputs | {node.name: self._names.take(node_name(node)) for node in graph.nodes}
-        nodes = {self._renamed[node.name]: self._node(node) for node in graph.nodes}
+        self.renamed = self.inputs | {node.name: self._names.take(node_name(node)) for node in graph.nodes}
+        nodes = {self.renamed[node.name]: self._node(node) for node in graph.nodes}
 
         names = Names()
         results = {}
@@ -104,7 +108,7 @@ class _Section:
             self.lines += [f"{key}:", *_entries(entries)] if entries else []
 
     def _node(self, node: Node) -> dict[str, Any]:
-        name = self._renamed[node.name]
+        name = self.renamed[node.name]
         ports = {}
         args: dict[str, Any] = {}
         for port in node.op.ports:
@@ -135,7 +139,7 @@ class _Section:
             node = self._nodes.get(value.name)
             place = int(value.port or 0)
             port = node.op.outputs[place] if node and place < len(node.op.outputs) else str(place)
-            return Reference(self._renamed[value.name], port if place else None)
+            return Reference(self.renamed[value.name], port if place else None)
         if value is None:
             return None
         if _inline(value):

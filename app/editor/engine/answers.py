@@ -161,6 +161,16 @@ class Progress:
 class Imported:
     text: str
     place: Path
+    model: Path
+
+
+@dataclass(frozen=True)
+class Generated:
+    """A language model's text so far."""
+
+    node: str
+    text: str
+    is_whole: bool
 
 
 @dataclass(frozen=True)

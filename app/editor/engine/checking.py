@@ -182,7 +182,7 @@ def import_model(request: Import) -> Imported:
     written = write_workflow(graph, weights.name)
     if written.weights:
         save_bundle(written.weights, weights)
-    return Imported(written.text, place)
+    return Imported(written.text, place, request.model)
 
 
 def list_all_devices() -> Devices:

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from clflow.app.editor.core import DeviceError, OpError, RunError, WorkflowError, describe
+from clflow.app.editor.core import TEXT_LOG, DeviceError, OpError, RunError, WorkflowError, describe
 from clflow.app.editor.engine import answers, requests
 from clflow.app.editor.engine.channel import Channel
 from clflow.app.editor.engine.checking import Checker, import_model, list_all_devices
@@ -73,6 +73,11 @@ class _Waits(logging.Handler):
         self._say(answers.Waiting(record.getMessage()))
 
 
+class _Texts(_Waits):
+    def emit(self, record: logging.LogRecord) -> None:
+        self._say(answers.Generated(vars(record)["node"], record.getMessage(), vars(record)["is_whole"]))
+
+
 def main(handle: int) -> None:
     channel = Channel(socket.socket(fileno=handle))
     lock = threading.Lock()
@@ -85,6 +90,7 @@ def main(handle: int) -> None:
     warnings.showwarning = lambda message, *_, **__: say(answers.Said(str(message)))
     logging.getLogger("clflow").setLevel(logging.INFO)
     logging.getLogger("clflow").addHandler(_Waits(say))
+    TEXT_LOG.addHandler(_Texts(say))
     collect_seldom()
     bench = Workbench()
     inspection = Inspection(say)

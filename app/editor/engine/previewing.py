@@ -36,6 +36,7 @@ from clflow.app.editor.engine.keeping import Results
 from clflow.app.editor.engine.marks import marks_of, may_keep_state, meanings_of
 from clflow.app.editor.engine.measuring import measured
 from clflow.app.editor.engine.miniatures import ITEM, thumbnail
+from clflow.app.editor.engine.originals import own_errors
 from clflow.app.editor.engine.past import Past, SupersededError
 from clflow.app.editor.engine.requests import Preview, Subject
 from clflow.app.editor.engine.workbench import LoadedDocument, Workbench, without
@@ -125,6 +126,9 @@ class Previewer:
         self.report(found)
 
     def _compare(self, request: Preview, done: Pass, loaded: LoadedDocument, settings: Settings) -> None:
+        if str(request.against).lower().endswith(".onnx"):
+            self._say(Compared(own_errors(request, done.graph, settings, loaded.values)))
+            return
         other = reference_backend(OwnBackend(done.graph, settings), [str(request.against)], None, None)
         assert isinstance(other, OwnBackend)
         engine = self.engine_for(done.graph, _exposing(other.settings, request.subject))

@@ -38,12 +38,15 @@ class Check:
 class Preview:
     """Compute what has changed, and keep every value. With `against`, also each node's error beside that backend.
 
+    That may be a model's path too. `imported` is the model that the document was made from.
+
     While `playing`, the cards are told of a few items a second only.
     """
 
     subject: Subject
     against: str | None = None
     playing: bool = False
+    imported: Path | None = None
 
 
 @dataclass(frozen=True)

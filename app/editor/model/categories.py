@@ -2,11 +2,12 @@
 
 from functools import cache
 
-from clflow.app.editor.core import Op
+from clflow.app.editor.core import Op, is_operator
 
 _OWN = {
     "io": "Read and write",
     "image": "Image",
+    "audio": "Maths",
     "math": "Maths",
     "vision": "Vision",
     "text": "Text and tables",
@@ -37,6 +38,7 @@ CATEGORIES = (
     "Flow",
     "Models and kernels",
     "Plugins",
+    "Other domains",
 )
 
 
@@ -46,8 +48,10 @@ def category_of(op: Op | None) -> str:
 
 @cache
 def _by_name(name: str) -> str:
-    if "." in name:
+    if not is_operator(name):
         return _OWN.get(name.partition(".")[0], "Plugins")
+    if "." in name:
+        return "Other domains"
     if name == "ReverseSequence":
         return "Shape and index"
     return next((group for group, words in _WORDS.items() if any(x in name for x in words.split())), "Maths")

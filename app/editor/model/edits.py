@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from clflow.app.editor.core import PICTURES, VIDEOS, Model, Port, Reference, records, tensors
+from clflow.app.editor.core import PICTURES, RECORDINGS, VIDEOS, Model, Port, Reference, records, tensors
 from clflow.app.editor.model.outline import Outline, Place, entries, entry, key_in, reference_in, references_under
 from clflow.app.editor.model.splicing import EditError
 
@@ -29,12 +29,15 @@ _ORDER = (
 _READERS = {
     "io.ReadImage": PICTURES,
     "io.ReadVideo": VIDEOS,
+    "io.ReadAudio": RECORDINGS,
     "io.ReadTensor": tensors.SUFFIXES,
     "io.ReadText": records.SUFFIXES,
 }
 _STARTERS: dict[str, dict[str, Any]] = {
     "io.WriteImage": {"path": "{stem}-result.png"},
     "io.WriteVideo": {"path": "{stem}-result.mp4"},
+    "io.WriteAudio": {"path": "{stem}-result.wav"},
+    "io.WriteText": {"path": "{stem}.txt"},
     "io.WriteTable": {"path": "table.csv"},
     "io.WriteTensor": {"path": "tensor.npy"},
 }
@@ -115,7 +118,7 @@ def reader_of(file: Path) -> str:
     readers = _READERS | ({} if file.is_dir() else {"onnx.Model": (".onnx",)})
     op = next((op for op, known in readers.items() if any(each in known for each in endings)), None)
     if op is None:
-        raise EditError(f"{file.name} is no picture, video, tensor, text or model, nor a folder of pictures")
+        raise EditError(f"{file.name} is no picture, video, recording, tensor, text or model, nor a folder of pictures")
     return op
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from clflow.app.editor.core import Port, Reference
+from clflow.app.editor.core import Port, Reference, is_operator
 from clflow.app.editor.engine.forms import Form, number_text
 from clflow.app.editor.model.categories import category_of
 from clflow.app.editor.model.findings import Findings
@@ -185,7 +185,7 @@ def _number(outline: Outline, member: Member, port: Port) -> float | None:
 
 def _own_dials(outline: Outline, member: Member) -> list[tuple[Port, float]]:
     """Beside those of its sockets: the numbers that the file sets, or else the op's first."""
-    if member.op is None or "." not in member.op_name or member.op.role != "device":
+    if member.op is None or is_operator(member.op_name) or member.op.role != "device":
         return []
     ports = [port for port in member.ports if port.annotation in (int, float)]
     given = [(port, value) for port in ports if (value := _number(outline, member, port)) is not None]

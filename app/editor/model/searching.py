@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from clflow.app.editor.core import Op
+from clflow.app.editor.core import Op, is_operator
 
 # What people call each job, and the ops that do it, best first.
 _PURPOSES = {
@@ -45,6 +45,8 @@ _PURPOSES = {
     "csv, spreadsheet, excel, report": "io.WriteTable table.Make table.Summarize",
     "statistics, average, group by": "table.Summarize ReduceMean",
     "neural network, inference, cnn": "onnx.Model image.ToTensor",
+    "llm, language model, chat, complete, whisper, transcribe, speech": "text.Generate text.Detokenize audio.LogMel",
+    "sound, wav, mp3, recording": "io.ReadAudio io.WriteAudio audio.LogMel",
     "maxima, spots, dots": "image.Peaks",
     "thin, centre line": "image.Skeleton",
     "maximum projection, mip, z stack": "image.Project io.ReadStack",
@@ -65,22 +67,26 @@ def _starts(typed: Sequence[str], words: Sequence[str]) -> bool:
     return all(any(word.startswith(each) or word == each.removesuffix("s") for word in words) for each in typed)
 
 
+def _rank(op: Op) -> int:
+    return ("." in op.name) + 1 if is_operator(op.name) else 0
+
+
 def matching(ops: Sequence[Op], text: str) -> list[Op]:
-    """Best first. Among equals, clflow's own ops come before ONNX's."""
+    """Best first. Among equals, clflow's own ops come before ONNX's, and those before other domains'."""
     typed = re.findall(r"[a-z0-9]+", text.lower())
     if not typed:
-        return sorted(ops, key=lambda op: "." not in op.name)
+        return sorted(ops, key=lambda op: _rank(op))
     joined = "".join(typed)
     meant: dict[str, int] = {}
     for phrases, names in _PURPOSES.items() if len(joined) > 2 else ():
         if any(_starts(typed, _words(phrase)) for phrase in phrases.split(", ")):
             meant = {name: place for place, name in enumerate(names.split())} | meant
 
-    def rank(op: Op) -> tuple[int, bool, int] | None:
+    def rank(op: Op) -> tuple[int, int, int] | None:
         short = op.name.rpartition(".")[2].lower()
         tests = (
             joined in (short, "".join(_words(op.name))),
-            short.startswith(joined) and "." in op.name,
+            short.startswith(joined) and not is_operator(op.name),
             op.name in meant,
             short.startswith(joined),
             _starts(typed, _words(op.name)),
@@ -88,7 +94,7 @@ def matching(ops: Sequence[Op], text: str) -> list[Op]:
             joined in op.name.lower().replace(".", ""),
             _starts(typed, _words(op.help)),
         )
-        return (tests.index(True), "." not in op.name, meant.get(op.name, 0)) if any(tests) else None
+        return (tests.index(True), _rank(op), meant.get(op.name, 0)) if any(tests) else None
 
     ranked = [(found, place) for place, op in enumerate(ops) if (found := rank(op))]
     return [ops[place] for _, place in sorted(ranked)]

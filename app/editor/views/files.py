@@ -93,6 +93,7 @@ class Files(QObject):
     def _take(self, answer: object) -> None:
         if isinstance(answer, answers.Imported):
             self._show(Document(answer.text, answer.place))
+            self._session.imported = answer.model
             self._session.said.emit("The model is now a workflow. Saving puts its weights beside it.", False)
 
     def _restore(self, rescue: Rescue, document: Document) -> None:

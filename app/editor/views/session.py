@@ -57,6 +57,7 @@ class Session(Editing):
         self._opening += 1
         self.player.reset()
         self.against: str | None = None
+        self.imported: Path | None = None
         self.owed = False
         self._begin(document)
 
@@ -120,7 +121,7 @@ class Session(Editing):
     def preview(self) -> None:
         self.owed = self.engines.in_job
         if not self.owed:
-            self.engines.send(requests.Preview(self.subject, self.against, self.player.playing))
+            self.engines.send(requests.Preview(self.subject, self.against, self.player.playing, self.imported))
             if self.player.is_behind and not self._waiting.isActive():
                 self._waiting.start()
 

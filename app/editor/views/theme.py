@@ -45,7 +45,7 @@ class Theme:
         return self.heated(0.6)
 
     def category(self, name: str) -> str:
-        return self.hues[CATEGORIES.index(name)] if name in CATEGORIES else self.muted
+        return dict(zip(CATEGORIES, self.hues, strict=False)).get(name, self.muted)
 
     def wire(self, kind: str | None) -> str:
         return self.hues[(8, 2, 1, 6, 5)[_KINDS.index(kind)]] if kind in _KINDS else self.hues[9]

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtGui import QAction, QGuiApplication
-from PySide6.QtWidgets import QSizePolicy, QToolBar, QToolButton, QWidget
+from PySide6.QtWidgets import QFileDialog, QSizePolicy, QToolBar, QToolButton, QWidget
 
 from clflow.app.editor.core import PRECISIONS
 from clflow.app.editor.model import edits
@@ -14,7 +14,7 @@ from clflow.app.editor.model.outline import entry
 from clflow.app.editor.model.spelling import shown
 from clflow.app.editor.model.splicing import EditError
 from clflow.app.editor.views.session import Session
-from clflow.app.editor.views.widgets import Choices, button, fill_menu, menu_button
+from clflow.app.editor.views.widgets import Choices, button, fill_menu, literal, menu_button
 
 
 class Toolbar(QToolBar):
@@ -61,7 +61,12 @@ class Toolbar(QToolBar):
         own = self.precision.text().split()[0]
         choices = {each: partial(session.colour_by, each) for each in ("category", "time", "memory")}
         others = [*(each for each in PRECISIONS if each != own), *session.devices.usable, "unoptimized"]
-        return choices | {f"error against {each}": partial(session.colour_by, "error", each) for each in others}
+        choices |= {f"error against {each}": partial(session.colour_by, "error", each) for each in others}
+        return {**choices, "error against the original model…": self._compare_with_original}
+
+    def _compare_with_original(self) -> None:
+        if file := QFileDialog.getOpenFileName(self, "The model before it was quantised", "", "Models (*.onnx)")[0]:
+            self._session.colour_by("error", file)
 
     def _refresh(self) -> None:
         session = self._session
@@ -71,9 +76,8 @@ class Toolbar(QToolBar):
             root = {}
         self.device.setText(f"Device: {shown(entry(root, 'device') or 'auto')[:16]} ▾")
         self.precision.setText(f"{entry(root, 'precision') or PRECISIONS[0]} ▾")
-        self.colouring.setText(
-            f"Colour by: {session.findings.colouring}{f' against {session.against}' if session.against else ''} ▾"
-        )
+        against = f" against {literal(Path(session.against).name)}" if session.against else ""
+        self.colouring.setText(f"Colour by: {session.findings.colouring}{against} ▾")
 
     def copy_command(self) -> None:
         session, file = self._session, self._session.document.file

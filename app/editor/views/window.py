@@ -14,6 +14,7 @@ from clflow.app.editor.views import menus, panels, theme
 from clflow.app.editor.views.canvas import Canvas
 from clflow.app.editor.views.docks import Docks
 from clflow.app.editor.views.files import Files
+from clflow.app.editor.views.generated_text import GeneratedText
 from clflow.app.editor.views.items import Items
 from clflow.app.editor.views.notices import Banners, Breadcrumb, Start, watch_for_questions
 from clflow.app.editor.views.palette import Palette
@@ -81,7 +82,7 @@ class Window(QMainWindow):
         self._opened()
 
     def _arrange(self) -> None:
-        middle = column(self.banners, Breadcrumb(self.session), self.canvas, spacing=0)
+        middle = column(self.banners, Breadcrumb(self.session), self.canvas, GeneratedText(self.session), spacing=0)
         middle.setStretch(2, 1)
         docked = {"Ops": self.ops, "Viewer": self.viewer, "Properties": self.properties, "Items": self.items}
         details = {"Problems": self.problems, "Timeline": self.timeline, "YAML": self.yaml, "Kernel": self.kernel}
