@@ -116,7 +116,7 @@ def jobs(chosen):
 def starts(chosen):
     heading("One run", "Script, s", "Cold start, s", "Ratio", "Second start, s", "Ratio", "MiB", "Script, MiB")
     for name, (path, inputs) in models().items():
-        if chosen.only in name and "16×" not in name:
+        if chosen.only in name and not any(word in name for word in ("16×", "int8", "batch 8")):
             for port, array in inputs.items():
                 np.save(port, array)
             script = [sys.executable, "-c", _ONE_RUN, path, PEERS, *inputs]

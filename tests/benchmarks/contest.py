@@ -16,6 +16,8 @@ CORES = len(os.sched_getaffinity(0))
 RANDOM = np.random.default_rng(0)
 RESNET = platformdirs.user_cache_path("clflow") / "benchmark/resnet50.onnx"
 SMOLLM = RESNET.with_name("smollm2.onnx")
+SMOLLM_INT4 = RESNET.with_name("smollm2-int4")
+MOBILENET = RESNET.with_name("mobilenet.onnx")
 
 
 def options(description, turns):

@@ -1,6 +1,7 @@
-"""Time models beside ONNX Runtime: same cores, host array in to host array out, taking turns."""
+"""Time models beside ONNX Runtime and OpenVINO: same cores, host array in to host array out, taking turns."""
 
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -8,10 +9,11 @@ import pyopencl as cl
 
 from clflow.dataflow import Workflow
 from tests import downloads
-from tests.benchmarks.contest import CORES, RANDOM, RESNET, figures, first_output, heading, options, race, row
+from tests.benchmarks.contest import CORES, MOBILENET, RANDOM, RESNET, first_output, heading, options, race, row
 from tests.dataflow.test_real_models import page
 
 TOLERANCE = 1e-4
+QUANTISED_TOLERANCE = 0.2  # one rounding that flips spreads to all that follows
 
 _MULTIPLY_ADDS = """
 #if WIDTH == 16
@@ -57,16 +59,53 @@ def onnxruntime_on(path):
     return lambda inputs: session.run(None, inputs)[0]
 
 
+def openvino_on(path, inputs):
+    """Compiled for these shapes, in float32. It would take bfloat16 where the processor has that."""
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(path)
+    model.reshape({name: list(array.shape) for name, array in inputs.items()})
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": CORES}
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return lambda inputs: request.infer(inputs, share_inputs=True)[0]
+
+
 def tokens(batch, length):
     ids = RANDOM.integers(0, 30_522, (batch, length))
     return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
 
 
+def quantised_resnet():
+    """By ONNX Runtime's static quantiser, with a scale for each filter."""
+    from onnxruntime import quantization
+
+    samples = iter([{"pixel_values": np.random.default_rng(1).standard_normal((4, 3, 224, 224), "f")}])
+    if not (target := RESNET.with_name("resnet50-int8.onnx")).exists():
+        reader = SimpleNamespace(get_next=lambda: next(samples, None))
+        unsigned = quantization.QuantType.QUInt8
+        quantization.quantize_static(
+            RESNET, target, reader, per_channel=True, reduce_range=True, activation_type=unsigned
+        )
+    return target
+
+
 def models():
     return {
         "ResNet-50, batch 1": (RESNET, {"pixel_values": RANDOM.standard_normal((1, 3, 224, 224), "f")}),
+        "ResNet-50 in int8, as QDQ": (
+            quantised_resnet(),
+            {"pixel_values": RANDOM.standard_normal((1, 3, 224, 224), "f")},
+        ),
         "MiniLM-L6, 1×128 tokens": (downloads.minilm(), tokens(1, 128)),
         "MiniLM-L6, 16×64 tokens": (downloads.minilm(), tokens(16, 64)),
+        "MiniLM-L6 in int8, 1×128": (downloads.minilm("model_quantized"), tokens(1, 128)),
+        "MiniLM-L6 in int8, 16×64": (downloads.minilm("model_quantized"), tokens(16, 64)),
+        "MobileNetV2, batch 8": (MOBILENET, {"pixel_values": RANDOM.standard_normal((8, 3, 224, 224), "f")}),
+        "PP-OCR's direction classifier, batch 8": (
+            downloads.text_direction(),
+            {"x": RANDOM.random((8, 3, 48, 192), "f")},
+        ),
         "PP-OCR detection, 640×640": (downloads.text_detector(), {"x": page(640, 640)}),
         "PP-OCR recognition, 48×320": (downloads.text_recogniser(), {"x": page(48, 320, 8, 38)}),
     }
@@ -77,15 +116,23 @@ def main():
     device, limit = chosen.device, peak(chosen.device) if chosen.device.type == "cpu" else None
     print(f"clflow on {device.full_name}; ONNX Runtime {onnxruntime.__version__} on {CORES} cores")
     print(f"The cores' peak is {limit / 1e9:.0f} GFLOP/s." if limit else "")
-    heading("Model", "clflow, ms", "ONNX Runtime, ms", "Ratio", "Error", "Share of peak")
+    heading("Model", "clflow, ms", "Over ONNX Runtime", "Over OpenVINO", "Error", "Share of peak")
     for name, (path, inputs) in models().items():
         if chosen.only in name:
+            in_floats = "int8" not in name
+            peers = [onnxruntime_on(path), *([openvino_on(path, inputs)] if in_floats else [])]
             with Workflow.load(path).compile(device) as executable:
-                rivals = (name, first_output(executable), onnxruntime_on(path))
-                race(*rivals, [inputs] * 3, TOLERANCE)
-                result = race(*rivals, [inputs] * chosen.turns, TOLERANCE)
-                rate = sum(node.flops for node in executable.report()) / result[0]
-                row(name, *figures(*result), f"{rate / limit:.0%}" if limit else "")
+                results = []
+                for peer in peers:
+                    for turns in (3, chosen.turns):
+                        tolerance = TOLERANCE if in_floats else QUANTISED_TOLERANCE
+                        result = race(name, first_output(executable), peer, [inputs] * turns, tolerance)
+                    results.append(result)
+                seconds, _, error = results[0]
+                rate = sum(node.flops for node in executable.report()) / seconds
+                ratios = [f"{ours / theirs:.2f}" for ours, theirs, _ in results] + [""]
+                share = f"{rate / limit:.0%}" if limit and in_floats else ""
+                row(name, f"{seconds * 1e3:.1f}", *ratios[:2], f"{error:.0e}", share)
 
 
 if __name__ == "__main__":
