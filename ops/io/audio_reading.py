@@ -102,7 +102,8 @@ class _Recording:
             if chunks is None or start < self._place:
                 chunks, self._place, self._left = self._decoded(), 0, []
             parts = []
-            for chunk in itertools.chain(self._left, chunks):
+            left, self._left = self._left, []
+            for chunk in itertools.chain(left, chunks):
                 first, self._place = self._place, self._place + len(chunk)
                 if self._place > start:
                     parts.append(chunk[max(0, start - first) : None if end is None else end - first])

@@ -57,17 +57,16 @@ def generate(
     if prompts.shape[0] == 0:
         return full((0, 0), 0, INT64)
     listed = _listed_in(config)
-    stops = listed["eos_token_id"] if stop is None else stop
     job = _Generation(
-        decoder,
-        max_tokens,
-        stops,
-        listed["suppress_tokens"],
-        listed["begin_suppress_tokens"],
-        temperature,
-        top_p,
-        seed,
-        tokenizer,
+        decoder=decoder,
+        max_tokens=max_tokens,
+        stops=listed["eos_token_id"] if stop is None else stop,
+        suppressed=listed["suppress_tokens"],
+        suppressed_first=listed["begin_suppress_tokens"],
+        temperature=temperature,
+        top_p=top_p,
+        seed=seed,
+        tokenizer=tokenizer,
     )
     mask = given.pop(decoder.mask, None)
     mask = None if mask is None else as_tensor(mask).cast(BOOL).expand(prompts.shape)

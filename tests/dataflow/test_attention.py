@@ -29,6 +29,10 @@ SPELLINGS = {
         t = Transpose <perm = [0, 1, 3, 2]> (k)  p = MatMul(q, t)  c = Where(seen, p, lowest)
         m = Add(bias, c)  w = Softmax(m)  y = MatMul(w, v)
     """,
+    "masked twice, with the lowest float": """
+        t = Transpose <perm = [0, 1, 3, 2]> (k)  p = MatMul(q, t)  c = Less(bias, zero)  b = Where(c, lowest, zero)
+        m = Add(p, b)  n = Not(seen)  s = Where(n, lowest, m)  w = Softmax(s)  y = MatMul(w, v)
+    """,
     "BART's": """
         fq = Reshape(q, flat)  fk = Reshape(k, flat)  fv = Reshape(v, flat)  t = Transpose <perm = [0, 2, 1]> (fk)
         p = MatMul(fq, t)  r = Reshape(p, scores)  m = Add(r, bias)  f = Reshape(m, flat_scores)

@@ -145,10 +145,12 @@ def test_unsupported_operators_are_listed_at_once():
     nodes = [
         helper.make_node("Magic", ["in put"], ["a"], domain="acme"),
         helper.make_node("Magic", ["a"], ["b"], domain="acme"),
-        helper.make_node("FastGelu", ["b"], ["c"], domain="com.microsoft"),
+        helper.make_node("BiasDropout", ["b"], ["c"], domain="com.microsoft"),
         helper.make_node("If", ["c"], ["y"], then_branch=branch, else_branch=branch),
     ]
-    with pytest.raises(WorkflowError, match=r"Magic is not supported \(and 1 more like it\)\n.*FastGelu.*\n.*Hidden"):
+    with pytest.raises(
+        WorkflowError, match=r"Magic is not supported \(and 1 more like it\)\n.*BiasDropout.*\n.*Hidden"
+    ):
         workflow_of(model_of(nodes, X, ["y"]))
 
 

@@ -1,7 +1,8 @@
 // Attention for one query, through one run of the keys. What has been summed is scaled down when the maximum rises.
 #include "attention_item.cl"
     enum { BLOCK = 32 };
-    int first = part * run, end = LESSER(first + run, keys), place = ((batch * queries + span) * heads + head) * parts + part;
+    int first = part * run, end = LESSER(first + run, keys);
+    int place = ((batch * queries + span) * heads + head) * parts + part;
     if ($reaches) first = firsts[span] > first ? firsts[span] : first, end = LESSER(ends[span], end);
     float query[$FEATURES], sums[$VALUES], scores[BLOCK], peak = -INFINITY, total = 0.0f;
     for (int i = 0; i < $FEATURES; i++) query[i] = q[span * q_row + i] * *scale;

@@ -1,5 +1,5 @@
-// Attention on a CPU, for a few vectors of queries. Each lane is a query, so the softmax needs no sums across lanes, and
-// keys and values are read as scalars, wherever they lie.
+// Attention on a CPU, for a few vectors of queries. Each lane is a query, so the softmax needs no sums across lanes,
+// and keys and values are read as scalars, wherever they lie.
 typedef float KERNEL_Vector __attribute__((ext_vector_type($WIDTH), aligned(4)));
 #if $WIDTH == 16 && defined(__x86_64__)
 #define KERNEL_WIDE static __attribute__((noinline, target("avx512f"), min_vector_width(512)))
@@ -9,7 +9,8 @@ typedef float KERNEL_Vector __attribute__((ext_vector_type($WIDTH), aligned(4)))
 
 // to[r] = to[r] × kept + the sum of matrix[r, i] × from[i]. It may fill a few rows past the last.
 KERNEL_WIDE void KERNEL_multiply(
-    float *to, const float *kept, const float *from, global const float *matrix, int rows, long row_step, int count, long step
+    float *to, const float *kept, const float *from, global const float *matrix,
+    int rows, long row_step, int count, long step
 ) {
     typedef KERNEL_Vector Vector;
     for (int first = 0; first < rows; first += $ROWS) {
@@ -17,11 +18,13 @@ KERNEL_WIDE void KERNEL_multiply(
         global const float *row[$ROWS];
         UNROLL for (int r = 0; r < $ROWS; r++) {
             row[r] = matrix + LESSER(first + r, rows - 1) * row_step;
-            UNROLL for (int c = 0; c < $VECTORS; c++) sums[r][c] = kept ? own[$VECTORS * r + c] * ((const Vector *)kept)[c] : 0.0f;
+            UNROLL for (int c = 0; c < $VECTORS; c++)
+                sums[r][c] = kept ? own[$VECTORS * r + c] * ((const Vector *)kept)[c] : 0.0f;
         }
         for (long i = 0, place = 0; i < count; i++, place += step) {
             UNROLL for (int r = 0; r < $ROWS; r++)
-                UNROLL for (int c = 0; c < $VECTORS; c++) sums[r][c] += row[r][place] * ((const Vector *)from)[$VECTORS * i + c];
+                UNROLL for (int c = 0; c < $VECTORS; c++)
+                    sums[r][c] += row[r][place] * ((const Vector *)from)[$VECTORS * i + c];
         }
         UNROLL for (int r = 0; r < $ROWS; r++)
             UNROLL for (int c = 0; c < $VECTORS; c++) own[$VECTORS * r + c] = sums[r][c];
@@ -40,7 +43,8 @@ KERNEL_WIDE void KERNEL_weigh(
         for (int key = first; key < first + count; key++) {
             Vector *own = (Vector *)scores + $VECTORS * (key - first) + c, score = *own;
             if ($biased) score += by_row ? ((global const Vector *)(bias + key * step))[c] : (Vector)bias[key * step];
-            if ($reaches) score = (key >= ((const Places *)reach)[c]) & (key < ((const Places *)reach)[$VECTORS + c]) ? score : -INFINITY;
+            const Places *bounds = (const Places *)reach + c;
+            if ($reaches) score = (key >= bounds[0]) & (key < bounds[$VECTORS]) ? score : -INFINITY;
             *own = score;
             peak = score > peak ? score : peak;
         }
@@ -64,7 +68,8 @@ KERNEL_WIDE void KERNEL_weigh(
     enum { SPAN = $VECTORS * $WIDTH, BLOCK = 64 / $ROWS * $ROWS };
     float own[$FEATURES * SPAN] __attribute__((aligned(64))), scores[BLOCK * SPAN] __attribute__((aligned(64)));
     float sums[($VALUES + $ROWS) * SPAN] __attribute__((aligned(64))), state[3 * SPAN], factor = *scale;
-    int reach[2 * SPAN], first = $reaches ? keys : 0, end = $reaches ? 0 : keys, count = LESSER(SPAN, queries - span * SPAN);
+    int reach[2 * SPAN], first = $reaches ? keys : 0, end = $reaches ? 0 : keys;
+    int count = LESSER(SPAN, queries - span * SPAN);
     for (int lane = 0; lane < SPAN; lane++) {
         int query = span * SPAN + LESSER(lane, count - 1);
         global const float *row = q + query * q_row;

@@ -22,7 +22,9 @@ def packed_codes(tensor: Lazy, context: Context) -> Lazy | None:
             return _product(rows, codes, factors, bits, context.family(tensor))
         case Contract(batch=0, depth=1, packed=False) if tensor.sources[1].is_invariant:
             weights = behind(tensor.sources[1])
-            if weights and (weights.block % 16 == 0 if weights.block else weights.scale.shape[0] == 1):
+            if weights and (
+                weights.block % 16 == 0 if weights.block else weights.scale.shape[0] == weights.zero.shape[0] == 1
+            ):
                 return _of_levels(tensor.sources[0], weights, context.family(tensor))
     return None
 

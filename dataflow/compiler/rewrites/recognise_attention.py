@@ -1,7 +1,9 @@
 """Find attention in its parts: a product, scaled and masked, its softmax, and a second product."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from clflow.dataflow.compiler.rewrites.rule import Context, rule
 from clflow.ops.primitives.attending import Heads
@@ -100,26 +102,31 @@ def _scores(tensor: Lazy, steps: int) -> _Scores | None:
         inner = _scores(scaled[0], steps - 1)
         # A mask of the lowest float might overflow if it were scaled.
         return replace(inner, scale=inner.scale * scaled[1]) if inner and inner.bias is None else None
-    for rest, bias in _biases(tensor):
+    for rest, biased in _biasings(tensor):
         inner = _scores(rest, steps - 1)
-        if inner and inner.bias is None:
-            return replace(inner, bias=bias, shape=tensor.shape)
-        if inner and inner.bias is not None and same(inner.shape, tensor.shape):
-            return replace(inner, bias=inner.bias + bias)
+        if inner and (inner.bias is None or same(inner.shape, tensor.shape)):
+            return replace(inner, bias=biased(inner.bias), shape=tensor.shape)
     return None
 
 
-def _biases(tensor: Lazy) -> list[tuple[Lazy, Lazy]]:
-    """The ways in which it may be scores plus a bias."""
+def _biasings(tensor: Lazy) -> Iterator[tuple[Lazy, Callable[[Lazy | None], Lazy]]]:
+    """Each source that may be the scores, and what the tensor then does to the bias that they have so far."""
     if tensor.primitive == Map("add"):
-        left, right = tensor.sources
-        return [(left, unexpanded(right)), (right, unexpanded(left))]
-    if tensor.primitive == Map("where"):
+        for rest, term in (tensor.sources, tensor.sources[::-1]):
+            yield rest, partial(_added, term)
+    elif tensor.primitive == Map("where"):
         condition, chosen, otherwise = tensor.sources
-        for rest, fill, masked in ((chosen, otherwise, False), (otherwise, chosen, True)):
+        for rest, fill, masks in ((chosen, otherwise, False), (otherwise, chosen, True)):
             if (number := _constant(fill)) is not None and number <= _ABSORBING:
-                return [(rest, unexpanded(condition).equal(masked).where(rest.like(number), 0))]
-    return []
+                yield rest, partial(_masked, unexpanded(condition).equal(masks), rest.like(number))
+
+
+def _added(term: Lazy, bias: Lazy | None) -> Lazy:
+    return unexpanded(term) if bias is None else bias + unexpanded(term)
+
+
+def _masked(is_masked: Lazy, fill: Lazy, bias: Lazy | None) -> Lazy:
+    return is_masked.where(fill, 0 if bias is None else bias)
 
 
 def _unrepeated(k: Lazy, v: Lazy) -> tuple[Lazy, Lazy]:

@@ -24,7 +24,8 @@ $depth_loops {
             sum += PAIRS(__builtin_astype(word >> 8 & 0xff00ff, Shorts), odd >> (short)8);
             sums[r][c] += __builtin_astype(sum, Vector);
 #else
-            UNROLL for (int bit = 0; bit < 32; bit += 8) sums[r][c] += (word >> bit & 255) * (across[c] << (24 - bit) >> 24);
+            UNROLL for (int bit = 0; bit < 32; bit += 8)
+                sums[r][c] += (word >> bit & 255) * (across[c] << (24 - bit) >> 24);
 #endif
         }
     }

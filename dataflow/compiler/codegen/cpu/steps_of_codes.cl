@@ -12,7 +12,8 @@ for (long blocks = $length / $BLOCK, place = 0; blocks > 0; blocks--) {
     panel += (1 + $has_zeros) * ROW;
     #pragma nounroll
     for (int done = 0; done < $BLOCK; done += 32 / BITS, panel += ROW) {
-        UNROLL for (int c = 0; c < $VECTORS; c++) __builtin_prefetch((const void *)((size_t)panel + 2048 + 64 * c), 0, 3);
+        UNROLL for (int c = 0; c < $VECTORS; c++)
+            __builtin_prefetch((const void *)((size_t)panel + 2048 + 64 * c), 0, 3);
         UNROLL for (int bit = 0; bit < 32; bit += BITS, place += $stride) {
             Vector across[$VECTORS];
             UNROLL for (int c = 0; c < $VECTORS; c++) {

@@ -1,5 +1,5 @@
-// One row of A × B on a GPU, where reading B is all the work. A group takes a few columns of a panel. Its members share
-// out the depth in runs, and then add up their sums in a tree.
+// One row of A × B on a GPU, where reading B is all the work. A group takes a few columns of a panel. Its members
+// share out the depth in runs, and then add up their sums in a tree.
 enum { ACROSS = $ACROSS, DOWN = $DOWN, WIDTH = $WIDTH, RUN = 8 };
 local ${Sum}4 sums[DOWN * ACROSS];
 int member = get_local_id(0), across = strip % (WIDTH / ACROSS) * ACROSS + member % ACROSS;
