@@ -64,6 +64,7 @@ from clflow.ops.primitives.sizes.assumptions import Assumptions, assuming
 from clflow.ops.primitives.sizes.naming import named
 from clflow.ops.primitives.sizes.size import value_of
 from clflow.ops.primitives.types import DTYPES, TEXT, DType, computing, dtype_name
+from clflow.ops.text.decoders import is_supplied
 
 __all__ = [
     "DEFAULT_OPSET",
@@ -150,6 +151,7 @@ __all__ = [
     "images",
     "is_address",
     "is_operator",
+    "is_supplied",
     "list_devices",
     "load_graph",
     "locate",

@@ -11,9 +11,15 @@ from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT64, Lazy, arange, full
 _IDS = ("decoder_input_ids", "input_ids")
 _MASKS = ("decoder_attention_mask", "attention_mask")
 _POSITIONS = ("position_ids", "decoder_position_ids")
+_MADE = (*_POSITIONS, "cache_position", "use_cache_branch")
 _PAST = re.compile(r"past(?:_key_values)?[._]?(.*)")
 _PRESENT = re.compile(r"present(?:_key_values)?[._]?(.*)")
 _CROSS = re.compile("encoder|cross")
+
+
+def is_supplied(name: str) -> bool:
+    """Whether text.Generate makes this input of a decoder itself."""
+    return name in (*_IDS, *_MADE) or bool(_PAST.fullmatch(name))
 
 
 class Decoder:
@@ -33,7 +39,7 @@ class Decoder:
         self._presents = {name: presents[part] for name, part in pasts.items()}
         self.lasting = [name for name in pasts if _CROSS.search(name)]
         self.growing = [name for name in pasts if name not in self.lasting]
-        if own := {ids, *_POSITIONS, "cache_position", "use_cache_branch"}.intersection(given):
+        if own := {ids, *_MADE}.intersection(given):
             raise OpError(f'args: "{min(own)}" is made for each token, so it cannot be given')
 
     def __call__(

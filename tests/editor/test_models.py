@@ -25,6 +25,7 @@ def test_text_is_shown_as_it_comes(hands):
     until(lambda: len(heard) >= 4)
     assert heard[:4] == [" ".join(words[:count]) for count in range(1, 5)]
     until(lambda: hands.named("Generated text", QPlainTextEdit).toPlainText() == f"more: {' '.join(words)}")
+    assert hands.session.findings.checked.bodies["more"][0] == ["attention_mask"]
 
 
 @pytest.mark.parametrize("prefix", ["", "model/"], ids=["opened", "as a node"])

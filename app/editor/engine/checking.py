@@ -26,6 +26,7 @@ from clflow.app.editor.core import (
     describe_size,
     find_op,
     free_slot,
+    is_supplied,
     list_devices,
     load_graph,
     numbered,
@@ -110,9 +111,11 @@ def _check(bench: Workbench, subject: Subject, loaded: LoadedDocument, sizes: li
     bodies: dict[str, Any] = {}
     ops = {origin.name: find_op(origin.op) for origin in traced.nodes}
     for (name, _), body in traced.bodies.items():
-        given = _SUPPLIED.get(ops[name].name, 0)
+        wanted = list(body.inputs)[_SUPPLIED.get(ops[name].name, 0) :]
+        if ops[name].name == "text.Generate":
+            wanted = [each for each in wanted if not is_supplied(each)]
         bodies[name] = (
-            list(dict.fromkeys([*bodies.get(name, [()])[0], *list(body.inputs)[given:]])),
+            list(dict.fromkeys([*bodies.get(name, [()])[0], *wanted])),
             list(body_outputs(ops[name], body)),
         )
     for name, inputs in traced.body_inputs.items():
