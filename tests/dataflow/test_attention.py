@@ -109,7 +109,9 @@ def test_no_race_or_bad_access(case, oclgrind, capfd):
 
 
 @pytest.mark.parametrize("case", [*KERNELS[:2], grouped(40, 9, [49], 49), KERNELS[-1]], ids=str)
-def test_optimised(case, cpu):
+@pytest.mark.parametrize("widest", [8, 16])
+def test_optimised(case, widest, cpu, monkeypatch):
+    monkeypatch.setattr(cpu, "_verdict", replace(cpu._verdict, vector_width=min(widest, cpu._verdict.vector_width)))
     model, fed = case.build()
     assert_same(arrays(workflow_of(model).compile(cpu).run(fed)), onnxruntime_outputs(model, fed))
 
