@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clflow.devices.driver import is_pocl, kind_of, lacks_the_cpu, native_devices
-from clflow.devices.lanes import lanes_of
+from clflow.devices.lanes import lanes_of, registers_of
 
 HostAllocator = Callable[[int], NDArray[np.uint8]]
 
@@ -35,6 +35,8 @@ class Description:
         largest = min(self._native.max_work_group_size, self._native.max_work_item_sizes[0])
         self._largest_group: int = 1 << largest.bit_length() - 1  # a power of two
         self._local_bytes: int = self._native.local_mem_size
+        self._registers: int = registers_of(self._native)
+        self._has_own_memory = not self._native.host_unified_memory
         self.default_precision = "float32"
         self.disabled = False
         self.memory_budget = self.memory * 9 // 10  # the driver needs some too

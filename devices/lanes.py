@@ -36,6 +36,11 @@ def lanes_of(native: cl.Device) -> int:
     return native.max_compute_units * _lanes_of_a_unit(native)
 
 
+def registers_of(native: cl.Device) -> int:
+    """The words that a work-item can hold before fewer run at once. Intel's then run eight to a thread, not sixteen."""
+    return 64 if kind_of(native) == "gpu" and re.search("Intel|Adreno|Mali|Immortalis", native.name) else 128
+
+
 def _lanes_of_a_unit(native: cl.Device) -> int:
     if kind_of(native) != "gpu":
         return max(native.native_vector_width_float, 1)

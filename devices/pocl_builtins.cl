@@ -28,10 +28,16 @@ FOR_INTEGER(uchar) FOR_INTEGER(ushort) FOR_INTEGER(uint) FOR_INTEGER(ulong)
     BUILT_IN T atomic_add(volatile global T *, T), atomic_min(volatile global T *, T), atomic_max(volatile global T *, T);
 FOR_ATOMIC(int) FOR_ATOMIC(uint)
 
-#define FOR_SPACE(space) \
-    READING float vload_half(size_t, const space half *); \
-    READING float4 vload_half4(size_t, const space half *), vload4(size_t, const space float *); \
-    READING int4 vload4(size_t, const space int *); \
-    BUILT_IN void vstore4(float4, size_t, space float *), vstore4(int4, size_t, space int *);
-FOR_SPACE(global) FOR_SPACE(local) FOR_SPACE(private)
+READING float vload_half(size_t, const global half *), vload_half(size_t, const private half *);
+READING float4 vload_half4(size_t, const global half *), vloada_half4(size_t, const global half *);
+BUILT_IN void vstore_half4(float4, size_t, global half *), vstorea_half4(float4, size_t, global half *);
+
+#define FOR_FOURS(T) \
+    READING T##4 vload4(size_t, const global T *); \
+    BUILT_IN void vstore4(T##4, size_t, global T *);
+FOR_FOURS(char) FOR_FOURS(short) FOR_FOURS(int) FOR_FOURS(long) FOR_FOURS(float)
+FOR_FOURS(uchar) FOR_FOURS(ushort) FOR_FOURS(uint) FOR_FOURS(ulong)
+#ifdef cl_khr_fp64
+FOR_FOURS(double)
+#endif
 #undef CONSTANT

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from clflow.ops.primitives import affine
-from clflow.ops.primitives.affine import Affine
+from clflow.ops.primitives.affine import Affine, Shape
 from clflow.ops.primitives.kinds import (
     Append,
     Constant,
@@ -71,6 +71,14 @@ class Fusion:
 
 def is_scalar(tensor: Lazy) -> bool:
     return isinstance(tensor.primitive, Constant) and tensor.size == 1
+
+
+def depth_of(tensor: Lazy) -> Shape:
+    """The sizes of the axes that a contraction sums over."""
+    contraction = tensor.primitive
+    assert isinstance(contraction, Contract)
+    left, right = tensor.sources
+    return right.shape[contraction.batch + 1 : -1] if contraction.mapping else left.shape[-contraction.depth :]
 
 
 def fuse(order: Sequence[Lazy], outputs: Sequence[Lazy], *, enabled: bool) -> Fusion:
@@ -178,10 +186,10 @@ class _Fuser:
                     group.add_reduced_axes(self._row_sizes[tensor])
                 along = dict(zip(axes, affine.follow(tuple(group.sizes), group.reduced), strict=True))
                 inner = tuple(along.get(axis, place) for axis, place in enumerate(mapping))
-            case Contract(_, depth):
+            case Contract():
                 group.contracts = True
                 computed = ()
-                group.add_reduced_axes(tensor.sources[0].shape[-depth:])
+                group.add_reduced_axes(depth_of(tensor))
                 inner = mapping[:-1] + affine.follow(tuple(group.sizes), group.reduced)
                 self.fusion.stored.update(tensor.sources)
             case Map() | Write() | Index() | SizeValue():

@@ -67,7 +67,9 @@ def _definition(tensor: Lazy, names: Mapping[Lazy, str]) -> str:
             return f"write({sources[0]}) at [{_indexed(mapping, axes, sources[1:])}]"
         case kinds.Reduce(function, axes):
             return f"reduce({operands}, {function}, axes={list(axes)})"
-        case kinds.Contract(batch, depth, packed, codes):
+        case kinds.Contract(batch, depth, packed, codes, mapping):
+            if mapping:
+                operands = f"padded {sources[0]}[{', '.join(_places(mapping))}], {sources[1]}"
             name = f"contract_{codes.bits}_bits" if codes else "contract_panels" if packed else "contract"
             return f"{name}({operands}, batch={batch}, depth={depth})"
         case kinds.Composite(name, attributes):

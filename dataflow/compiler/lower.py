@@ -19,7 +19,7 @@ from clflow.dataflow.compiler.codegen.task import (
     Scalar,
     Task,
 )
-from clflow.dataflow.compiler.fuse import Fusion, Group, is_scalar
+from clflow.dataflow.compiler.fuse import Fusion, Group, depth_of, is_scalar
 from clflow.dataflow.compiler.layouts import axis_order
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.compiler.steps import Step, Storage
@@ -28,7 +28,7 @@ from clflow.devices import Device
 from clflow.devices.errors import SMALLER_PARTS
 from clflow.ops.errors import OpError
 from clflow.ops.primitives import affine
-from clflow.ops.primitives.affine import Affine, Shape
+from clflow.ops.primitives.affine import Affine, Coordinate, Shape
 from clflow.ops.primitives.kinds import (
     Append,
     Constant,
@@ -76,7 +76,7 @@ def flops(tensor: Lazy) -> int:
         case Reduce():
             return tensor.sources[0].size
         case Contract():
-            return (8 if tensor.dtype == INT32 else 2) * tensor.sources[0].size * tensor.shape[-1]
+            return (8 if tensor.dtype == INT32 else 2) * tensor.size * math.prod(depth_of(tensor))
         case Raw():
             return tensor.primitive.flops
     return 0
@@ -204,7 +204,7 @@ class _Lowering:
             or not same((read.strides, read.offset), (target.strides, target.offset))
         }
         alike = [each for each in memories if each.dtype == home.dtype and each not in elsewhere and root is whole]
-        kernel = family_for(home.device, self._settings.family).kernel(task)
+        kernel = family_for(home.device, self._settings.family).kernel(replace(task, overwritable=tuple(alike)))
         self.result.steps.append(Step(home, memories, nodes, kernel, alike))
 
 
@@ -233,8 +233,7 @@ class _Expressions:
 
     def compute(self, tensor: Lazy, mapping: Affine) -> Expression:
         if tensor.primitive == Index():
-            strides, offset = affine.addresses(mapping, [1], len(self._group.sizes))
-            return Access(None, INT32, _simplified(strides), simplified(offset))
+            return self._place(mapping[0])
         if isinstance(tensor.primitive, SizeValue):
             return Scalar(tensor.primitive.value, tensor.dtype)
         inner = self._group.members[tensor, mapping]
@@ -245,24 +244,38 @@ class _Expressions:
                 return self.indexed(tensor.sources[0], tensor, mapping)
             case Reduce(function):
                 return Reduction(function, self.read(tensor.sources[0], inner), tensor.dtype)
-            case Contract(batch, codes=codes):
-                left, right = tensor.sources
-                first_panel = mapping[:batch] + (affine.ZERO,) * (right.rank - batch)
-                axes = [
-                    tuple(terms[0][0] for _, terms in part if terms) for part in (mapping[:batch], mapping[batch:-1])
-                ]
-                column = mapping[-1][1][0][0]
-                return Product(
-                    left=self.access(left, inner),
-                    right=self.access(right, first_panel),
-                    batch=axes[0],
-                    rows=axes[1],
-                    column=column,
-                    panel=right.shape[-1],
-                    dtype=tensor.dtype,
-                    codes=codes,
-                )
+            case Contract():
+                return self._product(tensor, tensor.primitive, mapping, inner)
         return self.read(tensor.sources[0], inner)  # a View or a Write
+
+    def _place(self, coordinate: Coordinate) -> Access:
+        strides, offset = affine.addresses((coordinate,), [1], len(self._group.sizes))
+        return Access(None, INT32, _simplified(strides), simplified(offset))
+
+    def _product(self, tensor: Lazy, contraction: Contract, mapping: Affine, inner: Affine) -> Product:
+        left, right = tensor.sources
+        batch = contraction.batch
+        places = affine.compose(contraction.mapping, inner) if contraction.mapping else inner
+        strides = self._lowering.result.layouts[left].strides
+        padded = [
+            ComputedIndex(self._place(places[x]), simplified(strides[x]), left.shape[x]) for x in contraction.padded
+        ]
+        plain = tuple(affine.ZERO if axis in contraction.padded else place for axis, place in enumerate(places))
+        lefts = replace(self.access(left, plain), indices=tuple(padded))
+        rights = self.access(right, mapping[:batch] + (affine.ZERO,) * (right.rank - batch))
+        axes = [tuple(terms[0][0] for _, terms in part if terms) for part in (mapping[:batch], mapping[batch:-1])]
+        in_half = tensor.origin.precision == "float16" and self._device.precisions["float16"] == "native"
+        return Product(
+            left=lefts,
+            right=rights,
+            batch=axes[0],
+            rows=axes[1],
+            column=mapping[-1][1][0][0],
+            panel=right.shape[-1],
+            dtype=tensor.dtype,
+            codes=contraction.codes,
+            in_half=in_half and all(x.memory and x.memory.dtype == FLOAT16 for x in (lefts, rights)),
+        )
 
     def access(self, tensor: Lazy, mapping: Affine) -> Access:
         layout = self._lowering.result.layouts[tensor]

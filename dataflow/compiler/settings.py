@@ -13,7 +13,7 @@ from clflow.ops.declare.literals import choose
 
 PASSES = (*RULES, "drop_dead_code", "fuse", "choose_layouts", "reuse_buffers")
 # Kept with optimize=False. They leave every node its own kernels, and without them a model takes many times as long.
-_BASIC_PASSES = ("cpu_strips", "packed_codes", "pack_panels")
+_BASIC_PASSES = ("cpu_strips", "packed_codes", "split_depth", "pack_panels")
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,7 @@ class PlanStore:
 
     def _described(self, device: Device) -> object:
         tuned = tuning.chosen(device, family_name(device, self._settings.family))
-        limits = (device._cores, device._largest_group, device._local_bytes, device._verdict)
+        limits = (device._cores, device._lanes, device._largest_group, device._local_bytes, device._verdict)
         return device.full_name, device is self._settings.device, limits, sorted(tuned.items())
 
     @staticmethod

@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives.composite import composite
-from clflow.ops.primitives.indexing import bordered, take
-from clflow.ops.primitives.lazy import INT32, INT64, Lazy, arange
+from clflow.ops.primitives.indexing import Amounts, bordered, take
+from clflow.ops.primitives.lazy import FLOAT16, FLOAT32, INT32, INT64, Lazy, arange
 from clflow.ops.primitives.reduction import contract
 
 AutoPad = Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"]
@@ -99,6 +99,12 @@ def viewed(x: Lazy, windows: Sequence[Window], first_axis: int) -> Lazy:
     return x
 
 
+def border(x: Lazy, amounts: Amounts, fill: float = 0) -> Lazy:
+    """`bordered`, for windows whose every tap is read only once. A device may then leave the padding unstored."""
+    before = [amounts.get(axis, (0,))[0] for axis in range(x.rank)]
+    return composite("border", bordered(x, amounts, fill=fill), [x], before=before, fill=fill)
+
+
 @onnx_op("Conv")
 def conv(
     x: Lazy,
@@ -142,7 +148,8 @@ def _convolved(pixels: Lazy, weights: Lazy, windows: Sequence[Window], group: in
     count = len(windows)
     pixels, windows = _without_far_padding(pixels, windows)
     if any(each.before or each.after for each in windows):
-        pixels = bordered(pixels, {axis: (each.before, each.after) for axis, each in enumerate(windows, 1)})
+        amounts = {axis: (each.before, each.after) for axis, each in enumerate(windows, 1)}
+        pixels = border(pixels, amounts) if pixels.dtype in (FLOAT16, FLOAT32) else bordered(pixels, amounts)
     patches = viewed(pixels.reshape((*pixels.shape[:-1], group, channels)), windows, 1)
     patches = patches.move_axis(count + 2, -1).move_axis(count + 1, 0)  # group, batch, place..., tap..., channel
     taps = weights.reshape((group, filters, channels, *kernel)).permute([*range(3, 3 + count), 2, 0, 1])

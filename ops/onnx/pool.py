@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from clflow.ops.declare.registry import onnx_op
-from clflow.ops.onnx.conv import MOST_GROWTH, AutoPad, Sizes, Window, viewed
+from clflow.ops.onnx.conv import MOST_GROWTH, AutoPad, Sizes, Window, border, viewed
 from clflow.ops.primitives.indexing import bordered, take
 from clflow.ops.primitives.lazy import INT32, INT64, DType, Lazy, arange, constant
 from clflow.ops.primitives.norms import norm
@@ -27,14 +27,14 @@ def _pads_little(x: Lazy, stage: Stage) -> bool:
     return all(each.padded(x.shape[axis]) <= MOST_GROWTH * x.shape[axis] for axis, each in stage.items())
 
 
-def _taps(x: Lazy, stage: Stage, fill: float) -> Lazy:
+def _taps(x: Lazy, stage: Stage, fill: float, *, read_once: bool = False) -> Lazy:
     """The stage's axes count windows, and a new last axis for each runs inside them. Padding is `fill`, or left out."""
     if not _pads_little(x, stage):
         ((axis, window),) = stage.items()
         return _taps_inside(x, axis, window, fill)
     amounts = {axis - 1: (each.before, each.after + each.overhang) for axis, each in stage.items()}
     if any(map(any, amounts.values())):  # stored with its channels last, as a convolution leaves them
-        x = bordered(x.move_axis(1, -1), amounts, fill=fill).move_axis(-1, 1)
+        x = (border if read_once else bordered)(x.move_axis(1, -1), amounts, fill=fill).move_axis(-1, 1)
     return viewed(x, list(stage.values()), min(stage))
 
 
@@ -81,7 +81,7 @@ def max_pool(
     places = arange(x.size).reshape([x.shape[axis] for axis in order]).permute(order)
     y = x
     for stage in _stages(x, windows):
-        taps = _taps(y, stage, neutral("maximum", x.dtype))
+        taps = _taps(y, stage, neutral("maximum", x.dtype), read_once=outputs == 1)
         y = _reduced(taps, "maximum", x.rank)
         if outputs > 1:
             peaks = taps.equal(y.along(0, taps.rank))
@@ -104,7 +104,7 @@ def average_pool(
     windows = Window.along_each_axis(x, kernel_shape, strides, dilations, pads, auto_pad, ceil=ceil_mode)
     total = x
     for stage in _stages(x, windows):
-        total = _reduced(_taps(total, stage, 0).widened(), "add", x.rank)
+        total = _reduced(_taps(total, stage, 0, read_once=True).widened(), "add", x.rank)
     # ONNX counts the overhang as padding. PyTorch does not, and its exports, which are never dilated, rely on that.
     if count_include_pad:
         whole = max(dilations or [1]) > 1 or not any(each.overhang for each in windows)

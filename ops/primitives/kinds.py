@@ -96,12 +96,15 @@ class Contract:
     Matmul has one depth axis; convolution reads a window view, and has several. The fields count axes.
     Once `packed`, the second source is [batch..., panel, depth..., column in panel]. Only then may it hold
     `codes`; or may both be int32, whose words each hold four bytes to multiply, unsigned on the left.
+    Only then too may the left be read through a `mapping`, which on its `padded` axes may leave it, and finds 0 there.
     """
 
     batch: int
     depth: int
     packed: bool = False
     codes: Codes | None = None
+    mapping: Affine = ()
+    padded: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

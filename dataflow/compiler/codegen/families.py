@@ -3,8 +3,8 @@
 from clflow.dataflow.compiler.codegen import tuning
 from clflow.dataflow.compiler.codegen.cpu.contraction import Blocks
 from clflow.dataflow.compiler.codegen.cpu.family import CpuFamily
-from clflow.dataflow.compiler.codegen.gpu.contraction import Tiles
 from clflow.dataflow.compiler.codegen.gpu.family import GpuFamily
+from clflow.dataflow.compiler.codegen.gpu.tiles import UNIT_LANES, Tiles
 from clflow.devices import Device
 
 Family = CpuFamily | GpuFamily
@@ -23,4 +23,5 @@ def family_for(device: Device, forced: str | None = None) -> Family:
         return CpuFamily(Blocks(device._verdict.vector_width, device._verdict.has_vnni, *sizes))
     maps, rows, tile = (min(chosen[f"{each}_group"], device._largest_group) for each in ("map", "row", "tile"))
     sizes = (chosen["rows"], chosen["columns"], chosen["slab"])
-    return GpuFamily(maps, rows, Tiles(tile, *sizes, device._local_bytes, device._cores))
+    limits = (device._local_bytes, device._registers, -(-device._lanes // UNIT_LANES))
+    return GpuFamily(maps, rows, Tiles(tile, *sizes, *limits), are_aligned=device._has_own_memory)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
@@ -79,7 +80,10 @@ class Reduction:
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """left × right summed over the reduced axes. `right` is packed in panels, and gives the first of them."""
+    """left × right summed over the reduced axes. `right` is packed in panels, and gives the first of them.
+
+    Where one of the left's computed indices is out of range, its value is 0.
+    """
 
     left: Access
     right: Access
@@ -89,6 +93,7 @@ class Product:
     panel: int  # its width
     dtype: DType
     codes: Codes | None = None
+    in_half: bool = False  # whether it may multiply in float16
 
     def panel_rows(self, depth: int) -> int:
         return depth // self.codes.block * self.codes.rows if self.codes else depth
@@ -97,12 +102,12 @@ class Product:
 Expression = Access | Scalar | Apply | Reduction | Product
 
 
-def parts(*roots: Expression) -> list[Expression]:
-    """Every subexpression once, operands first."""
+def parts(*roots: Expression, known: Container[Expression] = ()) -> list[Expression]:
+    """Every subexpression once, operands first. Those that are `known` are left out, with what only they need."""
     found: dict[Expression, None] = {}
 
     def visit(expression: Expression) -> None:
-        if expression in found:
+        if expression in found or expression in known:
             return
         match expression:
             case Access():
@@ -124,6 +129,19 @@ def parts(*roots: Expression) -> list[Expression]:
     return list(found)
 
 
+def varying(axis: int, *roots: Expression) -> list[Expression]:
+    """The subexpressions that change along an axis."""
+    found: dict[Expression, None] = {}
+    for part in parts(*roots):
+        if isinstance(part, Access):
+            varies = bool(part.strides[axis]) or any(index.value in found for index in part.indices)
+        else:
+            varies = any(x in found for x in part.operands) if isinstance(part, Apply) else not isinstance(part, Scalar)
+        if varies:
+            found[part] = None
+    return list(found)
+
+
 def leading_read(value: Expression) -> Access | None:
     """The first read that varies along the most axes. Loops and layouts follow it."""
     reads = [part for part in parts(value) if isinstance(part, Access) and part.memory is not None]
@@ -132,13 +150,17 @@ def leading_read(value: Expression) -> Access | None:
 
 @dataclass(frozen=True)
 class Task:
-    """Store `value` at `target` for every position. The target spans all the reduced axes, or none."""
+    """Store `value` at `target` for every position. The target spans all the reduced axes, or none.
+
+    The target may be given the buffer of one of `overwritable`.
+    """
 
     title: str
     sizes: Shape
     reduced: tuple[int, ...]
     value: Expression
     target: Access
+    overwritable: tuple[Memory, ...] = ()
 
     @cached_property
     def parts(self) -> list[Expression]:

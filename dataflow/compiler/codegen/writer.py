@@ -53,10 +53,11 @@ def extent(dimensions: Sequence[Dimension]) -> int:
 
 
 class Writer:
-    """Collects one kernel's lines and arguments."""
+    """Collects one kernel's lines and arguments. If it `restricts`, it says which pointers share no memory."""
 
-    def __init__(self, task: Task):
+    def __init__(self, task: Task, *, restricts: bool = False):
         self.task = task
+        self._restricts = restricts
         # The C for each dimension's current position, and for each finished reduction or product.
         self.position: dict[Dimension, str] = {}
         self.results: dict[Expression, str] = {}
@@ -133,7 +134,9 @@ class Writer:
 
     def pointer(self, memory: Memory) -> str:
         written = memory is self.task.target.memory
-        declaration = f"global {'' if written else 'const '}{c_type(memory.dtype)} *{{}}"
+        is_shared = memory in self.task.overwritable or (written and bool(self.task.overwritable))
+        restrict = "restrict " if self._restricts and not is_shared else ""
+        declaration = f"global {'' if written else 'const '}{c_type(memory.dtype)} *{restrict}{{}}"
         return self._argument(memory, declaration, "out" if written else f"in{len(self._arguments)}", memory)
 
     def _argument(self, key: object, declaration: str, name: str, value: Argument) -> str:
@@ -217,7 +220,7 @@ class Writer:
         return " + ".join(terms) or "0"
 
     def address(self, access: Access, value: Callable[[Expression], str]) -> str:
-        bounded = zip(access.indices, self._bounds(access), strict=True)
+        bounded = zip(access.indices, self.bounds(access), strict=True)
         return self.offset(access) + "".join(
             f" + CLAMP({value(x.value)}, {last}) * {step}" for x, (last, step) in bounded
         )
@@ -266,7 +269,7 @@ class Writer:
         value = self.value(self.task.value)
         address = self.offset(target)
         conditions = []
-        for index, (last, stride) in zip(target.indices, self._bounds(target), strict=True):
+        for index, (last, stride) in zip(target.indices, self.bounds(target), strict=True):
             place = self.value(index.value)
             conditions.append(f"{place} >= 0 && {place} <= {last}")
             address += f" + (int){place} * {stride}"
@@ -285,7 +288,8 @@ class Writer:
             f"{total} = {functions.render(reduction.function, [operand, total], reduction.dtype, reduction.dtype)};"
         )
 
-    def _bounds(self, access: Access) -> Iterator[tuple[str, str]]:
+    def bounds(self, access: Access) -> Iterator[tuple[str, str]]:
+        """The last place and the stride of each computed index."""
         for number, index in enumerate(access.indices):
             name = f"a{self._accesses.index(access)}_index{number}"
             stride = "1" if index.stride == 1 else self.number(f"{name}_stride", index.stride)

@@ -21,6 +21,7 @@ _MOST_STORED_SCORES = 1 << 26  # on a GPU, whose tiled products share their load
 # By the floats in a vector, the vectors of queries and the rows that fill the registers.
 _TILES = {16: (2, 8), 8: (2, 4), 4: (2, 4), 0: (0, 0)}
 _GPU_KEYS = 32  # of a work-item, where few queries would leave a GPU idle
+_MOST_GPU_KEYS = 4096  # of any work-item, so that its time has a bound
 
 
 @rule(Composite)
@@ -43,8 +44,8 @@ def fused_attention(tensor: Lazy, context: Context) -> Lazy | None:
     lanes = family.blocks.vector_width if isinstance(family, CpuFamily) and not is_few else 0
     vectors, rows = _TILES[lanes]
     span = vectors * lanes or 1
-    run = _GPU_KEYS if is_few and not on_cpu else keys
-    spans, parts = -(-queries // span), -(-keys // run) if is_few and not on_cpu else 1
+    run = keys if on_cpu else _GPU_KEYS if is_few else _MOST_GPU_KEYS
+    spans, parts = -(-queries // span), 1 if on_cpu else -(-keys // run)
     in_parts = not same(parts, 1)
     if bias is not None:
         bias = unexpanded(bias.along(4 - bias.rank, 4))

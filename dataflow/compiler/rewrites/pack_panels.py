@@ -23,12 +23,15 @@ def pack_panels(tensor: Lazy, context: Context) -> Lazy | None:
 
 
 def with_panels(left: Lazy, right: Lazy, contraction: Contract, family: Family) -> Lazy:
+    shape = (*left.shape[: left.rank - contraction.depth], right.shape[-1])
+    return Lazy(replace(contraction, packed=True), [left, panels(right, contraction.batch, family)], left.dtype, shape)
+
+
+def panels(right: Lazy, batch: int, family: Family) -> Lazy:
     columns = right.shape[-1]
-    width = family.panel(columns if right.is_invariant else None)
+    width = family.panel(columns, of_weights=right.is_invariant)
     count = -(-columns // width)
     count = greater(2, count) if is_free(count) else count  # a count of 1 would need a plan of its own
     # take clamps, so the last panel is filled out with copies of the last column.
-    panels = take(right, right.rank - 1, arange(count * width).reshape((count, width)))
-    panels = panels.move_axis(-2, contraction.batch).contiguous()
-    shape = (*left.shape[: left.rank - contraction.depth], columns)
-    return Lazy(replace(contraction, packed=True), [left, panels], left.dtype, shape)
+    taken = take(right, right.rank - 1, arange(count * width).reshape((count, width)))
+    return taken.move_axis(-2, batch).contiguous()

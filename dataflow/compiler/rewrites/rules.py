@@ -14,6 +14,8 @@ from clflow.dataflow.compiler.rewrites.recognise_attention import recognise_atte
 from clflow.dataflow.compiler.rewrites.rule import Rewriter, Rule
 from clflow.dataflow.compiler.rewrites.share_subexpressions import share_subexpressions
 from clflow.dataflow.compiler.rewrites.share_weights import share_weights
+from clflow.dataflow.compiler.rewrites.split_depth import split_depth
+from clflow.dataflow.compiler.rewrites.unstored_padding import padding_in_loops, padding_in_tiles
 from clflow.dataflow.compiler.rewrites.winograd import winograd
 
 # These leave a graph that suits any device.
@@ -26,6 +28,9 @@ TARGET: tuple[Rule, ...] = (
     cpu_separable,
     cpu_strips,
     fused_attention,
+    split_depth,
+    padding_in_tiles,
+    padding_in_loops,
     pack_panels,
 )
 

@@ -17,8 +17,8 @@ _ITEM_ELEMENTS = 1 << 12  # enough work to hide a work-item's start, little enou
 class CpuFamily:
     blocks: Blocks
 
-    def panel(self, columns: int | None) -> int:
-        return panel_width(self.blocks.vector_width, columns)
+    def panel(self, columns: int, *, of_weights: bool) -> int:
+        return panel_width(self.blocks.vector_width, columns if of_weights else None)
 
     def kernel(self, task: Task) -> Kernel:
         if task.product:

@@ -6,22 +6,9 @@ On PoCL, neither prefetching the rows that a fused map reads nor a separate unma
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from clflow.dataflow.compiler.codegen.task import Access, Apply, Expression, Scalar, parts
+from clflow.dataflow.compiler.codegen.task import Access, Apply, Expression, varying
 from clflow.dataflow.compiler.codegen.writer import SMALL, Dimension, Writer
 from clflow.ops.primitives.types import computing
-
-
-def varying(axis: int, *roots: Expression) -> list[Expression]:
-    """The subexpressions that change along an axis."""
-    found: dict[Expression, None] = {}
-    for part in parts(*roots):
-        if isinstance(part, Access):
-            varies = bool(part.strides[axis]) or any(index.value in found for index in part.indices)
-        else:
-            varies = any(x in found for x in part.operands) if isinstance(part, Apply) else not isinstance(part, Scalar)
-        if varies:
-            found[part] = None
-    return list(found)
 
 
 def _hint(axis: int, roots: tuple[Expression, ...]) -> str:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from clflow.dataflow.compiler.codegen.cpu.lanes import lane_loop, varying
+from clflow.dataflow.compiler.codegen.cpu.lanes import lane_loop
 from clflow.dataflow.compiler.codegen.functions import register_type, render
-from clflow.dataflow.compiler.codegen.task import Access, Apply, Expression, Reduction
+from clflow.dataflow.compiler.codegen.task import Access, Apply, Expression, Reduction, varying
 from clflow.dataflow.compiler.codegen.writer import Dimension, Writer
 from clflow.ops.primitives.lazy import FLOAT32
 from clflow.ops.primitives.reduction import LONGEST

@@ -1,135 +1,155 @@
-"""Matmul and convolution on a GPU: the shape of a group's tile, within the device's limits."""
+"""Matmul and convolution on a GPU: fill in the templates of a tile, and of one row."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from clflow.dataflow.compiler.codegen.task import Kernel, Product
+from clflow.dataflow.compiler.codegen.gpu.fours import Fours, lies_along, loaded_four, starts_at_fours
+from clflow.dataflow.compiler.codegen.gpu.tiles import Tiles
+from clflow.dataflow.compiler.codegen.task import Access, Kernel, Product
 from clflow.dataflow.compiler.codegen.templates import filled
-from clflow.dataflow.compiler.codegen.writer import Writer, extent
+from clflow.dataflow.compiler.codegen.writer import Dimension, Writer, extent
 from clflow.ops.primitives.lazy import INT32
-from clflow.ops.primitives.sizes.size import lesser
+from clflow.ops.primitives.sizes.size import is_free, same
 
 _HERE = Path(__file__).parent
-_ACROSS = 16  # members of a group that lie side by side
-_VECTOR_ACROSS = 4  # the same for one row, where more groups keep more of the memory's channels busy
+_RUN = 8  # of the depth, for a member of one row's group: as many 4-bit codes as a word holds
 
 
-@dataclass(frozen=True)
-class Tiles:
-    """A `group` of members, each with `rows` × `columns` sums, goes through `slab` of the depth at a time."""
-
-    group: int
-    rows: int
-    columns: int
-    slab: int
-    local_bytes: int
-    cores: int
-
-    @property
-    def across(self) -> int:
-        return min(_ACROSS, self.group)
-
-    def panel(self, columns: int | None) -> int:
-        return self.across * (self.columns if columns and columns % (self.across * self.columns) == 0 else 4)
-
-
-def contraction(writer: Writer, product: Product, tiles: Tiles) -> Kernel:
-    left = product.left.memory
-    assert left
+def contraction(writer: Writer, product: Product, tiles: Tiles, *, are_aligned: bool) -> Kernel:
     batch, rows, depth, column = writer.contraction_dimensions(product)
-    panels = -(-column.size // product.panel)
     if not rows:
-        return _matrix_vector(writer, product, tiles.group)
-    down = tiles.group // tiles.across
-    each = tiles.rows
-    slab = tiles.slab
-    if -(-extent(rows) // (down * each)) * panels * extent(batch) < tiles.cores:
-        each = 4  # more and smaller tiles, so that fewer cores are idle
-    while slab > 4 and 4 * slab * (down * each + 4 + product.panel) > tiles.local_bytes:
-        slab //= 2
-    slab = min(slab, 4 * tiles.group)  # so that a member's loads of A share their place along the depth
-
+        return _matrix_vector(writer, product, tiles, are_aligned)
+    tile = tiles.chosen(extent(batch), extent(rows), column.size, extent(depth), product.panel)
+    across, strips = -(-column.size // tile.width), -(-extent(rows) // tile.height)
     # One dimension, since only the first may have over 65,535 groups with every driver.
-    strips = -(-extent(rows) // (down * each))
-    writer.line(f"int panel = get_group_id(0) % {writer.number('panels', panels)}, strip = get_group_id(0) / panels;")
-    writer.line(f"int batch = strip / {writer.number('strips', strips)};")
+    writer.line(f"int tile = get_group_id(0) % {writer.number('tiles', across)}, strip = get_group_id(0) / tiles;")
+    writer.line(f"int batch = strip / {writer.number('strips', strips)}, panel = tile / {product.panel // tile.width};")
     writer.unravel("batch", batch)
-    length = writer.count("depth", depth)
-    shared, helpers = _operands(writer, product, extent(depth))
-    load_four = "vload_half4" if left.dtype == np.float16 else "vload4"
-    in_a_row = bool(depth) and product.left.strides[depth[-1].axis] == 1
-    in_fours = 1 - lesser(1, depth[-1].size % 4) if in_a_row else 0
-    text = shared | {
-        "ACROSS": str(tiles.across),
-        "DOWN": str(down),
-        "ROWS": str(each),
-        "VECTORS": str(product.panel // tiles.across // 4),
-        "SLAB": str(slab),
-        "rows": writer.count("rows", rows),
-        "columns": writer.size(column),
-        "depth": length,
-        "in_fours": writer.number("in_fours", in_fours),
-        "four_lefts": f"{load_four}(0, {writer.pointer(left)} + (starts[n] + steps[0]))",
-        "lefts": ",\n    ".join(
-            f"first + {j} < {length} ? {writer.read(left, f'starts[n] + steps[{j}]')} : 0" for j in range(4)
-        ),
+    text, helpers = _operands(writer, product, depth, column)
+    sizes = {
+        "ACROSS": tile.across,
+        "DOWN": tile.down,
+        "SLICES": tile.slices,
+        "ROWS": tile.rows,
+        "VECTORS": tile.vectors,
+        "SLAB": tile.slab,
+        "PLACES": 1 + len(product.left.indices),
     }
+    text |= {name: str(size) for name, size in sizes.items()}
+    text |= _multiplying(text["Sum"], text["times"], in_half=product.in_half)
+    text["rows"] = writer.count("rows", rows)
     with writer.fragment(text, "start_of_row"):
         writer.unravel("row", rows)
-        writer.line(f"starts[n] = {writer.offset(product.left)};")
-    with writer.fragment(text, "step_along_row"):
-        writer.unravel("k", depth)
-        writer.line(f"steps[j] = {writer.offset(product.left, depth)};")
+        for number, place in enumerate(_places(writer, product.left)):
+            writer.line(f"starts[n][{number}] = {place};")
+    with writer.fragment(text, "load_lefts"):
+        is_aligned = are_aligned and starts_at_fours(product.left, [*batch, *rows, *depth[:-1]])
+        _load_lefts(writer, product.left, depth, text, is_aligned)
     with writer.fragment(text, "store"):
         writer.unravel("row", rows)
-        writer.position[column], writer.results[product] = "column", "results[r * VECTORS * 4 + c]"
-        writer.line(writer.store())
+        _store(writer, product, column, are_aligned)
     writer.line(filled(_HERE / "contraction.cl", text))
-    return writer.finish("gpu", (strips * panels * extent(batch) * tiles.group,), (tiles.group,), helpers)
+    return writer.finish("gpu", (across * strips * extent(batch) * tile.group,), (tile.group,), helpers)
 
 
-def _matrix_vector(writer: Writer, product: Product, group: int) -> Kernel:
+def _multiplying(kind: str, times: str, *, in_half: bool) -> dict[str, str]:
+    def slab(kind: str, into: str, widened: str = "") -> str:
+        return filled(_HERE / "slab.cl", {"Type": kind, "into": into, "times": times, "widened": widened}).rstrip()
+
+    if not in_half:
+        return {"Factor": kind, "to_factors": "", "multiply": slab(kind, "sums")}
+    both = {"in_half": slab("half", "partial"), "in_float": slab("float", "sums", "convert_float4")}
+    return {"Factor": "half", "to_factors": "convert_half4", "multiply": filled(_HERE / "slab_in_half.cl", both)}
+
+
+def _places(writer: Writer, left: Access, dimensions: Sequence[Dimension] | None = None) -> list[str]:
+    """The address, and then the place along each padded axis: all of them, or only the terms of some dimensions."""
+    address = writer.offset(left, dimensions)
+    places = []
+    for index, (_, stride) in zip(left.indices, writer.bounds(left), strict=True):
+        assert isinstance(index.value, Access)
+        places.append(writer.assign("int", writer.offset(index.value, dimensions)))
+        address += f" + {places[-1]} * {stride}"
+    return [address, *places]
+
+
+def _inside(writer: Writer, left: Access, places: Sequence[str]) -> list[str]:
+    return [f"(uint)({place}) <= (uint){last}" for place, (last, _) in zip(places, writer.bounds(left), strict=True)]
+
+
+def _load_lefts(writer: Writer, left: Access, depth: Sequence[Dimension], text: dict[str, str], aligned: bool) -> None:
+    """Each of a member's rows gives four values of the next slab. Padding, and what is past the depth, is 0."""
+    assert left.memory
+    in_fours = bool(depth) and lies_along(left, depth[-1]) and same(depth[-1].size % 4, 0)
+    writer.line("UNROLL for (int n = 0; n < LEFT_LOADS; n++) lefts[n] = 0;")
+    with writer.block(f"UNROLL for (int j = 0; j < {1 if in_fours else 4}; j++)"):
+        writer.line("int k = slab + member % DEEP * 4 + j;")
+        with writer.block(f"if (k < {text['depth']})"):
+            writer.unravel("k", depth)
+            steps = [writer.assign("int", step) for step in _places(writer, left, depth)]
+            address, *places = (f"starts[n][{number}] + {step}" for number, step in enumerate(steps))
+            needed = " && ".join(["member + n * GROUP < LEFTS", *_inside(writer, left, places)])
+            with writer.block(f"UNROLL for (int n = 0; n < LEFT_LOADS; n++) if ({needed})"):
+                if in_fours:
+                    four = loaded_four(left.memory, f"{writer.pointer(left.memory)} + ({address})", is_aligned=aligned)
+                    writer.line(f"lefts[n] = {text['to_factors']}({four});")
+                else:
+                    writer.line(f"SET_LANE(lefts[n], j, {writer.read(left.memory, address)});")
+
+
+def _matrix_vector(writer: Writer, product: Product, tiles: Tiles, are_aligned: bool) -> Kernel:
     assert product.left.memory
     batch, _, depth, column = writer.contraction_dimensions(product)
-    panels = -(-column.size // product.panel)
-    across = min(_VECTOR_ACROSS, product.panel // 4)
-    strips = product.panel // 4 // across
-    writer.line(f"int panel = get_group_id(0) % {writer.number('panels', panels)}, strip = get_group_id(0) / panels;")
-    writer.line(f"int batch = strip / {strips};")
+    # Sixteen columns read whole lines of the cache. Eight still read whole sectors, and leave fewer units idle.
+    all_columns = column.size * extent(batch)
+    is_small = not is_free(all_columns) and all_columns < 16 * tiles.units
+    across = min(2 if is_small else 4, product.panel // 4, tiles.group)
+    count = -(-column.size // (4 * across))
+    writer.line(f"int tile = get_group_id(0) % {writer.number('tiles', count)}, batch = get_group_id(0) / tiles;")
+    writer.line(f"int panel = tile / {product.panel // 4 // across};")
     writer.unravel("batch", batch)
-    text, helpers = _operands(writer, product, extent(depth))
-    text |= {
-        "ACROSS": str(across),
-        "DOWN": str(group // across),
-        "WIDTH": str(product.panel // 4),
+    text, helpers = _operands(writer, product, depth, column)
+    # Codes are read a word at a time. Otherwise neighbours take neighbouring rows, and a short depth reaches them all.
+    text |= {"ACROSS": str(across), "DOWN": str(tiles.group // across), "RUN": str(_RUN if product.codes else 1)}
+    with writer.fragment(text, "multiply"):
+        writer.unravel("k", depth)
+        address, *places = _places(writer, product.left)
+        value = writer.read(product.left.memory, address)
+        if places:
+            value = f"{' && '.join(_inside(writer, product.left, places))} ? {value} : 0"
+        writer.line(f"sum += {text['times']}({value}, {text['four_rights']});")
+    with writer.fragment(text, "store"):
+        _store(writer, product, column, are_aligned)
+    writer.line(filled(_HERE / "matrix_vector.cl", text))
+    return writer.finish("gpu", (count * extent(batch) * tiles.group,), (tiles.group,), helpers)
+
+
+def _store(writer: Writer, product: Product, column: Dimension, are_aligned: bool) -> None:
+    writer.results[product] = "LANE(sum, lane)"
+    Fours(writer, column, are_aligned=are_aligned).store()
+
+
+def _operands(
+    writer: Writer, product: Product, depth: Sequence[Dimension], column: Dimension
+) -> tuple[dict[str, str], str]:
+    """The parts that both templates have, most of which depend on how B is stored, and the functions they call."""
+    right, codes = product.right.memory, product.codes
+    assert right
+    rows = writer.number("panel_rows", product.panel_rows(extent(depth)))
+    panel = f"{writer.pointer(right)} + ({writer.offset(product.right)} + panel * {rows} * {product.panel})"
+    kind = "int" if product.dtype == INT32 else "float"
+    text = {
+        "Sum": kind,
+        "times": "bytes_times" if product.dtype == INT32 else "TIMES",
+        "PANEL": str(product.panel // 4),
         "columns": writer.size(column),
         "depth": writer.count("depth", depth),
     }
-    with writer.fragment(text, "multiply"):
-        writer.unravel("k", depth)
-        value = writer.read(product.left.memory, writer.offset(product.left))
-        writer.line(f"sum += {text['times']}({value}, {text['four_rights']});")
-    with writer.fragment(text, "store"):
-        writer.position[column] = "column"
-        writer.results[product] = f"((local {text['Sum']} *)sums)[member * 4 + c]"
-        writer.line(writer.store())
-    writer.line(filled(_HERE / "matrix_vector.cl", text))
-    return writer.finish("gpu", (strips * panels * extent(batch) * group,), (group,), helpers)
-
-
-def _operands(writer: Writer, product: Product, depth: int) -> tuple[dict[str, str], str]:
-    """The parts of a template that depend on how B is stored, and the functions that those call."""
-    right, codes = product.right.memory, product.codes
-    assert right
-    rows = writer.number("panel_rows", product.panel_rows(depth))
-    panel = f"{writer.pointer(right)} + ({writer.offset(product.right)} + panel * {rows} * {product.panel})"
-    kind = "int" if product.dtype == INT32 else "float"
-    text = {"Sum": kind, "times": "bytes_times" if product.dtype == INT32 else "TIMES"}
     if not codes:
         whole = f"((global const {kind}4 *)({panel}))[place]"
-        return text | {"four_rights": f"vload_half4(place, {panel})" if right.dtype == np.float16 else whole}, ""
+        return text | {"four_rights": f"vloada_half4(place, {panel})" if right.dtype == np.float16 else whole}, ""
     sizes = {
         "BITS": codes.bits,
         "BLOCK": codes.block,

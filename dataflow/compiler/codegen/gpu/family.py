@@ -3,39 +3,77 @@
 from dataclasses import dataclass
 
 from clflow.dataflow.compiler.codegen.functions import register_type
-from clflow.dataflow.compiler.codegen.gpu.contraction import Tiles, contraction
+from clflow.dataflow.compiler.codegen.gpu.contraction import contraction
+from clflow.dataflow.compiler.codegen.gpu.fours import Fours, lies_along, starts_at_fours
+from clflow.dataflow.compiler.codegen.gpu.tiles import Tiles
 from clflow.dataflow.compiler.codegen.task import Kernel, Task
 from clflow.dataflow.compiler.codegen.writer import Dimension, Writer, extent
+from clflow.ops.primitives.sizes.size import is_free
 from clflow.ops.primitives.types import c_type
 
 _ENOUGH_ITEMS = 4096
 _SHORT_ROW = 32
+_MOST_TAPS = 64  # of a reduction that can spare three work-items in four, as a depthwise convolution can
 
 
 @dataclass(frozen=True)
 class GpuFamily:
-    """Local sizes do not follow shapes, since some runtimes compile a kernel anew for each."""
+    """Local sizes do not follow shapes, since some runtimes compile a kernel anew for each.
+
+    Buffers `are_aligned` on a device with memory of its own. Elsewhere one may be a caller's array.
+    """
 
     map_group: int
     row_group: int
     tiles: Tiles
+    are_aligned: bool
 
-    def panel(self, columns: int | None) -> int:
-        return self.tiles.panel(columns)
+    def panel(self, columns: int, *, of_weights: bool) -> int:
+        return self.tiles.panel(None if is_free(columns) else int(columns))
 
     def kernel(self, task: Task) -> Kernel:
-        writer = Writer(task)
+        writer = Writer(task, restricts=True)
         if task.product:
-            return contraction(writer, task.product, self.tiles)
+            return contraction(writer, task.product, self.tiles, are_aligned=self.are_aligned)
         outer, reduced, along_rows = writer.outer_and_reduced()
         outputs, length = extent(outer), extent(reduced)
         if length >= _SHORT_ROW and (along_rows or outputs < _ENOUGH_ITEMS):
             self._group_per_row(writer, outer, reduced)
             return writer.finish("gpu", (outputs * self.row_group,), (self.row_group,))
-        self._item_per_output(writer, outer, reduced)
-        return writer.finish("gpu", (-(-outputs // self.map_group) * self.map_group,), (self.map_group,))
+        if outer and not along_rows and self._suits_fours(task, outer[-1], [*outer[:-1], *reduced], length):
+            items = self._item_per_four(writer, outer, reduced)
+        else:
+            items = self._item_per_output(writer, outer, reduced)
+        return writer.finish("gpu", (-(-items // self.map_group) * self.map_group,), (self.map_group,))
 
-    def _item_per_output(self, writer: Writer, outer: list[Dimension], reduced: list[Dimension]) -> None:
+    def _suits_fours(self, task: Task, lane: Dimension, others: list[Dimension], length: int) -> bool:
+        if is_free(length) or length > _MOST_TAPS or task.target.indices or not lies_along(task.target, lane):
+            return False
+        # Four single loads by each work-item would touch four times as many lines of the cache as they need.
+        vectors = (access for access in task.accesses if lies_along(access, lane))
+        return not self.are_aligned or all(starts_at_fours(access, others) for access in vectors)
+
+    def _item_per_four(self, writer: Writer, outer: list[Dimension], reduced: list[Dimension]) -> int:
+        *rows, lane = outer
+        count = -(-lane.size // 4)
+        writer.line(f"if (get_global_id(0) >= {writer.number('items', count * extent(rows))}) return;")
+        if rows:
+            writer.line(f"int item = get_global_id(0), first = item % {writer.number('fours', count)} * 4;")
+            writer.unravel(writer.assign("int", "item / fours"), rows)
+        else:
+            writer.line("int first = get_global_id(0) * 4;")
+        fours = Fours(writer, lane, are_aligned=self.are_aligned)
+        for number, reduction in enumerate(writer.task.reductions):
+            starts = ", ".join([writer.start_of(reduction)] * 4)
+            writer.line(f"{register_type(reduction.dtype)} totals{number}[4] = {{{starts}}};")
+            with writer.loops(reduced), fours.each(reduction.operand):
+                writer.combine(reduction, f"totals{number}[lane]", writer.value(reduction.operand))
+            writer.results[reduction] = f"totals{number}[lane]"
+        with writer.loops(reduced if writer.task.writes_rows else []):
+            fours.store()
+        return count * extent(rows)
+
+    def _item_per_output(self, writer: Writer, outer: list[Dimension], reduced: list[Dimension]) -> int:
         writer.line(f"if (get_global_id(0) >= {writer.count('items', outer)}) return;")
         writer.line("int item = get_global_id(0);")
         writer.unravel("item", outer)
@@ -46,6 +84,7 @@ class GpuFamily:
             writer.results[reduction] = f"total{number}"
         with writer.loops(reduced if writer.task.writes_rows else []):
             writer.line(writer.store())
+        return extent(outer)
 
     def _group_per_row(self, writer: Writer, outer: list[Dimension], reduced: list[Dimension]) -> None:
         """Work-items stride along the row, then combine their totals in a tree."""
