@@ -81,9 +81,10 @@ def max_pool(
     places = arange(x.size).reshape([x.shape[axis] for axis in order]).permute(order)
     y = x
     for stage in _stages(x, windows):
-        taps = _taps(y, stage, neutral("maximum", x.dtype), read_once=outputs == 1)
-        y = _reduced(taps, "maximum", x.rank)
+        values, lowest = y, neutral("maximum", x.dtype)
+        y = _reduced(_taps(values, stage, lowest, read_once=True), "maximum", x.rank)
         if outputs > 1:
+            taps = _taps(values, stage, lowest)
             peaks = taps.equal(y.along(0, taps.rank))
             places = _reduced(peaks.where(_taps(places, stage, x.size), x.size), "minimum", x.rank)
     return (y,) if outputs == 1 else (y, places.cast(INT64))

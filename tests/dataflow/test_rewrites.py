@@ -51,10 +51,16 @@ EVERYTHING = """
       scores:  {op: MatMul, with: {A: $heads, B: $turned}}
       shares:  {op: Softmax, with: {input: $scores}}
       mixed:   {op: MatMul, with: {A: $shares, B: $heads}}
+      pooled:  {op: MaxPool, with: {X: $planes, kernel_shape: [3, 3], pads: [1, 1, 1, 1]}}
+      twice:   {op: Concat, with: {inputs: [$soft, $again], axis: 0}}
+      wide:    {op: Reshape, with: {data: $twice, shape: [4, -1]}}
+      deep:    {op: Gemm, with: {A: $wide, B: $wide, transB: 1}}
     outputs:
-      {small: $small, regions: $regions, scaled: $scaled, tied: $tied, whole: $whole, coded: $coded, mixed: $mixed}
+      {small: $small, regions: $regions, scaled: $scaled, tied: $tied, whole: $whole, coded: $coded, mixed: $mixed,
+       pooled: $pooled, deep: $deep}
 """
-ANYWHERE = ("byte_products", "packed_codes", "pack_panels")
+ONLY_ON_A_GPU = ("split_depth", "padding_in_tiles", "padding_in_loops")
+ON_A_GPU = ("byte_products", "packed_codes", *ONLY_ON_A_GPU, "pack_panels")
 IMAGE = {"image": RANDOM.random((256, 288, 1), np.float32)}
 
 
@@ -76,8 +82,8 @@ def stages(workflow, **options):
 
 def test_the_graph_is_the_same_for_every_device_until_the_target_rules(everything, cpu, oclgrind):
     own, other = stages(everything, device=cpu), stages(everything, device=oclgrind)
-    assert list(own) == ["tracing", *RULES, "decompose"]
-    assert list(other) == ["tracing", *(each.name for each in NEUTRAL), *ANYWHERE, "decompose"]
+    assert list(own) == ["tracing", *(name for name in RULES if name not in ONLY_ON_A_GPU), "decompose"]
+    assert list(other) == ["tracing", *(each.name for each in NEUTRAL), *ON_A_GPU, "decompose"]
     for stage in ("tracing", *(each.name for each in NEUTRAL)):
         assert own[stage] == other[stage]
     assert all(f"= {name}(" in own["tracing"] for name in ("blur", "resize", "conv", "histogram"))
@@ -85,9 +91,13 @@ def test_the_graph_is_the_same_for_every_device_until_the_target_rules(everythin
 
 
 @pytest.mark.parametrize("name", RULES)
-def test_a_rule_can_be_switched_off_and_changes_only_rounding(name, everything, cpu):
-    assert name not in stages(everything, device=cpu, _without=[name])
-    usual, without = (arrays(everything.compile(cpu, _without=each).run(IMAGE)) for each in ([], [name]))
+def test_a_rule_can_be_switched_off_and_changes_only_rounding(name, everything, cpu, gpu):
+    options = {"device": cpu}
+    if name in ONLY_ON_A_GPU:
+        options = {"device": gpu, "_family": "gpu"}
+        everything = load(EVERYTHING.partition("outputs:")[0] + "outputs: {a: $scaled, b: $pooled, c: $deep}")
+    assert name not in stages(everything, **options, _without=[name])
+    usual, without = (arrays(everything.compile(**options, _without=each).run(IMAGE)) for each in ([], [name]))
     if name == "cpu_separable":  # a pixel at the threshold may go either way
         del usual["regions"], without["regions"]
     assert_same(without, usual)

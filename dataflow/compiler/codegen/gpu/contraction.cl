@@ -1,6 +1,6 @@
 // The body of matmul and convolution (an implicit GEMM) on a GPU. A group computes a tile, and each of its members a
-// block of sums in registers. Slabs of A and B pass through local memory, and the next is on its way into registers
-// while one is multiplied. WIDTH, PANEL and DEEP count fours of elements.
+// block of sums in registers. Slabs of A and B pass through local memory, and where registers allow, the next is on its
+// way into them while one is multiplied. WIDTH, PANEL and DEEP count fours of elements.
 enum { ACROSS = $ACROSS, DOWN = $DOWN, SLICES = $SLICES, ROWS = $ROWS, VECTORS = $VECTORS, SLAB = $SLAB, PANEL = $PANEL };
 enum { GROUP = ACROSS * DOWN * SLICES, HEIGHT = DOWN * ROWS, WIDTH = ACROSS * VECTORS, DEEP = SLAB / 4 };
 enum { LEFTS = HEIGHT * DEEP, RIGHTS = SLAB * WIDTH, FOURS = HEIGHT * WIDTH, SUMS = ROWS * VECTORS };
@@ -20,7 +20,7 @@ UNROLL for (int n = 0; n < LEFT_LOADS; n++) {
 }
 UNROLL for (int n = 0; n < SUMS; n++) sums[n] = 0;
 for (int slab = 0; slab - SLAB < $depth; slab += SLAB) {
-    $load_lefts
+    $multiply_early
     UNROLL for (int n = 0; n < RIGHT_LOADS; n++) {
         int own = member + n * GROUP, k = slab + own / WIDTH;
         rights[n] = 0;
@@ -29,9 +29,8 @@ for (int slab = 0; slab - SLAB < $depth; slab += SLAB) {
             rights[n] = $to_factors($four_rights);
         }
     }
-    if (slab) {
-        $multiply
-    }
+    $load_lefts
+    $multiply_late
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int n = 0; n < LEFT_LOADS; n++) {
         int own = member + n * GROUP;
@@ -53,7 +52,7 @@ ROLLED for (int n = 0; n * SLICES < SUMS; n++) {
     ${Sum}4 sum = SLICES > 1 ? 0 : sums[0];  // they move up, since a variable index would take them out of the registers
     UNROLL for (int m = 1; m < SUMS; m++) sums[m - 1] = sums[m];
     if (own < FOURS && row < $rows && first < $columns) {
-        for (int m = 0; SLICES > 1 && m < SLICES; m++) sum += shared.sums[m * FOURS + own];
+        _Pragma("unroll 4") for (int m = 0; SLICES > 1 && m < SLICES; m++) sum += shared.sums[m * FOURS + own];
         $store
     }
 }

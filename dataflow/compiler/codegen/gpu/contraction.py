@@ -1,6 +1,8 @@
 """Matmul and convolution on a GPU: fill in the templates of a tile, and of one row."""
 
+import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from clflow.ops.primitives.lazy import INT32
 from clflow.ops.primitives.sizes.size import is_free, same
 
 _HERE = Path(__file__).parent
+_HALF_REGISTERS = 4  # what sums in half take, less what its factors save
 _RUN = 8  # of the depth, for a member of one row's group: as many 4-bit codes as a word holds
 
 
@@ -21,10 +24,12 @@ def contraction(writer: Writer, product: Product, tiles: Tiles, *, are_aligned: 
     batch, rows, depth, column = writer.contraction_dimensions(product)
     if not rows:
         return _matrix_vector(writer, product, tiles, are_aligned)
+    if product.in_half:
+        tiles = replace(tiles, registers=tiles.registers - _HALF_REGISTERS)
     tile = tiles.chosen(extent(batch), extent(rows), column.size, extent(depth), product.panel)
     across, strips = -(-column.size // tile.width), -(-extent(rows) // tile.height)
-    # One dimension, since only the first may have over 65,535 groups with every driver.
-    writer.line(f"int tile = get_group_id(0) % {writer.number('tiles', across)}, strip = get_group_id(0) / tiles;")
+    # One dimension, since only the first may have over 65,535 groups with every driver. GPUs divide 64 bits slowly.
+    writer.line(f"int group = get_group_id(0), tile = group % {writer.number('tiles', across)}, strip = group / tiles;")
     writer.line(f"int batch = strip / {writer.number('strips', strips)}, panel = tile / {product.panel // tile.width};")
     writer.unravel("batch", batch)
     text, helpers = _operands(writer, product, depth, column)
@@ -38,7 +43,7 @@ def contraction(writer: Writer, product: Product, tiles: Tiles, *, are_aligned: 
         "PLACES": 1 + len(product.left.indices),
     }
     text |= {name: str(size) for name, size in sizes.items()}
-    text |= _multiplying(text["Sum"], text["times"], in_half=product.in_half)
+    text |= _multiplying(product, text, is_tight=tiles.is_tight)
     text["rows"] = writer.count("rows", rows)
     with writer.fragment(text, "start_of_row"):
         writer.unravel("row", rows)
@@ -51,17 +56,22 @@ def contraction(writer: Writer, product: Product, tiles: Tiles, *, are_aligned: 
         writer.unravel("row", rows)
         _store(writer, product, column, are_aligned)
     writer.line(filled(_HERE / "contraction.cl", text))
+    if tiles.is_tight:
+        helpers += "SIXTEEN_A_THREAD\n"
     return writer.finish("gpu", (across * strips * extent(batch) * tile.group,), (tile.group,), helpers)
 
 
-def _multiplying(kind: str, times: str, *, in_half: bool) -> dict[str, str]:
-    def slab(kind: str, into: str, widened: str = "") -> str:
-        return filled(_HERE / "slab.cl", {"Type": kind, "into": into, "times": times, "widened": widened}).rstrip()
-
-    if not in_half:
-        return {"Factor": kind, "to_factors": "", "multiply": slab(kind, "sums")}
-    both = {"in_half": slab("half", "partial"), "in_float": slab("float", "sums", "convert_float4")}
-    return {"Factor": "half", "to_factors": "convert_half4", "multiply": filled(_HERE / "slab_in_half.cl", both)}
+def _multiplying(product: Product, text: dict[str, str], *, is_tight: bool) -> dict[str, str]:
+    """The type of the slabs, and their product, which comes before or after the next slab's loads."""
+    if product.in_half:
+        own = {"Factor": "half", "to_factors": "convert_half4", "to_sums": "convert_float4", "into": "partial"}
+        own["in_float"] = filled(_HERE / "slab_by_one.cl", text | own).rstrip()
+        file = "slab_in_half.cl"
+    else:
+        own = {"Factor": text["Sum"], "to_factors": "", "to_sums": "", "into": "sums"}
+        file = "slab_by_one.cl" if is_tight and product.dtype == INT32 else "slab.cl"
+    lines = f"if (slab) {{\n{textwrap.indent(filled(_HERE / file, text | own), '    ')}}}"
+    return own | {"multiply_early": lines if is_tight else "", "multiply_late": "" if is_tight else lines}
 
 
 def _places(writer: Writer, left: Access, dimensions: Sequence[Dimension] | None = None) -> list[str]:
@@ -107,7 +117,7 @@ def _matrix_vector(writer: Writer, product: Product, tiles: Tiles, are_aligned: 
     is_small = not is_free(all_columns) and all_columns < 16 * tiles.units
     across = min(2 if is_small else 4, product.panel // 4, tiles.group)
     count = -(-column.size // (4 * across))
-    writer.line(f"int tile = get_group_id(0) % {writer.number('tiles', count)}, batch = get_group_id(0) / tiles;")
+    writer.line(f"int group = get_group_id(0), tile = group % {writer.number('tiles', count)}, batch = group / tiles;")
     writer.line(f"int panel = tile / {product.panel // 4 // across};")
     writer.unravel("batch", batch)
     text, helpers = _operands(writer, product, depth, column)

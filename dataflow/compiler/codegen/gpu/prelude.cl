@@ -27,6 +27,13 @@ INLINE int4 bytes_times(int word, int4 words) {
     if ((lane) == 0) (four).x = value; else if ((lane) == 1) (four).y = value; \
     else if ((lane) == 2) (four).z = value; else (four).w = value
 
+// Left to itself, Intel's compiler gives many tiles only eight work-items a thread, though sixteen fit.
+#ifdef cl_intel_required_subgroup_size
+#define SIXTEEN_A_THREAD __attribute__((intel_reqd_sub_group_size(16)))
+#else
+#define SIXTEEN_A_THREAD
+#endif
+
 #ifdef cl_khr_fp16
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #endif

@@ -2,7 +2,7 @@
 // come near either end of its range, that slab is done again in float.
 half4 partial[SUMS];
 UNROLL for (int n = 0; n < SUMS; n++) partial[n] = 0;
-$in_half
+#include "slab.cl"
 bool in_range = true;
 UNROLL for (int c = 0; c < VECTORS; c++) {
     half4 size = 0;
