@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, redirect_stdout
+from contextlib import ExitStack, closing, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -63,8 +63,11 @@ def run(
     if items.is_live:
         say(f"{'Reading the stream' if items.is_stream else 'Watching for new files'}; Ctrl-C ends the run.")
     summary = Summary(items.skipped, is_live=items.is_live)
-    # What a plugin prints must not spoil the JSON.
-    with redirect_stdout(sys.stderr), closing(job.results(spread, fail_fast=fail_fast)) as results:
+    with (
+        redirect_stdout(sys.stderr),  # what a plugin prints must not spoil the JSON
+        closing(spread) if spread else nullcontext(),
+        closing(job.results(spread, fail_fast=fail_fast)) as results,
+    ):
         _follow(job, results, summary, debug=debug)
     summary.wrote(job.collected)
     summary.devices = sorted(job.devices)

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import OrderedDict, deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -60,6 +60,7 @@ class Cluster:
         self._address = address
         self._local = address.lower() == LOCAL
         self._choices = choices
+        self._open = ExitStack()
         self._inputs = {name: Typed.here(value) for name, value in inputs.items()}
 
     def __call__(self, stages: Stages, labels: Sequence[Label]) -> Generator[Outcome, None, None]:
@@ -69,29 +70,33 @@ class Cluster:
         order = _Order(token, *facts, self._local)
         waiting = iter(labels)
         under_way = deque[tuple[Label, Any]]()
-        with self._client(self._choices["device"] or graph.device or "auto") as client:
-            try:
-                room = 0
-                counted = -1.0
-                for _ in labels:
-                    if time.monotonic() > counted + 1:  # workers come and go
-                        room = 2 + 3 * sum(client.nthreads().values())
-                        counted = time.monotonic()
-                    for label in itertools.islice(waiting, max(0, room - len(under_way))):
-                        key = f"clflow-{token}-{label.index}"
-                        under_way.append((label, client.submit(_work, order, label, key=key, priority=-label.index)))
-                    label, future = under_way.popleft()
-                    outcome = self._outcome(client, future)
-                    if outcome is None:  # Dask blames all that a dead worker held, so this one gets a try alone
-                        for _, other in under_way:
-                            self._outcome(client, other)
-                        outcome = self._outcome(client, client.submit(_work, order, label, key=f"{future.key}-alone"))
-                    yield outcome or Outcome(label, error=RunError(Problem("each worker that took this item died")))
-            finally:
-                under_way.clear()
-                if not self._local:
-                    with suppress(OSError):
-                        client.run(_forget, token, on_error="ignore")
+        client = self._open.enter_context(self._client(self._choices["device"] or graph.device or "auto"))
+        try:
+            room = 0
+            counted = -1.0
+            for _ in labels:
+                if time.monotonic() > counted + 1:  # workers come and go
+                    room = 2 + 3 * sum(client.nthreads().values())
+                    counted = time.monotonic()
+                for label in itertools.islice(waiting, max(0, room - len(under_way))):
+                    key = f"clflow-{token}-{label.index}"
+                    under_way.append((label, client.submit(_work, order, label, key=key, priority=-label.index)))
+                label, future = under_way.popleft()
+                outcome = self._outcome(client, future)
+                if outcome is None:  # Dask blames all that a dead worker held, so this one gets a try alone
+                    for _, other in under_way:
+                        self._outcome(client, other)
+                    outcome = self._outcome(client, client.submit(_work, order, label, key=f"{future.key}-alone"))
+                yield outcome or Outcome(label, error=RunError(Problem("each worker that took this item died")))
+        finally:
+            under_way.clear()
+            if not self._local:
+                with suppress(OSError):
+                    client.run(_forget, token, on_error="ignore")
+
+    def close(self) -> None:
+        """Stopping workers can take longer than Ctrl-C allows, so it waits until the job has finished its files."""
+        self._open.close()
 
     @contextmanager
     def _client(self, choice: Any) -> Iterator[Any]:
