@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from clflow.devices.driver import kind_of, lacks_the_cpu, native_devices
+from clflow.devices.driver import is_pocl, kind_of, lacks_the_cpu, native_devices
+from clflow.devices.lanes import lanes_of
 
 HostAllocator = Callable[[int], NDArray[np.uint8]]
 
@@ -30,6 +31,7 @@ class Description:
         self.index = _ranked(self.type).index(_identity)
         self.memory: int = self._native.global_mem_size
         self._cores: int = self._native.max_compute_units
+        self._lanes: int = lanes_of(self._native)
         largest = min(self._native.max_work_group_size, self._native.max_work_item_sizes[0])
         self._largest_group: int = 1 << largest.bit_length() - 1  # a power of two
         self._local_bytes: int = self._native.local_mem_size
@@ -55,12 +57,13 @@ class Description:
 def _ranked(kind: str) -> list[tuple[str, str]]:
     """The devices of one type, best first, in an order that does not depend on the loader's."""
 
-    def rank(identity: tuple[str, str]) -> tuple[bool, bool, int, str, str]:
+    def rank(identity: tuple[str, str]) -> tuple[bool, bool, bool, int, str, str]:
         native = native_devices()[identity]
         return (
             lacks_the_cpu(native),
             bool(native.host_unified_memory),
-            -native.max_compute_units,
+            kind == "cpu" and not is_pocl(native),  # our kernels take twice as long on Intel's runtime
+            -lanes_of(native),
             identity[1],
             identity[0],
         )
