@@ -49,7 +49,7 @@ def address_of(array: NDArray[Any]) -> int:
 
 
 class Buffer:
-    """Device memory. Where the device shares host memory, `host` is the same bytes, which are at `address`."""
+    """Device memory. In a coherent pool, `host` is the same bytes, which are at `address`."""
 
     native: cl.Buffer
     host: NDArray[np.uint8] | None
@@ -90,7 +90,9 @@ class Pool:
     def __init__(self, device: Description, context: cl.Context):
         self.held = 0
         self.shares_host_memory = bool(device._native.host_unified_memory)
-        # PoCL works in the host's bytes themselves, so they can be read with no mapping.
+        # PoCL works in the host's bytes themselves, so they can be read with no mapping, and any array can be lent.
+        # No other driver is given the host's memory. Intel's for GPUs refuses the pages of a read-only file and its own
+        # pinned memory, and OpenCL leaves two buffers on the same bytes undefined.
         self.is_coherent = self.shares_host_memory and device.type == "cpu" and is_pocl(device._native)
         self._device, self._context = device, context
         self._largest = device._native.max_mem_alloc_size
@@ -115,7 +117,7 @@ class Pool:
         return _Pooled(size, memory, self._returned)
 
     def borrow(self, array: NDArray[np.uint8]) -> Buffer:
-        """A buffer that is the array's own memory. It is not ours, so it is outside the budget."""
+        """In a coherent pool, a buffer that is the array's own memory. It is not ours, so it is outside the budget."""
         return _Borrowed(self._context, array)
 
     def part(self, whole: Buffer, start: int, size: int) -> Buffer:
@@ -160,17 +162,31 @@ class Pool:
                 f"{describe_size(self.held)} of its budget of {describe_size(budget)} in use; {SMALLER_PARTS}"
             )
         try:
-            if self.shares_host_memory:
+            if self.is_coherent:
                 # The driver's own allocation is lazy, and crashes at first use if it fails.
                 memory = self._device.host_allocator(size)
                 native = cl.Buffer(self._context, cl.mem_flags.USE_HOST_PTR, size, hostbuf=memory)
             else:
                 memory = None
-                native = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+                native = self._drivers_own(size)
         except (MemoryError, cl.Error) as error:
             raise OutOfMemoryError(f"{self._device} cannot allocate {describe_size(size)}; {SMALLER_PARTS}") from error
         self.held += size
         return native, memory, 0 if memory is None else address_of(memory)
+
+    def _drivers_own(self, size: int) -> cl.Buffer:
+        if self.shares_host_memory:
+            return cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, size)
+        native = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+        # A GPU finds room for a buffer at its first use. This is one, so a lack shows while idle buffers can make way.
+        flags = cl.mem_migration_flags.CONTENT_UNDEFINED
+        cl.enqueue_migrate_mem_objects(self._placing, [native], flags=flags).wait()
+        return native
+
+    @cached_property
+    def _placing(self) -> cl.CommandQueue:
+        """A queue with no work to wait behind."""
+        return cl.CommandQueue(self._context, self._device._native)
 
 
 class Lease:

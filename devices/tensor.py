@@ -64,18 +64,20 @@ class Tensor:
     _checks: Sequence[Callable[[], None]] = ()
 
     def __init__(self, array: ArrayLike, device: Device | str = "auto"):
-        """Where the device shares host memory this wraps `array`, which must then be left unchanged."""
+        """Where the device shares host memory this wraps `array` or reads it later, so it must be left unchanged."""
         values = native_form(array)
         self.dtype = values.dtype
         self.shape = values.shape
         self._context = (device if isinstance(device, Device) and device._opened else select_device(device))._context()
-        if self._context.pool.shares_host_memory and values.size:
+        if self._context.pool.is_coherent and values.size:
             self._buffer = self._context.pool.borrow(_bytes(values))
-        else:
+            return
+        if not self._context.pool.shares_host_memory:
             staged = self._context.host_bytes(self.nbytes)
             staged[:] = _bytes(values)
-            self.upload(staged.view(self.dtype).reshape(self.shape))
-            self._context.queue.flush()
+            values = staged.view(self.dtype).reshape(self.shape)
+        self.upload(values)
+        self._context.queue.flush()
 
     @classmethod
     def empty(cls, dtype: DTypeLike, shape: Sequence[int], device: Device | str = "auto") -> Self:

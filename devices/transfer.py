@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clflow.devices.context import Context
+from clflow.devices.description import aligned_bytes
 from clflow.devices.driver import cl, translated_errors
 from clflow.devices.event import Event
 from clflow.devices.memory import Buffer, map_bytes
@@ -51,7 +52,8 @@ def place(stream: Stream, source: Buffer, target: Buffer, size: int, offset: int
 
 def read(context: Context, source: Buffer, size: int) -> NDArray[np.uint8]:
     """A finished buffer's bytes: mapped where the device shares host memory, else copied."""
-    if not context.pool.shares_host_memory or size == 0:
+    is_mapped = context.pool.shares_host_memory and context.device.host_allocator is aligned_bytes
+    if size == 0 or not (context.pool.is_coherent or is_mapped):
         array = context.host_bytes(size)
         download(Stream._default(context), source, array).wait()
         return array
