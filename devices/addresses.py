@@ -12,6 +12,7 @@ import numpy as np
 from clflow.devices.driver import cl
 from clflow.devices.errors import DeviceError
 from clflow.devices.event import interruptibly
+from clflow.devices.kernel_objects import launch_once
 
 
 class _Loaded(ctypes.Structure):
@@ -58,9 +59,7 @@ def library_of(program: cl.Program, device: cl.Device, count: int) -> Library:
     def launch() -> None:
         queue = cl.CommandQueue(program.context, device)
         buffer = cl.Buffer(program.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=found)
-        kernel = cl.Kernel(program, "addresses")
-        kernel.set_arg(0, buffer)
-        cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,))
+        launch_once(queue, program, "addresses", buffer)
         cl.enqueue_copy(queue, found, buffer)
 
     interruptibly(launch)

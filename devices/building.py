@@ -1,11 +1,13 @@
 """Have a driver build a program."""
 
 import re
-from contextlib import nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, cast
 
 from clflow.devices import pocl_cache
+from clflow.devices.binaries import Binaries
 from clflow.devices.description import Description
 from clflow.devices.driver import cl, is_pocl
 from clflow.devices.event import interruptibly
@@ -17,22 +19,54 @@ _BUILT_INS = Path(__file__).with_name("pocl_builtins.cl")
 
 
 class Builder:
-    """`options` are added to those of each of our own programs."""
+    """`options` are added to those of each of our own programs, and those programs are kept in `binaries`."""
 
-    def __init__(self, device: Description, context: cl.Context):
+    def __init__(self, device: Description, context: cl.Context, binaries: Binaries | None = None):
         self.device, self.context = device, context
         self.options: tuple[str, ...] = ()
+        self._binaries = binaries
 
     def own(self, text: str) -> cl.Program:
         if _PARSES_ALL_BUILT_INS.match(self.device.engine):
             return self.program(_BUILT_INS.read_text("utf-8") + text, _SKIP_HEADER, *self.options)
-        return self.program(text, *self.options)
+        if self._binaries is None:
+            return self.program(text, *self.options)
+        native = self.device._native
+        key = repr((self.device.full_name, native.version, native.platform.version, self._flags(self.options), text))
+        if binary := self._binaries.find(key):
+            with suppress(cl.Error):  # a driver may have changed and kept its version
+                return self.from_binary(binary)
+        program = self.program(text, *self.options)
+        self._binaries.keep(key, self.binary_of(program))
+        return program
 
     def program(self, text: str, *options: str) -> cl.Program:
-        device, native = self.device, self.device._native
-        if device.type == "gpu" and native.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
-            options += ("-cl-fp32-correctly-rounded-divide-sqrt",)  # or 6 / 3 may round down to 1
-        with pocl_cache.building(text, device.full_name) if is_pocl(native) else nullcontext(text) as marked:
-            program: Any = cl.Program(self.context, marked)
-            # Not through pyopencl's cache: a program made from a binary does not know its parameters.
-            return interruptibly(lambda: cast(cl.Program, program.build(["-w", *options], [native], cache_dir=False)))
+        """Always from its text: a program made from a binary does not know its parameters."""
+        device = self.device
+        with pocl_cache.building(text, device.full_name) if is_pocl(device._native) else nullcontext(text) as marked:
+            return self._built(cl._cl._Program(self.context, marked), options)
+
+    def binary_of(self, program: cl.Program) -> bytes:
+        facts = cl.program_info
+        devices, binaries = (cast(Any, program.get_info(fact)) for fact in (facts.DEVICES, facts.BINARIES))
+        return bytes(binaries[devices.index(self.device._native)])
+
+    def from_binary(self, binary: bytes) -> cl.Program:
+        return self._built(cl._cl._Program(self.context, [self.device._native], [binary]), self.options)
+
+    def _flags(self, options: Sequence[str]) -> bytes:
+        device = self.device
+        if device.type == "gpu" and device._native.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            options = [*options, "-cl-fp32-correctly-rounded-divide-sqrt"]  # or 6 / 3 may round down to 1
+        return cl.Program._process_build_options(self.context, ["-w", *options])[0]
+
+    def _built(self, program: Any, options: Sequence[str]) -> cl.Program:
+        """Not by pyopencl's `build`, which warns of any log, and Intel's and NVIDIA's drivers always write one."""
+        native = self.device._native
+        flags = self._flags(options)
+        try:
+            interruptibly(lambda: program._build(options=flags, devices=[native]))
+        except cl.Error as error:
+            log = program.get_build_info(native, cl.program_build_info.LOG)
+            raise cl.RuntimeError(f"{error}\n\n{log}") from error
+        return cl.Program(program)

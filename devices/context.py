@@ -14,12 +14,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.devices.binaries import Binaries
 from clflow.devices.description import Description, aligned_bytes
 from clflow.devices.driver import cl
 from clflow.devices.errors import DeviceError, OutOfMemoryError
 from clflow.devices.event import Event
 from clflow.devices.memory import Buffer, Pool, Staging
 from clflow.devices.program import KernelCache
+from clflow.devices.selftest import Verdict
 
 _InFlight = deque[tuple[Event, object]]
 
@@ -27,12 +29,13 @@ _InFlight = deque[tuple[Event, object]]
 class Context:
     """The resources of a device between its opening and its closing."""
 
-    def __init__(self, device: Description, origin: cl.Context | cl.CommandQueue):
+    def __init__(self, device: Description, origin: cl.Context | cl.CommandQueue, verdict: Verdict):
         self.device = device
+        self.has_clock = verdict.has_clock
         self.native = origin if isinstance(origin, cl.Context) else origin.context
         self.closed = False
         self.pool = Pool(device, self.native)
-        self.kernels = KernelCache(device, self.native)
+        self.kernels = KernelCache(device, self.native, Binaries() if verdict.needs_binaries else None)
         # Weights and what is packed from them, by content key, for as long as some plan uses them.
         self.invariants: weakref.WeakValueDictionary[Hashable, Buffer] = weakref.WeakValueDictionary()
         self.queue = origin if isinstance(origin, cl.CommandQueue) else self.new_queue(timed=True)
@@ -88,6 +91,8 @@ class Context:
     @cached_property
     def clock_offset(self) -> float:
         """What to add to the device's clock, which has its own origin, to get `time.perf_counter`."""
+        if not self.has_clock:
+            raise DeviceError(f"the clock of {self.device} is wrong, so only a Stream made with timed=True has times")
         queue = self.new_queue(timed=True)
 
         def sample() -> float:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from clflow.devices import selftest
+from clflow.devices import group_limits, selftest
 from clflow.devices.context import Context
 from clflow.devices.description import Description
 from clflow.devices.driver import cl, native_devices, translated_errors
@@ -21,6 +21,7 @@ class Device(Description):
 
     def __init__(self, _identity: tuple[str, str], _callers: cl.Context | cl.CommandQueue | None = None):
         super().__init__(_identity)
+        group_limits.recall(self)
         self._callers = _callers
         self._opened: Context | None = None
         self._lock = threading.Lock()
@@ -92,7 +93,7 @@ class Device(Description):
                     raise DeviceError(f"{self} {self.full_name} does not work: {self.reason}")
                 with translated_errors(f"opening {self}"):
                     origin = self._callers or cl.Context([self._native])
-                    self._opened = Context(self, origin)
+                    self._opened = Context(self, origin, self._verdict)
             return self._opened
 
 

@@ -3,16 +3,13 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 
+from clflow.devices.cures import how_to_get_a_device
 from clflow.devices.device import Device
 from clflow.devices.driver import native_devices
 from clflow.devices.errors import DeviceError
 
 DeviceChoice = str | Device | Sequence[str | Device]
 
-HOW_TO_GET_ONE = (
-    "For a GPU, install its vendor's OpenCL driver. For the CPU, install PoCL and a linker "
-    "(Debian, Ubuntu: apt install pocl-opencl-icd gcc libc6-dev)."
-)
 _TYPES = ("gpu", "cpu", "accelerator", "simulator")
 
 
@@ -48,7 +45,7 @@ def select_device(choice: DeviceChoice = "auto", favourite: Device | None = None
             return device
     wanted = " or ".join(f'"{wish}"' for wish in wishes)
     if not _devices():
-        raise DeviceError(f"no OpenCL device was found. {HOW_TO_GET_ONE}")
+        raise DeviceError(f"no OpenCL device was found. {how_to_get_a_device()}")
     listing = "".join(f"\n  {device}  {device.full_name}{_remark(device)}" for device in _devices())
     raise DeviceError(f"no working device is {wanted}; there are:{listing}")
 

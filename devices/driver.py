@@ -9,11 +9,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
-from clflow.devices.errors import DeviceError
+from clflow.devices.cures import how_to_get_a_device
+from clflow.devices.errors import SMALLER_PARTS, DeviceError, OutOfMemoryError
+
+try:
+    import pyopencl as cl
+except ImportError as error:
+    if error.name != "_cl":
+        raise
+    # On Windows, the library that finds the drivers comes with the first of them.
+    raise ImportError(f"OpenCL is not installed ({error}). {how_to_get_a_device()}", name="pyopencl") from error
+
+__all__ = [
+    "CACHE",
+    "POCL_CACHE",
+    "cl",
+    "is_pocl",
+    "kind_of",
+    "lacks_the_cpu",
+    "native_devices",
+    "our_error",
+    "translated_errors",
+]
 
 _LEAST_ROOM = 32 << 20
 
@@ -48,25 +68,11 @@ def _environment(name: str, value: str) -> Iterator[None]:
             os.environ.update({name: before})
 
 
-# pyopencl's own caches fail, or crash, once they are damaged. Drivers keep theirs.
-with _environment("PYOPENCL_NO_CACHE", "1"):
-    import pyopencl as cl
-    from pyopencl import invoker
-
-_generate_invoker: Any = invoker.generate_enqueue_and_set_args
-_invokers: dict[str, Any] = {}
-
-
-def _invoker(*arguments: Any, **named: Any) -> Any:
-    """Every Kernel object would compile some Python for itself, and a plan has one for each step."""
-    if (key := repr((arguments, named))) not in _invokers:
-        _invokers[key] = _generate_invoker(*arguments, **named)
-    return _invokers[key]
-
-
-invoker.generate_enqueue_and_set_args = _invoker
-
-__all__ = ["CACHE", "POCL_CACHE", "cl", "is_pocl", "kind_of", "lacks_the_cpu", "native_devices", "translated_errors"]
+def our_error(error: cl.Error, failure: str) -> DeviceError:
+    """A GPU's driver may report that its memory is full at any call, however long after the allocation."""
+    if isinstance(error, cl.MemoryError):
+        return OutOfMemoryError(f"{failure}: it is out of memory; {SMALLER_PARTS}")
+    return DeviceError(f"{failure}: {error}")
 
 
 @contextmanager
@@ -75,11 +81,11 @@ def translated_errors(action: str) -> Iterator[None]:
     try:
         yield
     except cl.Error as error:
-        raise DeviceError(f"{action} failed: {error}") from error
+        raise our_error(error, f"{action} failed") from error
 
 
 def kind_of(native: cl.Device) -> str:
-    """gpu, cpu, accelerator or simulator. Oclgrind claims every type, and llvmpipe cuts long loops short."""
+    """gpu, cpu, accelerator or simulator. Oclgrind claims every type, and llvmpipe may claim to be a GPU."""
     if "Oclgrind" in native.name or "llvmpipe" in native.name:
         return "simulator"
     if native.type & cl.device_type.GPU:
@@ -96,6 +102,14 @@ def lacks_the_cpu(native: cl.Device) -> bool:
     return bool(native.version.endswith("-generic"))
 
 
+def _name_of(native: cl.Device) -> str:
+    """AMD's drivers name a card by its instruction set, such as gfx1030."""
+    name = native.name.strip()
+    if "cl_amd_device_attribute_query" in native.extensions.split() and native.type & cl.device_type.GPU:
+        return f"{native.board_name_amd.strip() or 'AMD Radeon'} {name}"
+    return name
+
+
 @cache
 @_environment("POCL_CACHE_DIR", str(POCL_CACHE))
 def native_devices() -> dict[tuple[str, str], cl.Device]:
@@ -108,7 +122,7 @@ def native_devices() -> dict[tuple[str, str], cl.Device]:
         twins: Counter[str] = Counter()
         with suppress(cl.Error):  # and a driver may raise when it finds no hardware
             for native in platform.get_devices():
-                name = native.name.strip()
+                name = _name_of(native)
                 twins[name] += 1
                 numbered = name if twins[name] == 1 else f"{name} #{twins[name]}"
                 # Two builds of one runtime share a platform name, and one build may be listed twice.

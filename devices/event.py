@@ -1,12 +1,12 @@
 """The end of a command, which the host or any stream can wait for."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol, TypeVar
 
 from clflow.devices.driver import cl, translated_errors
-from clflow.devices.errors import DeviceError
+from clflow.devices.errors import SMALLER_PARTS, DeviceError, OutOfMemoryError
 
 T = TypeVar("T")
 
@@ -35,13 +35,14 @@ class Owner(Protocol):
 class Event:
     """The moment a stream's command ends."""
 
-    __slots__ = ("_brief", "_context", "_ended", "_queue", "_source")
+    __slots__ = ("_brief", "_context", "_ended", "_host_times", "_queue", "_source")
 
     def __init__(self, _context: Owner, _queue: cl.CommandQueue, _source: cl.Event | Future[cl.Event] | None):
         """With no source, it has happened already."""
         self._context, self._queue, self._source = _context, _queue, _source
         self._brief = False  # it is sure to happen soon, so waiting for it holds no Ctrl-C back
         self._ended = _source is None  # and well
+        self._host_times: Sequence[float] = ()  # its start and end, where the device's clock is wrong
 
     @property
     def native(self) -> cl.Event:
@@ -70,6 +71,8 @@ class Event:
             else:
                 interruptibly(lambda: self.native.wait())
         except cl.Error as error:
+            if int(self.native.command_execution_status) == cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE:
+                raise OutOfMemoryError(f"{self._context.device} is out of memory; {SMALLER_PARTS}") from error
             raise DeviceError(f"a command on {self._context.device} failed: {error}") from error
         self._ended = True
 
@@ -77,6 +80,8 @@ class Event:
     def times(self) -> tuple[float, float]:
         """When the command started and ended, in `time.perf_counter` seconds. Waits for it."""
         self.wait()
+        if self._host_times:
+            return self._host_times[0], self._host_times[1]
         with translated_errors("timing an event, which needs a stream made with timed=True,"):
             start, end = self.native.profile.start, self.native.profile.end
         return start * 1e-9 + self._context.clock_offset, end * 1e-9 + self._context.clock_offset

@@ -14,10 +14,12 @@ from functools import cached_property
 from typing import Any, cast
 
 from clflow.devices.addresses import walker_text
+from clflow.devices.binaries import Binaries
 from clflow.devices.building import Builder
 from clflow.devices.description import Description
 from clflow.devices.driver import POCL_CACHE, cl, is_pocl, translated_errors
 from clflow.devices.functions import ALONE, FunctionCache
+from clflow.devices.kernel_objects import kernel_of, kernels_in
 from clflow.devices.program_index import ProgramIndex
 
 _CACHED_SECONDS = 0.25  # a build that is quicker came from the driver's cache
@@ -62,14 +64,16 @@ class Parameter:
 class KernelCache:
     """The kernels built for one context."""
 
-    def __init__(self, device: Description, context: cl.Context):
-        self.builder = Builder(device, context)
+    def __init__(self, device: Description, context: cl.Context, binaries: Binaries | None):
+        self.builder = Builder(device, context, binaries)
         self._device = device
         self._functions = FunctionCache(self.builder)
         self._walker: cl.Program | None = None
         self._wanted: set[str] = set()
         self._loaded: dict[str, cl.Program] = {}  # by name, every kernel of their programs
-        self._index = ProgramIndex(repr((device.full_name, POCL_CACHE))) if is_pocl(device._native) else None
+        self._index = None
+        if binaries or is_pocl(device._native):
+            self._index = ProgramIndex(repr((device.full_name, POCL_CACHE)))
         self._users: dict[str, cl.Program] = {}
         self._lock = threading.Lock()
 
@@ -96,7 +100,7 @@ class KernelCache:
         """The kernel that runs a sequence."""
         with self._lock, translated_errors(f"building kernels for {self._device}"):
             self._walker = self._walker or self.builder.own(walker_text())
-            return cl.Kernel(self._walker, "walker")
+            return kernel_of(self._walker, "walker")
 
     @contextmanager
     def _announced(self, count: int) -> Iterator[None]:
@@ -127,13 +131,13 @@ class KernelCache:
                 self._users[text] = self.builder.program(text, "-cl-kernel-arg-info")
             return {
                 kernel.function_name: [_parameter(kernel, place) for place in range(kernel.num_args)]
-                for kernel in self._users[text].all_kernels()
+                for kernel in kernels_in(self._users[text])
             }
 
     def instance(self, source: KernelSource) -> cl.Kernel:
         program = self._users[source.text] if source.entry else self._loaded[source.name]
         with translated_errors(f"loading the kernel of {source.title} on {self._device}"):
-            return cl.Kernel(program, source.entry or source.name)
+            return kernel_of(program, source.entry or source.name)
 
 
 def _missing(sources: Sequence[KernelSource], built: Container[str]) -> list[KernelSource]:

@@ -1,7 +1,7 @@
 """Remember which of the programs built so far holds each kernel.
 
-PoCL caches a whole program by its text, so one changed kernel would have all its neighbours compiled again. Loading
-the earlier program instead finds them in PoCL's cache. One program for each kernel would triple a cold start.
+A whole program is cached by its text, so one changed kernel would have all its neighbours compiled again. Loading
+the earlier program instead finds them in the cache. One program for each kernel would triple a cold start.
 """
 
 import hashlib

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
 from typing import cast
 
 from clflow.devices.context import Context
 from clflow.devices.device import Device
-from clflow.devices.driver import cl
+from clflow.devices.driver import cl, our_error
 from clflow.devices.errors import DeviceError
 from clflow.devices.event import Event
 from clflow.devices.workers import Workers
@@ -23,10 +26,12 @@ class Stream:
     """An in-order queue of work on one device. No call blocks but `synchronize`."""
 
     _failure_spreads = True
+    _is_timed_on_host = False
 
     def __init__(self, device: Device, *, timed: bool = True):
         context = device._context()
         self._attach(context, context.new_queue(timed=timed))
+        self._is_timed_on_host = timed and not context.has_clock
 
     @classmethod
     def _default(cls, context: Context) -> Stream:
@@ -74,16 +79,22 @@ class Stream:
         """Enqueue `command`, which is `brief` if it takes well under a second, behind the events `after`.
 
         A wait list cannot name another context's event, and user events hang on failure. So a command that
-        waits for one, and whatever is submitted behind it, is enqueued by this stream's own thread.
+        waits for one, and whatever is submitted behind it, is enqueued by this stream's own thread. So is one that
+        the host has to time.
         """
         self._context.require_open()
         with self._lock:
             previous = self._last
-            if (previous is None or previous._enqueued) and all(map(self._needs_no_host_wait, after)):
-                source: cl.Event | Future[cl.Event] = self._enqueue(command, after)
+            times: list[float] = []
+            source: cl.Event | Future[cl.Event]
+            if self._is_timed_on_host:
+                source = self._backlog.submit(self._enqueue_later, partial(_timed, command, times), after, previous)
+            elif (previous is None or previous._enqueued) and all(map(self._needs_no_host_wait, after)):
+                source = self._enqueue(command, after)
             else:
                 source = self._backlog.submit(self._enqueue_later, command, after, previous)
             self._last = Event(self._context, self.native, source)
+            self._last._host_times = times
             if brief and (previous is None or previous._brief or previous.done):
                 self._last._brief = not after or all(each._brief or each.done for each in after)
             return self._last
@@ -102,7 +113,11 @@ class Stream:
                     event.wait()
             return command(self.native, wait_for)
         except cl.Error as error:
-            raise DeviceError(f"{self.device} refused a command: {error}") from error
+            if isinstance(error, cl.MemoryError):
+                # The run will be tried again, and the kernels that were accepted have no event to hold their buffers.
+                with suppress(cl.Error):
+                    self.native.finish()
+            raise our_error(error, f"{self.device} refused a command") from error
 
     def _enqueue_later(self, command: Command, after: Sequence[Event], previous: Event | None) -> cl.Event:
         if self._failure_spreads and previous is not None and not previous._enqueued:
@@ -110,6 +125,17 @@ class Stream:
         native = self._enqueue(command, after)
         self.native.flush()
         return native
+
+
+def _timed(command: Command, times: list[float], queue: cl.CommandQueue, wait_for: list[cl.Event]) -> cl.Event:
+    """Run a command with nothing else on its queue, and put its start and end in `times`."""
+    for event in wait_for:
+        event.wait()
+    start = time.perf_counter()
+    native = command(queue, [])
+    native.wait()
+    times += (start, time.perf_counter())
+    return native
 
 
 def _marker(queue: cl.CommandQueue, wait_for: list[cl.Event]) -> cl.Event:

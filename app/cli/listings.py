@@ -6,7 +6,7 @@ from clflow.app.cli import reference
 from clflow.app.cli.terminal import FAILED, console, print_json, say, table
 from clflow.dataflow.loading import examples, read_graph
 from clflow.devices import Device, list_devices
-from clflow.devices.discovery import HOW_TO_GET_ONE
+from clflow.devices.cures import cures, how_to_get_a_device
 from clflow.devices.memory import describe_size
 from clflow.ops import can_infer, can_train
 from clflow.ops.declare.registry import find_op, installed_ops, is_operator, op_names
@@ -33,8 +33,10 @@ def show_devices(as_json: bool) -> None:
             say(f"  Precisions  {precisions}; default {device.default_precision}", on=screen)
             say(f"  Works       {f'yes: {abilities}' if device.valid else f'no: {device.reason}'}\n", on=screen)
     if not any(device.valid for device in devices):
-        say(f"There is no working OpenCL device. {HOW_TO_GET_ONE}", "red")
+        say(f"There is no working OpenCL device. {how_to_get_a_device()}", "red")
         raise SystemExit(FAILED)
+    if not as_json and not any(device.type == "gpu" for device in devices):
+        say(f"No GPU was found. If there is one, {cures().gpu}.", on=screen)
 
 
 def _facts(device: Device) -> dict[str, Any]:

@@ -88,3 +88,33 @@ def test_a_driver_that_cannot_link_makes_an_invalid_device_not_a_crash(tmp_path)
 def test_devices_work_with_an_unwritable_home():
     code = "from clflow.devices import *; print(Tensor([7], 'cpu').numpy())"
     assert python(code, HOME="/proc/none", XDG_CACHE_HOME="/proc/none").stdout == "[7]\n"
+
+
+def test_a_programs_own_use_of_pyopencl_is_as_it_was():
+    code = """
+import sys, threading
+import numpy as np
+from clflow.devices import Tensor, kernel_objects
+import pyopencl as cl
+
+context = Tensor([7], "cpu")._context
+program = context.kernels.builder.own("kernel void twice(global int *x) { x[0] *= 2; }")
+kernel_objects.kernel_of(program, "twice")
+assert not cl._PYOPENCL_NO_CACHE and "pyopencl.invoker" not in sys.modules
+
+def theirs():
+    x = np.int32([21])
+    buffer = cl.Buffer(context.native, cl.mem_flags.COPY_HOST_PTR, hostbuf=x)
+    cl.Kernel(program, "twice")(context.queue, (1,), None, buffer)
+    cl.enqueue_copy(context.queue, x, buffer)
+    print(x[0], sys.modules["pyopencl.invoker"].generate_enqueue_and_set_args.__module__)
+
+with kernel_objects._unwritten():
+    thread = threading.Thread(target=theirs)
+    thread.start()
+thread.join()
+kernel_objects.kernel_of(program, "twice")
+theirs()
+"""
+    ended = python(code)
+    assert ended.stdout == "42 pyopencl.invoker\n" * 2, ended.stderr

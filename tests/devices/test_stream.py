@@ -4,7 +4,8 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from clflow.devices import DeviceError, Stream, Tensor
+from clflow.devices import DeviceError, Stream, Tensor, selftest
+from tests.devices.stand_ins import as_gpu
 from tests.support import stalled
 
 VALUES = np.arange(1000, dtype=np.float32)
@@ -19,6 +20,25 @@ def test_an_event_is_done_only_once_its_stream_gets_there(fresh):
     start, end = event.times
     assert event.done and before - 0.01 <= start <= end <= time.perf_counter() + 0.01
     assert isinstance(event.native, cl.Event) and isinstance(stream.native, cl.CommandQueue)
+
+
+def test_the_host_times_a_device_whose_clock_is_wrong(cpu, monkeypatch):
+    monkeypatch.setattr(cl.Event, "get_profiling_info", lambda *_: 3)
+    own = as_gpu(cpu, has_clock=False)
+    assert not selftest._keeps_time(own._context().native)
+    stream, tensor = Stream(own), Tensor.empty("float32", [1000], own)
+    with stalled(stream):
+        first, second = tensor.upload(VALUES, stream), tensor.upload(VALUES + 1, stream)
+        assert not first.done
+        before = time.perf_counter()
+    assert before < first.times[0] < first.times[1] < second.times[0] < second.times[1] < time.perf_counter()
+    np.testing.assert_array_equal(tensor.numpy(), VALUES + 1)
+    with pytest.raises(DeviceError, match=r"clock of gpu:\d is wrong"):
+        _ = tensor.upload(VALUES).times
+
+
+def test_a_true_clock_is_used(cpu):
+    assert cpu._verdict.has_clock
 
 
 @pytest.mark.parametrize("other", ["cpu", "twin", "foreign"])

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pyopencl as cl
 import pytest
 
-from clflow.devices import description
+from clflow.devices import description, discovery, driver
 from clflow.devices.description import Description
 
 
@@ -74,6 +74,17 @@ def test_lanes_are_the_shaders_of_the_data_sheet(described, card, shaders):
 
 def test_cards_are_ranked_by_lanes_and_not_by_what_their_vendors_call_a_unit(described):
     assert [str(each) for each in described(ARC_A380, RTX_3060, RX_6800)] == ["gpu:2", "gpu:1", "gpu:0"]
+
+
+@pytest.mark.parametrize("board", ["AMD Radeon RX 6800", ""])
+@pytest.mark.parametrize("wish", ["radeon", "amd", "gfx1030", "gfx1030 (ROCm 3.6)"])
+def test_a_card_that_rocm_names_by_its_instruction_set_is_found_by_its_make(wish, board, monkeypatch):
+    cards = [native("gfx1030", AMD, 30, RX_6800.extensions, board_name_amd=board, driver_version="3.6")]
+    monkeypatch.setattr(cl, "get_platforms", lambda: [SimpleNamespace(name="ROCm", get_devices=lambda: cards)])
+    listed = driver.native_devices.__wrapped__()
+    monkeypatch.setattr(description, "native_devices", lambda: listed)
+    monkeypatch.setattr(discovery, "_devices", lambda: list(map(Description, listed)))
+    assert [each._native for each in discovery.matching_devices(wish)] == cards
 
 
 def test_pocl_comes_before_intels_runtime(described):
