@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.devices import group_limits
 from clflow.devices.driver import cl
 from clflow.devices.event import Event
 from clflow.devices.memory import Buffer
@@ -63,6 +64,8 @@ class Series:
         self._kernels: list[tuple[cl.Kernel, tuple[int, ...], tuple[int, ...] | None]] = []
         self._widths: dict[KernelSource, int | None] = {}
         for launch, kernel in zip(launches, self._instances, strict=True):
+            if launch.local_size and not launch.source.entry:  # a user's kernel has the groups that its user chose
+                group_limits.require_fit(stream.device, kernel, launch.local_size, launch.source.title)
             for place, argument in enumerate(launch.arguments):
                 if isinstance(argument, Buffer | np.generic):
                     self._changes.append((kernel, place, argument.native if isinstance(argument, Buffer) else argument))

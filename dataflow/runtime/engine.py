@@ -26,7 +26,7 @@ from clflow.dataflow.runtime.segment import Finish, Place
 from clflow.dataflow.runtime.stored_plans import PlanStore
 from clflow.dataflow.workflow.graph import Graph, references
 from clflow.dataflow.workflow.inputs import Typed
-from clflow.devices import Tensor
+from clflow.devices import DeviceError, Tensor, group_limits
 from clflow.devices.errors import OutOfMemoryError
 from clflow.ops.declare.ports import Empty, Sink, Table, TensorSequence
 from clflow.ops.primitives.scope import Origin
@@ -100,13 +100,27 @@ class Engine:
         """Start one item. Tensors are Feeds; the arguments are as in `Given`."""
         with self._lock:
             given = [dict(values), Feed(np.array(number, np.int64)), dict(substitutes or {}), dict(earlier or {})]
-            try:
-                return self._compute(given)
-            except OutOfMemoryError:
-                if not self._segments.cached:
-                    raise
-            self._forget()  # other plans' scratch buffers may be what is in the way
+            while True:
+                known = len(group_limits.lowered)
+                try:
+                    return self._compute_making_room(given)
+                except (DeviceError, RunError, WorkflowError):
+                    if len(group_limits.lowered) == known:  # or else a plan with smaller groups may do
+                        raise
+                if self._segments.store:
+                    for device in group_limits.lowered[known:]:
+                        group_limits.remember(device)
+
+    def _compute_making_room(self, given: list[Any]) -> Computed:
+        try:
             return self._compute(given)
+        except OutOfMemoryError:
+            if not self._segments.cached:
+                raise
+        self._forget()  # other plans' scratch buffers may be what is in the way
+        for stream in self.resources.streams.values():
+            stream._context.trim()  # and a driver that refuses a launch needs them back
+        return self._compute(given)
 
     def close(self) -> None:
         self._forget()
