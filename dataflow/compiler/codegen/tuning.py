@@ -47,8 +47,10 @@ def trying(device: Device, family: str, parameters: Mapping[str, int]) -> Iterat
     """For the plans that are made in the block."""
     current = chosen(device, family)
     before = dict(current)
+    largest_group = device._largest_group  # a tile that is only tried may lower it
     current.update(parameters)
     try:
         yield
     finally:
         current.update(before)
+        device._largest_group = largest_group
