@@ -74,6 +74,9 @@ def reporting(debug: bool) -> Iterator[None]:
     except Exception as error:
         if interrupts.pressed.is_set():  # an import that is cut short raises something else
             interrupts.leave()
+        if isinstance(error, ImportError) and error.name == "pyopencl":  # the imports below would fail too
+            say(error, "red")
+            raise SystemExit(FAILED) from None
         from clflow.dataflow.errors import RunError, WorkflowError
         from clflow.devices import DeviceError
         from clflow.ops.errors import OpError, describe
