@@ -62,7 +62,7 @@ def _ranked(kind: str) -> list[tuple[str, str]]:
         return (
             lacks_the_cpu(native),
             bool(native.host_unified_memory),
-            kind == "cpu" and not is_pocl(native),  # our kernels take twice as long on Intel's runtime
+            kind == "cpu" and not is_pocl(native),  # our kernels are slower on Intel's runtime
             -lanes_of(native),
             identity[1],
             identity[0],

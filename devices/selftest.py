@@ -141,6 +141,8 @@ def probe(name: str, engine: str) -> None:
     if _keeps_time(builder.context):
         _report("clock")
     if not is_pocl(native):
+        if device.type == "cpu" and width == 4 and native.native_vector_width_float >= 8:
+            _report("width 8")  # Intel's runtime compiles for the CPU, but defines none of its macros
         _run_loop(builder)
     if width == 8 and native.native_vector_width_float == 16:
         _launch(builder, _WIDE_PROBE)
