@@ -61,7 +61,8 @@ def test_closing_frees_memory_and_ends_its_tensors(fresh):
 
 
 def test_a_callers_queue_is_used(cpu):
-    queue = cl.CommandQueue(cl.Context([cpu._native]))
+    context = cl.Context([cpu._native])  # Intel's runtime forgets one that only a queue refers to
+    queue = cl.CommandQueue(context)
     own = Device.from_queue(queue)
     assert (own.name, own.engine) == (cpu.name, cpu.engine)
     assert Tensor.empty("int64", [2], own).upload([1, 2]).native.command_queue == queue

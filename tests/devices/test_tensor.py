@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from clflow.devices import DeviceError, Stream, Tensor
+from clflow.devices.driver import is_pocl
 from clflow.devices.memory import aligned_bytes
 
 GRID = np.arange(12, dtype=np.int32).reshape(3, 4)
@@ -28,7 +29,7 @@ def test_any_array_comes_back_with_its_values(array, fresh):
 
 
 def test_the_callers_memory_is_wrapped_where_it_can_be(cpu):
-    assert np.shares_memory(Tensor(GRID, cpu).numpy(), GRID)
+    assert np.shares_memory(Tensor(GRID, cpu).numpy(), GRID) == is_pocl(cpu._native)
 
 
 def test_aliases_and_earlier_reads_keep_their_values(fresh):
