@@ -6,12 +6,13 @@ from clflow.ops.image.region_sums import Shares
 from clflow.ops.primitives.indexing import pad, take
 from clflow.ops.primitives.kinds import TemplateLaunch
 from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, Lazy, arange, full
-from clflow.ops.primitives.raw import launch, launch_all
+from clflow.ops.primitives.raw import filling, launch, launch_all
 from clflow.ops.primitives.scan_sort import accumulate, argsort, cumulative, room_for
 from clflow.ops.primitives.tracer import tracer
 
 _HERE = Path(__file__).parent
 _LOW_BITS = (1 << 31) - 1
+_NO_SPAN = 1 << 29  # as in hull_fill.cl
 
 
 def hull_sizes(shares: Shares) -> tuple[Lazy, Lazy]:
@@ -22,7 +23,7 @@ def hull_sizes(shares: Shares) -> tuple[Lazy, Lazy]:
     ends = cumulative(rows, 0)
     room = tracer().capacity(ends.at(0, -1))
     launches = [
-        TemplateLaunch(_HERE / "hull_start.cl", 2 * room, buffers=(0,)),
+        filling(0, (INT32, (room, 2)), _NO_SPAN),
         TemplateLaunch(_HERE / "hull_spans.cl", height, (width, count)),
     ]
     (spans,) = launch_all(launches, [shares.labels, shares.bounds, ends], [(INT32, (room, 2))])

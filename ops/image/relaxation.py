@@ -13,7 +13,7 @@ import numpy as np
 from clflow.ops.primitives.indexing import bordered
 from clflow.ops.primitives.kinds import TemplateLaunch
 from clflow.ops.primitives.lazy import Lazy, arange
-from clflow.ops.primitives.raw import raw
+from clflow.ops.primitives.raw import copying, raw
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.sizes.size import greater
 from clflow.ops.primitives.tracer import Loop, Turn, tracer
@@ -56,17 +56,9 @@ def relaxed(
     ]
 
     def step(_turn: Lazy, state: Sequence[Any]) -> Turn:
-        copies = [
-            TemplateLaunch(
-                _HERE / "relax_copy.cl",
-                each.size,
-                grain="elements",
-                text=(("T", c_type(each.dtype)),),
-                buffers=(place, count + place),
-            )
-            for place, each in enumerate(state)
-        ]
-        after = raw([*copies, *colours * _ROUNDS], [*state, *fixed], [(each.dtype, each.shape) for each in state])
+        forms = [(each.dtype, each.shape) for each in state]
+        copies = [copying(place, count + place, form) for place, form in enumerate(forms)]
+        after = raw([*copies, *colours * _ROUNDS], [*state, *fixed], forms)
         return Turn(after, [], reduce(after[0], "maximum", keep=False) > 0)
 
     start = [flags, *(each.reshape([each.size]) for each in states)]

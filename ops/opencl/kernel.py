@@ -19,14 +19,13 @@ from clflow.ops.errors import OpError, describe_shape, suggest
 from clflow.ops.io.records import text_of
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import number, value
-from clflow.ops.primitives.kinds import TemplateLaunch, UserLaunch
+from clflow.ops.primitives.kinds import UserLaunch
 from clflow.ops.primitives.lazy import DType, Lazy, full
-from clflow.ops.primitives.raw import Form, raw
+from clflow.ops.primitives.raw import Form, copying, filling, raw
 from clflow.ops.primitives.shapes import MOST_ELEMENTS
 from clflow.ops.primitives.sizes.size import pinned
 from clflow.ops.primitives.types import DTYPES, NARROW, c_type, dtype_name, dtype_named
 
-_HERE = Path(__file__).parent
 _DTYPES = {name: dtype for dtype, name in DTYPES.items() if dtype not in NARROW and dtype != np.bool}
 # Every compiler names a place as FILE:LINE:COLUMN, with "error" before or after it.
 _ERROR = re.compile(r"^(?=.*error).*?:(\d+):\d+(?: <[^>]*>)?:? (?:(?:fatal )?error: )?(.+)", re.MULTILINE)
@@ -72,9 +71,9 @@ def kernel(
     copied = [x.name for x in parameters if x.name in tensors and (not x.read_only or re.search(r"\d", x.type))]
     made = [*forms.values(), *((tensors[key].dtype, tensors[key].shape) for key in copied)]
     places = {key: len(made) + place for place, key in enumerate(tensors)}
-    launches = [_start(place, place, form, copy=False) for place, form in enumerate(forms.values())]
+    launches = [filling(place, form) for place, form in enumerate(forms.values())]
     for place, key in enumerate(copied, len(forms)):
-        launches.append(_start(place, places[key], made[place], copy=True))
+        launches.append(copying(place, places[key], made[place]))
         places[key] = place
     for parameter in parameters:
         if parameter.name in written:
@@ -83,12 +82,6 @@ def kernel(
     arguments = tuple(scalars[x.name] if x.name in scalars else places[x.name] for x in parameters)
     own = UserLaunch(text, entry, arguments, sizes, tuple(local_size) if local_size else None)
     return dict(zip(forms, raw([*launches, own], list(tensors.values()), made), strict=False))
-
-
-def _start(target: int, source: int, form: Form, *, copy: bool) -> TemplateLaunch:
-    dtype, shape = form
-    text = (("T", c_type(np.dtype(f"u{dtype.itemsize}"))), ("value", "source[i]" if copy else "0"))
-    return TemplateLaunch(_HERE / "fill.cl", math.prod(shape), grain="elements", text=text, buffers=(target, source))
 
 
 def _built(text: str, path: Path | None) -> dict[str, list[Parameter]]:

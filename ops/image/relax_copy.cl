@@ -1,6 +1,0 @@
-// A work-item copies `span` values.
-kernel void KERNEL(global $T *restrict target, global const $T *restrict source, int items, int span, int size) {
-    int item = get_global_id(0);
-    if (item >= items) return;
-    for (int i = item * span, end = i + LESSER(span, size - i); i < end; i++) target[i] = source[i];
-}
