@@ -1,25 +1,23 @@
-// Greedy non-maximum suppression, a work-item for each picture and class. Boxes are two low corners, then two high
-// ones; `order` is by falling score; `limits` is the overlap, then the score. Unused places in `kept` are -1.
-// Boxes suppress only those of their own group.
-kernel void KERNEL(global int *kept, global const float *boxes, global const float *scores, global const int *order,
-                   global const float *groups, global const float *limits,
-                   int items, int classes, int count, int most) {
-    int item = get_global_id(0);
-    if (item >= items) return;
-    boxes += item / classes * count * 4, scores += item * count, order += item * count, kept += item * most;
-    int taken = 0;
-    for (int place = 0; place < count && taken < most; place++) {
-        if (scores[order[place]] <= limits[1]) break;
-        global const float *a = boxes + order[place] * 4;
-        bool apart = !isnan(scores[order[place]]);
-        for (int earlier = 0; earlier < taken && apart; earlier++) {
-            global const float *b = boxes + kept[earlier] * 4;
-            float height = LESSER(a[2], b[2]) + LESSER(-a[0], -b[0]), width = LESSER(a[3], b[3]) + LESSER(-a[1], -b[1]);
-            float both = height * width, either = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - both;
-            apart = !(height > 0 && width > 0 && both / either > limits[0])
-                    || groups[order[place]] != groups[kept[earlier]];
-        }
-        if (apart) kept[taken++] = order[place];
+// Greedy non-maximum suppression within a batch of boxes, a work-item for each picture and class. `order` is by falling
+// score, and the batch starts at `first` in it; `limits` is the overlap, then the score. Earlier batches have `taken` some
+// of the `most` places, and have `beaten` some of this one's boxes. Unused places in `chosen` are -1.
+#include "suppress_overlap.cl"
+kernel void KERNEL(global int *chosen, global int *totals, global uchar *unfinished, global const float *boxes,
+                   global const float *scores, global const int *order, global const float *groups,
+                   global const float *limits, global const int *first, global const int *taken,
+                   global const uchar *beaten, int items, int classes, int count, int most, int batch) {
+    int row = get_global_id(0);
+    if (row >= items) return;
+    boxes += row / classes * count * 4, scores += row * count, order += row * count;
+    chosen += row * batch, beaten += row * batch;
+    int found = 0, room = most - taken[row], start = *first, place = start;
+    for (; place < LESSER(start + batch, count) && found < room && !(scores[order[place]] <= limits[1]); place++) {
+        bool apart = !beaten[place - start] && !isnan(scores[order[place]]);
+        for (int earlier = 0; earlier < found && apart; earlier++)
+            apart = !KERNEL_clash(boxes, groups, order[place], chosen[earlier], limits[0]);
+        if (apart) chosen[found++] = order[place];
     }
-    for (; taken < most; taken++) kept[taken] = -1;
+    totals[row] = taken[row] + found;
+    unfinished[row] = place < count && found < room && !(scores[order[place]] <= limits[1]);
+    for (; found < batch; found++) chosen[found] = -1;
 }
