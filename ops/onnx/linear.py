@@ -1,16 +1,22 @@
 """Matrix products, and the determinant."""
 
+import math
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives.kinds import TemplateLaunch
-from clflow.ops.primitives.lazy import Lazy, full
-from clflow.ops.primitives.raw import launch
+from clflow.ops.primitives.lazy import INT32, Lazy, full
+from clflow.ops.primitives.raw import copying, launch_all
 from clflow.ops.primitives.reduction import contract
 from clflow.ops.primitives.shapes import broadcast_shapes
+from clflow.ops.primitives.tracer import Loop, Turn, tracer
 
 _HERE = Path(__file__).parent
+_SMALL_MATRIX = 48  # the side up to which one work-item finds a determinant
+_COLUMNS = 32  # that are eliminated from a larger one in a turn, which also costs a copy of it
 
 
 @onnx_op("MatMul")
@@ -46,9 +52,24 @@ def determinant(x: Lazy) -> Lazy:
     if x.rank < 2 or x.shape[-1] != x.shape[-2]:
         raise OpError(f"expected square matrices, not {describe_shape(x.shape)}", "X")
     size = x.shape[-1]
-    values = x.widened()
-    if size == 0:
+    if x.size == 0:
         return full(x.shape[:-2], 1, x.dtype)
-    kernel = TemplateLaunch(_HERE / "determinant.cl", x.size // size**2, (size,))
-    eliminated = launch(kernel, [values], values.dtype, x.shape)
-    return eliminated.at(-1, 0).at(-1, 0).cast(x.dtype)
+    values = x.widened()
+    count = math.prod(x.shape[:-2])
+    forms = [(values.dtype, x.shape[:-2]), (values.dtype, x.shape)]
+    if size <= _SMALL_MATRIX:
+        return launch_all([TemplateLaunch(_HERE / "determinant.cl", count, (size,))], [values], forms)[0].cast(x.dtype)
+
+    launches = [copying(place, 2 + place, form) for place, form in enumerate(forms)]
+    for column in range(_COLUMNS):
+        launches += [
+            TemplateLaunch(_HERE / "determinant_pivot.cl", count, (size, column), "coarse", buffers=(0, 1, 4)),
+            TemplateLaunch(_HERE / "determinant_rows.cl", count * size, (size, column), buffers=(1, 4)),
+        ]
+
+    def step(turn: Lazy, state: Sequence[Any]) -> Turn:
+        first = turn.cast(INT32) * _COLUMNS
+        return Turn(launch_all(launches, [*state, first], forms), [], first + _COLUMNS < size)
+
+    product: Lazy = tracer().repeat(Loop(step, [full(x.shape[:-2], 1, values.dtype), values], [], None, 0)).state[0]
+    return product.cast(x.dtype)
