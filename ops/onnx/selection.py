@@ -12,8 +12,7 @@ from clflow.ops.primitives.affine import dense_strides
 from clflow.ops.primitives.evaluate import evaluate, integers, number, value
 from clflow.ops.primitives.indexing import checked_indices, require, take
 from clflow.ops.primitives.lazy import BOOL, INT32, INT64, DType, Lazy, arange, constant, full
-from clflow.ops.primitives.reduction import reduce
-from clflow.ops.primitives.scan_sort import argsort, argsort_keys, cumulative, true_places
+from clflow.ops.primitives.scan_sort import argsort, argsort_keys, cumulative, equal_keys, true_places
 from clflow.ops.primitives.types import TEXT
 
 
@@ -90,8 +89,7 @@ def unique(x: Lazy, *, sorted: int, axis: int | None = None) -> tuple[Lazy, Lazy
     keys = keys.move_axis(axis, 0).reshape([length, math.prod(x.resized(axis, 1))])
     order = argsort_keys(keys)
     here, before = (take(keys, 0, take(order, 0, arange(length) - back)) for back in (0, 1))
-    same = here.equal(before) | (~here.equal(here) & ~before.equal(before))
-    opens = ~reduce(same, "minimum", [1], keep=False) | arange(length).equal(0)
+    opens = ~equal_keys(here, before) | arange(length).equal(0)
     starts = true_places(opens)
     first = take(order, 0, starts)  # since the sort is stable
     counts = indexing.pad(starts.slice(0, 1), {0: (0, min(1, length))}, fill=length) - starts

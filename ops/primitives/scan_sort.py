@@ -1,17 +1,21 @@
 """Scan and sort along an axis, and what is made of them: compaction, and scattering with repeats."""
 
+import math
 from pathlib import Path
 
 from clflow.ops.primitives.evaluate import number
-from clflow.ops.primitives.indexing import pad, scatter, take
+from clflow.ops.primitives.indexing import gather, pad, scatter, take
 from clflow.ops.primitives.kinds import TemplateLaunch
 from clflow.ops.primitives.lazy import INT32, Lazy, arange, full
-from clflow.ops.primitives.raw import launch
+from clflow.ops.primitives.raw import launch, launch_all
 from clflow.ops.primitives.reduction import neutral, reduce
+from clflow.ops.primitives.sizes.size import greater
 from clflow.ops.primitives.tracer import tracer
 
 _HERE = Path(__file__).parent
 _RUN = 256
+_UPDATES = 4096  # of one element, that a work-item combines
+_PARTS = 1024  # of two keys, that one compares
 
 
 def cumulative(source: Lazy, axis: int, function: str = "add") -> Lazy:
@@ -40,6 +44,8 @@ def argsort(source: Lazy, axis: int, *, descending: bool = False) -> Lazy:
 def argsort_keys(keys: Lazy, *, descending: bool = False) -> Lazy:
     """The same along the last axis but one, for keys whose parts run along the last."""
     keys = keys.widened()
+    while keys.size and keys.shape[-1] > _PARTS:
+        keys = _shortened(keys)
     shape = keys.shape[:-1]
     order = arange(shape[-1]).expand(shape)
     run = 1
@@ -48,6 +54,25 @@ def argsort_keys(keys: Lazy, *, descending: bool = False) -> Lazy:
         order = launch(merge, [keys, order], INT32, shape)
         run *= 2
     return order
+
+
+def _shortened(keys: Lazy) -> Lazy:
+    """Keys in the same order, with each piece of a key replaced by its rank among the same pieces of the others."""
+    last = keys.rank - 1
+    count = -(-keys.shape[last] // _PARTS)
+    pieces = take(keys, last, arange(count).along(0, 2) * _PARTS + arange(_PARTS)).move_axis(-2, -3)
+    order = argsort_keys(pieces)
+    earlier = take(order, last, arange(order.shape[last]) - 1)
+    here, before = (
+        gather(pieces, [*range(last), x.along(0, last + 2), last + 1], pieces.shape) for x in (order, earlier)
+    )
+    ranks = cumulative((~equal_keys(here, before)).cast(INT32), last)
+    return scatter(ranks, [*range(last), order], order.shape).move_axis(-1, -2)
+
+
+def equal_keys(one: Lazy, other: Lazy) -> Lazy:
+    """Whether they are the same all along the last axis. NaN equals NaN, as in the sort."""
+    return reduce(one.equal(other) | (~one.equal(one) & ~other.equal(other)), "minimum", [-1], keep=False)
 
 
 def true_places(found: Lazy) -> Lazy:
@@ -88,5 +113,13 @@ def accumulate(data: Lazy, targets: Lazy, updates: Lazy, function: str) -> Lazy:
     order = argsort(targets, 0)
     wide = data.widened()
     sources = [wide, updates.widened(), take(targets.cast(INT32), 0, order), order]
-    kernel = TemplateLaunch(_HERE / "accumulate.cl", data.size, updates.shape, combine=function)
-    return launch(kernel, sources, wide.dtype, data.shape).cast(data.dtype)
+    count, columns = updates.shape
+    run = greater(_UPDATES, math.ceil(count**0.5))  # so that there are no more runs than a run has updates
+    launches = [
+        TemplateLaunch(
+            _HERE / "accumulate_runs.cl", count // run * columns, (columns, run), combine=function, buffers=(1, 3, 4, 5)
+        ),
+        TemplateLaunch(_HERE / "accumulate.cl", data.size, (count, columns, run), combine=function),
+    ]
+    forms = [(wide.dtype, data.shape), (wide.dtype, (count // run + 1, columns))]
+    return launch_all(launches, sources, forms)[0].cast(data.dtype)
