@@ -15,6 +15,7 @@ from clflow.ops.image.levels import histogram, require_levels
 from clflow.ops.image.morphology import from_ordered_keys, ordered_keys
 from clflow.ops.image.pixels import floats, require_same_size, saturate, white
 from clflow.ops.primitives import scope
+from clflow.ops.primitives.composite import composite
 from clflow.ops.primitives.indexing import concatenate, gather, take
 from clflow.ops.primitives.kinds import TemplateLaunch
 from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT32, INT64, DType, Lazy, arange, constant, full
@@ -52,10 +53,7 @@ def _equalised_by_tiles(plane: Lazy, limit: float, tiles: int) -> Lazy:
     # Unless both sides divide evenly, OpenCV lengthens both.
     uneven = lesser(1, height % tiles + width % tiles)
     tall, wide = height // tiles + uneven, width // tiles + uneven
-    parts = greater(2, lesser(tall, tall * wide // max(_SHARE, 4 << bits)))
-    scalars = (parts, tiles, tall, wide, height, width, 1 << bits)
-    kernel = TemplateLaunch(_HERE / "tile_histograms.cl", tiles * tiles * parts, scalars, grain="coarse")
-    counts = reduce(launch(kernel, [plane], INT32, (tiles, tiles, parts, 1 << bits)), "add", [2], keep=False)
+    counts = _tile_histograms(plane, tiles, tall, wide)
     if limit:
         counts = _clipped(counts, greater(1, math.trunc(lesser(limit, 1 << bits) * (tall * wide) / (1 << bits))))
     curves = saturate(cumulative(counts, 2).cast(FLOAT32) * (white(plane.dtype) / (tall * wide)), plane.dtype)
@@ -77,6 +75,26 @@ def _equalised_by_tiles(plane: Lazy, limit: float, tiles: int) -> Lazy:
     y, x = y - y.apply("floor"), x - x.apply("floor")
     upper, lower = nw + (ne - nw) * x, sw + (se - sw) * x
     return (upper + (lower - upper) * y).apply("rint").cast(INT32).cast(plane.dtype)
+
+
+def _tile_histograms(plane: Lazy, tiles: int, tall: int, wide: int) -> Lazy:
+    """Tiles × tiles × levels. Past its edges, the picture is reflected."""
+    places = []
+    for axis, (size, side) in enumerate(zip(plane.shape, (tall, wide), strict=True)):
+        period = greater(1, 2 * size - 2)
+        place = (arange(tiles).along(axis, 4) * side + arange(side).along(2 + axis, 4)).apply("fmod", period)
+        places.append(place.minimum(period - place))
+    counts = histogram(gather(plane, places, (tiles, tiles, tall, wide)).reshape([tiles * tiles, tall * wide]))
+    return composite("tile_histograms", counts.cast(INT32).split(0, tiles, tiles), [plane], tall=tall, wide=wide)
+
+
+def counted_by_rows(plane: Lazy, tiles: int, tall: int, wide: int) -> Lazy:
+    """The same with no copy of the picture, by work-items that have a table each."""
+    bins = 1 << 8 * plane.dtype.itemsize
+    parts = greater(2, lesser(tall, tall * wide // max(_SHARE, 4 * bins)))
+    scalars = (parts, tiles, tall, wide, *plane.shape, bins)
+    kernel = TemplateLaunch(_HERE / "tile_histograms.cl", tiles * tiles * parts, scalars, grain="coarse")
+    return reduce(launch(kernel, [plane], INT32, (tiles, tiles, parts, bins)), "add", [2], keep=False)
 
 
 def _clipped(counts: Lazy, most: int) -> Lazy:

@@ -7,6 +7,7 @@ from clflow.ops.declare.ports import Image, Range
 from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError
 from clflow.ops.image.pixels import one_channel
+from clflow.ops.primitives.composite import composite
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.kinds import TemplateLaunch
 from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT32, INT64, DType, Lazy, arange
@@ -17,13 +18,19 @@ _HERE = Path(__file__).parent
 _LONGEST_SIDE = 1 << 20  # the kernel multiplies three lengths in 64 bits
 
 
+def nearest_rows(mask: Lazy, span: int) -> Lazy:
+    """See distance_columns.cl."""
+    height, width = mask.shape
+    kernel = TemplateLaunch(_HERE / "distance_columns.cl", -(-width // span), (span, width, height), grain="coarse")
+    return launch(kernel, [mask], INT32, mask.shape)
+
+
 def _transformed(mask: Lazy, dtype: DType, found: str) -> Lazy:
     """`found` is the result, in the terms of distance_rows.cl."""
     height, width = mask.shape
     if height > _LONGEST_SIDE or width > _LONGEST_SIDE:
         raise OpError(f"a picture of {width:,} × {height:,} is over the limit of {_LONGEST_SIDE:,} a side")
-    columns = TemplateLaunch(_HERE / "distance_columns.cl", width, (height,), grain="elements")
-    rows = launch(columns, [mask], INT32, mask.shape)
+    rows = composite("nearest_rows", nearest_rows(mask, 1), [mask])
     text = (("R", c_type(dtype)), ("found", found))
     along = TemplateLaunch(_HERE / "distance_rows.cl", height, (width,), grain="coarse", text=text)
     return launch_all([along], [rows], [(dtype, mask.shape), (INT32, mask.shape)])[0]

@@ -16,14 +16,14 @@ from clflow.ops.primitives.composite import composite
 from clflow.ops.primitives.indexing import gather, pad
 from clflow.ops.primitives.kinds import TemplateLaunch
 from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, Lazy, arange
-from clflow.ops.primitives.raw import launch
+from clflow.ops.primitives.raw import filling, launch, launch_all
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.scan_sort import cumulative
 from clflow.ops.primitives.sizes.size import greater, lesser
 
 _HERE = Path(__file__).parent
 _SHARE = 1 << 10  # values that a work-item counts
-_MOST_COUNTS = 1 << 22  # in all the parts of a histogram
+_MOST_COUNTS = 1 << 22  # in all the tables of a histogram
 
 
 class Thresholded(NamedTuple):
@@ -57,6 +57,8 @@ def threshold(
             level = _local_mean(image, size)
             level = level if value is None else level - value.cast(values.dtype)
         above = values > level.expand(values.shape)
+        if level.dtype == np.float64:  # so that a device without it can give it all the same
+            level = composite("own_float64", level, [])
         return Thresholded(~above if invert else above, level)
 
 
@@ -81,14 +83,21 @@ def _box_sums(image: Lazy, size: int) -> Lazy:
 
 def histogram(planes: Lazy) -> Lazy:
     """The count of each level in each row of uint8 or uint16."""
-    return composite("histogram", counted_in_parts(planes, _SHARE), [planes])
+    count, length = planes.shape
+    bins = 1 << 8 * planes.dtype.itemsize
+    parts = -(-length // _SHARE)
+    tables = greater(2, lesser(parts, _MOST_COUNTS // bins // count))
+    form = (INT32, (count, tables, bins))
+    kernel = TemplateLaunch(_HERE / "histogram_shared.cl", count * parts, (parts, _SHARE, length, tables, bins))
+    (counts,) = launch_all([filling(0, form), kernel], [planes], [form])
+    return composite("histogram", reduce(counts.cast(INT64), "add", [1], keep=False), [planes])
 
 
 def counted_in_parts(planes: Lazy, share: int) -> Lazy:
-    """A histogram whose work-items take at least `share` values each."""
+    """A histogram whose work-items have a table each. They take `share` values, or more to keep the tables few."""
     count, length = planes.shape
     bins = 1 << 8 * planes.dtype.itemsize
-    parts = greater(2, lesser(length // share, _MOST_COUNTS // bins))
+    parts = greater(2, lesser(length // share, _MOST_COUNTS // bins), length // (16 * share))
     kernel = TemplateLaunch(_HERE / "histogram.cl", count * parts, (parts, length, bins), grain="coarse")
     counts = launch(kernel, [planes], INT32, (count, parts, bins))
     return reduce(counts.cast(INT64), "add", [1], keep=False)
