@@ -1,7 +1,13 @@
 // Join the regions of label_tiles.cl across each tile's top and left edge. The later root is hung under the earlier
 // one; if another work-item moved it first, what it now hangs under is joined too.
+// Whoever walks a path halves it, or tiles that are joined all at once would leave chains as long as their region.
 INLINE int KERNEL_root(volatile global int *parents, int i) {
-    for (int parent; (parent = atomic_add(parents + i, 0)) != i;) i = parent;
+    for (int parent; (parent = atomic_add(parents + i, 0)) != i;) {
+        int above = atomic_add(parents + parent, 0);
+        if (above == parent) return parent;
+        atomic_min(parents + i, above);
+        i = above;
+    }
     return i;
 }
 

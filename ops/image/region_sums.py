@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from clflow.ops.errors import OpError
 from clflow.ops.image.regions import label_capacity
 from clflow.ops.primitives.indexing import stack
 from clflow.ops.primitives.kinds import TemplateLaunch
@@ -12,10 +13,12 @@ from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, DType, Lazy
 from clflow.ops.primitives.raw import launch, launch_all
 from clflow.ops.primitives.reduction import reduce
 from clflow.ops.primitives.scan_sort import cumulative
+from clflow.ops.primitives.tracer import tracer
 
 _HERE = Path(__file__).parent
-_SHARES = 1024  # work-items beyond one for each region, which go to the large ones
-_LEAST_SHARE = 1024  # pixels of a region's bounds
+_SHARES = 1024  # the work-items that large regions are dealt out to, as far as a share's limits allow
+_LEAST_SHARE, _MOST_SHARE = 1024, 8192  # pixels of a region's bounds
+_MOST_ITEMS = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Shares:
     labels: Lazy
     bounds: Lazy
     ends: Lazy
+    room: int  # for all the work-items
 
     @classmethod
     def of(cls, labels: Lazy) -> Self:
@@ -36,8 +40,15 @@ class Shares:
         ]
         (bounds,) = launch_all(launches, [labels], [(INT32, (count, 4))])
         wide, tall = ((bounds.at(1, 2 + axis) - bounds.at(1, axis)).maximum(0).cast(INT64) for axis in (0, 1))
-        share = (reduce(wide * tall, "add") / _SHARES + 1).maximum(_LEAST_SHARE)
-        return cls(labels, bounds, cumulative((wide * tall / share + 1).cast(INT32), 0))
+        share = (reduce(wide * tall, "add") / _SHARES + 1).clip(_LEAST_SHARE, _MOST_SHARE)
+        ends = cumulative((wide * tall / share + 1).minimum(tall.maximum(1)), 0)
+        room = tracer().capacity(ends.at(0, -1))
+        if room > _MOST_ITEMS:
+            raise OpError(
+                f"the boxes around the regions overlap so much that they make over {_MOST_ITEMS:,} parts to measure; "
+                "image.Label gives scattered pieces a label each"
+            )
+        return cls(labels, bounds, ends.cast(INT32), room)
 
     def combined(
         self, file: str, sources: Sequence[Lazy], forms: Sequence[tuple[DType, int, str]], channels: int = 1
@@ -48,9 +59,9 @@ class Shares:
         """
         count = self.ends.size
         kernel = TemplateLaunch(
-            _HERE / file, count + _SHARES, (count, *self.labels.shape), text=(("CHANNELS", str(channels)),)
+            _HERE / file, self.room, (count, *self.labels.shape), text=(("CHANNELS", str(channels)),)
         )
-        shapes = [(dtype, (count + _SHARES, columns)) for dtype, columns, _ in forms]
+        shapes = [(dtype, (self.room, columns)) for dtype, columns, _ in forms]
         shares = launch_all([kernel], [*sources, self.labels, self.bounds, self.ends], shapes)
         return [
             launch(
