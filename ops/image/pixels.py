@@ -19,7 +19,7 @@ _BT601_FIXED = (9798, 19235, 3735)  # in 32768ths, as OpenCV weighs integers
 
 
 def floats(image: Lazy) -> Lazy:
-    """The values in a float type that holds them all."""
+    """The values in a float type that holds them all. The compiler makes up for a device's lack of float64."""
     exact = image.dtype.itemsize <= 2 or image.dtype == FLOAT32
     return image.cast(FLOAT32 if exact else np.float64)
 

@@ -11,6 +11,8 @@ from clflow.ops.primitives.types import DType, always_rounded, computing
 
 Array = NDArray[Any]
 
+SOFT = "soft_"  # starts the name of a float64 function that takes and gives bits, as uint64
+
 
 def loaded(values: Array) -> Array:
     """In the type that a kernel computes with."""
@@ -34,6 +36,8 @@ def applied(function: str, operands: Sequence[Array], source: DType, result: DTy
     if function == "bitcast":
         return np.array(stored(operands[0], source)).view(result)
     operands = list(map(loaded, operands))
+    if function.startswith(SOFT):
+        return _on_bits(function.removeprefix(SOFT), operands, result)
     if function == "cast":
         return _cast(operands[0], result)
     if function == "round":
@@ -46,6 +50,15 @@ def applied(function: str, operands: Sequence[Array], source: DType, result: DTy
     return stored(values, result) if always_rounded(result) else values
 
 
+def _on_bits(function: str, operands: Sequence[Array], result: DType) -> Array:
+    if function.startswith("of_"):
+        return operands[0].astype(np.float64).view(result)
+    values = [each.view(np.float64) for each in operands]
+    if function.startswith("to_"):
+        return _cast(values[0], result)
+    return applied(function, values, values[0].dtype, result if result == np.bool else values[0].dtype).view(result)
+
+
 def _cast(values: Array, result: DType) -> Array:
     if always_rounded(result):
         return stored(values, result)
@@ -54,9 +67,14 @@ def _cast(values: Array, result: DType) -> Array:
     return values.astype(computing(result), copy=False)
 
 
+def truncating_type(result: DType) -> DType:
+    """The integer through which a float is cast to another."""
+    return np.dtype(np.int64 if result in (np.uint32, np.int64, np.uint64) else np.int32)
+
+
 def _truncated(values: Array, result: DType) -> Array:
     """NumPy's own cast of a float that does not fit depends on the processor."""
-    through = np.int64 if result in (np.uint32, np.int64, np.uint64) else np.int32
+    through = truncating_type(result)
     lowest = float(np.iinfo(through).min)
     whole = np.where(abs(values) < -lowest, values, lowest).astype(through).astype(result)
     if result == np.uint64:

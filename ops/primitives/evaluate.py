@@ -8,7 +8,7 @@ import numpy as np
 
 from clflow.ops.errors import OpError
 from clflow.ops.primitives.affine import Affine, Shape
-from clflow.ops.primitives.arithmetic import Array, applied, loaded, stored
+from clflow.ops.primitives.arithmetic import SOFT, Array, applied, loaded, stored
 from clflow.ops.primitives.graph import ancestry
 from clflow.ops.primitives.kinds import (
     Composite,
@@ -145,6 +145,8 @@ def _compute(tensor: Lazy, found: Mapping[Lazy, Array]) -> Any:
             for axis, index in zip(axes, sources[1:], strict=True):
                 where[axis] = np.clip(index, 0, sources[0].shape[axis] - 1)
             return np.broadcast_to(sources[0][tuple(where)], tensor.shape)
+        case Reduce(function, axes) if function == f"{SOFT}add":
+            return sources[0].view(np.float64).sum(axes, keepdims=True).view(tensor.dtype)
         case Reduce(function, axes):
             return getattr(np, function).reduce(loaded(sources[0]), axes, computing(tensor.dtype), keepdims=True)
         case Contract(batch, depth):
