@@ -16,7 +16,7 @@ def _text(file: Path) -> str:
 @cache
 def prelude(family: str) -> str:
     """What a family's programs start with."""
-    return _text(_HERE / "common.cl") + _text(_HERE / "narrow.cl") + _text(_HERE / family / "prelude.cl")
+    return "".join(_text(_HERE / name) for name in ("common.cl", "narrow.cl", "soft_float.cl", f"{family}/prelude.cl"))
 
 
 def filled(file: Path, values: Mapping[str, str]) -> str:

@@ -14,6 +14,7 @@ from clflow.dataflow.compiler.rewrites.recognise_attention import recognise_atte
 from clflow.dataflow.compiler.rewrites.rule import Rewriter, Rule
 from clflow.dataflow.compiler.rewrites.share_subexpressions import share_subexpressions
 from clflow.dataflow.compiler.rewrites.share_weights import share_weights
+from clflow.dataflow.compiler.rewrites.soft_floats import soften
 from clflow.dataflow.compiler.rewrites.winograd import winograd
 
 # These leave a graph that suits any device.
@@ -34,6 +35,7 @@ RULES = tuple(rule.name for rule in (*NEUTRAL, *TARGET))
 
 def rewrite(graph: Rewriter, enabled: Collection[str]) -> None:
     """Leaves only primitives that can be lowered, whichever rules are enabled."""
+    soften(graph)
     for group in (NEUTRAL, TARGET):
         graph.run([rule for rule in group if rule.name in enabled])
     graph.apply(decompose)
