@@ -14,6 +14,7 @@ from clflow.ops.image.morphology import morphology, ordered_keys
 from clflow.ops.image.pixels import floats, one_channel, require_same_size
 from clflow.ops.image.regions import Labelled, label, label_plane
 from clflow.ops.image.relaxation import framed, relaxed, unframed
+from clflow.ops.image.spacing import spaced
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.interpolation import whole
@@ -45,9 +46,7 @@ def _peak_mask(plane: Lazy, min_distance: int, threshold: Lazy | None, border: i
     if min_distance == 1:
         return found
     # Peaks within reach of each other are equally high, so taking the highest first comes to reading order.
-    reach = min_distance - 1
-    (state,) = relaxed("relax_spacing.cl", [framed(found.cast(np.uint8))], [], max(_TILE, 2 * reach), [reach])
-    return unframed(state) > 0
+    return spaced(found, min_distance - 1)
 
 
 @op("image.Peaks")

@@ -11,10 +11,12 @@ import numpy as np
 import pytest
 import skimage
 from onnx import helper
-from scipy import ndimage
 
 from clflow.dataflow import RunError, WorkflowError, cache_files
 from clflow.dataflow.compiler.codegen import hand_written
+from clflow.ops.image import spacing
+from clflow.ops.onnx import linear, suppression
+from clflow.ops.primitives import scan_sort
 from tests.support import arrays, model_of, onnxruntime_outputs, plans_made, run_op, workflow_of
 
 TURNS = {"gpu": 65_535, "cpu": 1 << 22}  # a CPU's work-items take strips of a picture, and are fewer
@@ -53,7 +55,7 @@ def test_the_limit_does_end_a_loop(quick_cpu, ration):
     assert sums[99] == 100 and sums[150] != 151
 
 
-def suppression(count, classes=1, most=1 << 40, lowest=0.0, side=0.03):
+def model_and_boxes(count, classes=1, most=1 << 40, lowest=0.0, side=0.03):
     corners = random().random((2, count, 2), np.float32)
     inputs = {"boxes": np.concatenate([corners, corners + np.float32(side)], 2)}
     inputs["scores"] = np.float32(random().permutation(2 * classes * count).reshape(2, classes, count) + 1)
@@ -64,7 +66,7 @@ def suppression(count, classes=1, most=1 << 40, lowest=0.0, side=0.03):
 
 
 def check_suppression(options, *arguments, **settings):
-    model, inputs = suppression(*arguments, **settings)
+    model, inputs = model_and_boxes(*arguments, **settings)
     found = arrays(workflow_of(model).compile(**options).run(inputs))["y"]
     np.testing.assert_array_equal(found, onnxruntime_outputs(model, inputs)["y"])
     return found
@@ -82,10 +84,10 @@ def test_suppression_at_the_ends_of_batches(count, most, lowest, limited):
 
 
 def test_one_plan_suppresses_any_count_of_many_boxes(quick_cpu):
-    executable = workflow_of(suppression(600)[0]).compile(quick_cpu)
+    executable = workflow_of(model_and_boxes(600)[0]).compile(quick_cpu)
     plans = set()
     for count in (600, 768, 769, 1000):
-        model, inputs = suppression(count)
+        model, inputs = model_and_boxes(count)
         np.testing.assert_array_equal(executable.run(inputs)["y"].numpy(), onnxruntime_outputs(model, inputs)["y"])
         plans.add(plans_made(executable))
     assert len(plans) == 1
@@ -138,14 +140,33 @@ def test_one_region_that_winds_through_every_tile(limited):
         np.testing.assert_array_equal(run_op("image.Label", limited, mask=each)[..., 0], each)
 
 
+def check_peaks(options, shape, min_distance):
+    """Of a plateau, and of equal specks."""
+    for share in (0.9, 2 / min_distance**2):
+        image = np.uint8(random().random(shape) < share)
+        found = run_op("image.Peaks", options, image=image, min_distance=min_distance, exclude_border=False)
+        expected = []
+        while image.any():
+            y, x = np.unravel_index(image.argmax(), shape)
+            expected.append((y, x))
+            image[y : y + min_distance, max(0, x - min_distance + 1) : x + min_distance] = 0
+        assert list(zip(found["y"], found["x"], strict=True)) == expected
+
+
+@pytest.mark.parametrize(
+    ("shape", "min_distance"), [((200, 300), 41), ((300, 500), 42), ((330, 610), 160), ((40, 200), 50)]
+)
+def test_peaks_that_lie_far_apart(shape, min_distance, limited):
+    check_peaks(limited, shape, min_distance)
+
+
 def test_regions_whose_boxes_all_cover_the_picture(limited):
     labels = np.int32(random().integers(1, 400, (300, 300)))
     image = random().random(labels.shape, np.float32)
     table = run_op("image.Measure", limited, labels=labels, image=image, extra=["std"])
-    numbers = np.arange(1, 400)
-    np.testing.assert_array_equal(table["area"], np.bincount(labels.ravel())[1:])
-    np.testing.assert_allclose(table["mean"], ndimage.mean(image, labels, numbers), rtol=1e-5)
-    np.testing.assert_allclose(table["std"], ndimage.standard_deviation(image, labels, numbers), rtol=1e-5)
+    levels = [np.float64(image[labels == number]) for number in range(1, 400)]
+    for column, measure in (("area", len), ("mean", np.mean), ("std", np.std)):
+        np.testing.assert_allclose(table[column], list(map(measure, levels)), rtol=1e-5)
 
 
 def test_regions_that_overlap_past_all_reason_are_refused(quick_cpu):
@@ -156,15 +177,14 @@ def test_regions_that_overlap_past_all_reason_are_refused(quick_cpu):
 
 
 def test_none_has_a_race_or_bad_access(oclgrind, capfd, monkeypatch):
-    from clflow.ops.onnx import linear, suppression
-    from clflow.ops.primitives import scan_sort
-
     monkeypatch.setattr(suppression, "_BATCH", 8)  # Oclgrind is slow
     monkeypatch.setattr(suppression, "_SPAN", 5)
     monkeypatch.setattr(linear, "_SMALL_MATRIX", 2)
     monkeypatch.setattr(linear, "_COLUMNS", 3)
     monkeypatch.setattr(scan_sort, "_UPDATES", 2)
+    monkeypatch.setattr(spacing, "_SHORT_REACH", 1)
     options = {"device": oclgrind}
+    check_peaks(options, (9, 11), 3)
     check_suppression(options, 21, 2, 12, side=0.4)
     x = random().normal(size=(2, 7, 7)).astype(np.float32)
     np.testing.assert_allclose(run_op("Det", options, X=x), np.linalg.det(x), rtol=1e-4)
