@@ -49,6 +49,13 @@ def limited(request, quick_cpu, ration):
     return {"device": quick_cpu, "_family": request.param}
 
 
+@pytest.fixture
+def limited_gpu(quick_cpu, ration):
+    """For what would take too much data to reach a CPU's limit."""
+    ration(TURNS["gpu"])
+    return {"device": quick_cpu, "_family": "gpu"}
+
+
 def test_the_limit_does_end_a_loop(quick_cpu, ration):
     ration(100)
     sums = run_op("CumSum", {"device": quick_cpu}, x=np.ones(200, np.int32), axis=0)
@@ -110,10 +117,10 @@ def test_many_updates_of_one_place(limited):
     np.testing.assert_array_equal(found, expected)
 
 
-def test_long_rows_that_differ_only_here_and_there(limited):
+def test_long_rows_that_differ_only_here_and_there(limited_gpu):
     x = np.zeros((9, 70_000), np.int8)
     x[[1, 2, 3, 4, 5, 7, 7], [-1, -1, -2, 1024, 1023, 1024, -1]] = [2, 2, -1, 1, -1, 1, -3]
-    found = run_op("Unique", limited, ("Y", "counts"), X=x, axis=0)
+    found = run_op("Unique", limited_gpu, ("Y", "counts"), X=x, axis=0)
     rows = sorted(set(map(tuple, x.tolist())))
     np.testing.assert_array_equal(found[0], rows)
     np.testing.assert_array_equal(found[1], [(x == row).all(1).sum() for row in rows])
@@ -133,11 +140,11 @@ def test_distances_in_a_large_picture(limited):
     np.testing.assert_allclose(run_op("image.Distance", limited, mask=mask)[..., 0], expected, rtol=1e-6)
 
 
-def test_one_region_that_winds_through_every_tile(limited):
+def test_one_region_that_winds_through_every_tile(limited_gpu):
     mask = np.zeros((601, 601), bool)
     mask[:, ::2] = mask[0, 1::4] = mask[-1, 3::4] = True
     for each in (mask, mask.T):
-        np.testing.assert_array_equal(run_op("image.Label", limited, mask=each)[..., 0], each)
+        np.testing.assert_array_equal(run_op("image.Label", limited_gpu, mask=each)[..., 0], each)
 
 
 def check_peaks(options, shape, min_distance):
@@ -160,11 +167,11 @@ def test_peaks_that_lie_far_apart(shape, min_distance, limited):
     check_peaks(limited, shape, min_distance)
 
 
-def test_regions_whose_boxes_all_cover_the_picture(limited):
-    labels = np.int32(random().integers(1, 400, (300, 300)))
+def test_regions_whose_boxes_all_cover_the_picture(limited_gpu):
+    labels = np.int32(random().integers(1, 1030, (190, 190)))
     image = random().random(labels.shape, np.float32)
-    table = run_op("image.Measure", limited, labels=labels, image=image, extra=["std"])
-    levels = [np.float64(image[labels == number]) for number in range(1, 400)]
+    table = run_op("image.Measure", limited_gpu, labels=labels, image=image, extra=["std"])
+    levels = [np.float64(image[labels == number]) for number in range(1, 1030)]
     for column, measure in (("area", len), ("mean", np.mean), ("std", np.std)):
         np.testing.assert_allclose(table[column], list(map(measure, levels)), rtol=1e-5)
 
