@@ -1,4 +1,4 @@
-"""Unpack two more OpenCL drivers into the user's cache, where only the tests of this folder see them.
+"""Unpack two more OpenCL drivers, and the GPU vendors' compilers, into the user's cache, where only tests see them.
 
 `python -m tests.drivers.install` fetches those that are missing. One that cannot be had leaves the reason instead.
 """
@@ -16,9 +16,15 @@ import platformdirs
 
 FOLDER = platformdirs.user_cache_path("clflow") / "test-drivers"
 _INTEL = "2026.2.1"
-_MESA = "mesa-opencl-icd"
+_PTXAS = "12.9.86"
 _AS_ROOT = ["sudo"] if os.geteuid() else []
-_LIBRARIES = {"intel": "libintelocl.so", "rusticl": "libRusticlOpenCL.so.1"}
+_LIBRARIES = {
+    "intel": "libintelocl.so",
+    "rusticl": "libRusticlOpenCL.so.1",
+    "ocloc": "bin/ocloc",
+    "libclc": "nvptx64--nvidiacl.bc",
+    "ptxas": "bin/ptxas",
+}
 
 
 class MissingDriverError(Exception):
@@ -26,10 +32,10 @@ class MissingDriverError(Exception):
 
 
 def _home(driver):
-    """Mesa's files fit only the release that they are from."""
-    if driver == "intel":
-        return FOLDER / f"intel-{_INTEL}"
-    return FOLDER / f"rusticl-{platform.machine()}-{'-'.join(platform.libc_ver())}"
+    """Debian's files fit only the release that they are from."""
+    if version := {"intel": _INTEL, "ptxas": _PTXAS}.get(driver):
+        return FOLDER / f"{driver}-{version}"
+    return FOLDER / f"{driver}-{platform.machine()}-{'-'.join(platform.libc_ver())}"
 
 
 def library(driver):
@@ -48,26 +54,29 @@ def _run(*command, **options):
     return ended.stdout
 
 
-def _unpack_intel(folder):
-    wheels = [f"intel-opencl-rt=={_INTEL}", f"intel-cmplr-lib-rt=={_INTEL}"]
+def _unpack_wheels(folder, *wheels):
     options = ["--no-cache-dir", "--ignore-installed", "--only-binary", ":all:", "--prefix", folder]
     _run(sys.executable, "-m", "pip", "install", *options, *wheels)
 
 
-def _unpack_rusticl(folder):
+def _unpack_package(folder, name):
     """With what the system lacks of its dependencies.
 
-    Installing it would give its drivers to every program, and its libclc would remove that of any other clang.
+    Installing a driver would give it to every program, and one libclc would remove any other, with what needs that.
     """
     subprocess.run([*_AS_ROOT, "apt-get", "update", "-qq"], capture_output=True)  # one stale source need not stop it
-    planned = _run("apt-get", "install", "--simulate", "--no-install-recommends", _MESA)
-    _run("apt-get", "download", *{_MESA, *re.findall(r"^Inst (\S+) \(", planned, re.MULTILINE)}, cwd=folder)
+    planned = _run("apt-get", "install", "--simulate", "--no-install-recommends", name)
+    _run("apt-get", "download", *{name, *re.findall(r"^Inst (\S+) \(", planned, re.MULTILINE)}, cwd=folder)
     for package in list(folder.glob("*.deb")):
         _run("dpkg-deb", "--extract", package, folder)
         package.unlink()
+
+
+def _unpack_rusticl(folder):
+    _unpack_package(folder, "mesa-opencl-icd")
     found = next(folder.rglob(_LIBRARIES["rusticl"]), None)
     if found is None:
-        raise MissingDriverError(f"this release's {_MESA} has no rusticl")
+        raise MissingDriverError("this release's mesa-opencl-icd has no rusticl")
     found.with_name("vendors").mkdir()
     (found.with_name("vendors") / "rusticl.icd").write_text(f"{_home('rusticl') / found.relative_to(folder)}\n")
     # It looks for its built-in functions at a fixed path.
@@ -80,7 +89,7 @@ def install(driver, unpack):
     home = _home(driver)
     if home.exists():
         return
-    sys.stderr.write(f"dev: installing the {driver} OpenCL driver into {home}\n")
+    sys.stderr.write(f"dev: installing {driver}, for the tests, into {home}\n")
     FOLDER.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(dir=FOLDER))
     try:
@@ -94,5 +103,9 @@ def install(driver, unpack):
 
 
 if __name__ == "__main__":
-    install("intel", _unpack_intel)
+    runtime = (f"intel-opencl-rt=={_INTEL}", f"intel-cmplr-lib-rt=={_INTEL}")
+    install("intel", lambda folder: _unpack_wheels(folder, *runtime))
+    install("ptxas", lambda folder: _unpack_wheels(folder, f"nvidia-cuda-nvcc-cu12=={_PTXAS}"))
+    install("ocloc", lambda folder: _unpack_package(folder, "intel-opencl-icd"))
+    install("libclc", lambda folder: _unpack_package(folder, "libclc-19"))
     install("rusticl", _unpack_rusticl)

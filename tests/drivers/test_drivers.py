@@ -53,6 +53,8 @@ def test_a_sample_of_the_ops_and_examples(driver, family, other):
     environment, _ = found(driver)
     report = Path("report.xml").absolute()
     tests = [each.format(family=family) for each in SAMPLE]
+    if driver == "intel":  # no other driver here computes in half
+        tests.append("tests/gpu/test_products.py::test_half_products_neither_overflow_nor_vanish")
     wanted = f"not [{other} and (not test_matches_onnxruntime or {' or '.join(f'-{op}-' for op in OPS)})"
     runner = within.runner(*tests, "-q", "-k", wanted, f"--junitxml={report}", f"--basetemp={report.parent / 'tmp'}")
     ended = subprocess.run(runner, cwd=CHECKOUT, env=environment, capture_output=True, text=True)

@@ -2,16 +2,15 @@
 
 import os
 import re
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
 import pytest
 import yaml
 
-# `./dev test` puts them here.
-TOOLS = platformdirs.user_cache_path("clflow-tests") / "compilers"
+from tests.drivers.install import MissingDriverError, library
 
 
 @dataclass(frozen=True)
@@ -23,8 +22,11 @@ class Needs:
     simd: int = 0
 
 
-def _found(folder, pattern, what):
-    return max(Path(folder).glob(pattern), default=None) or pytest.skip(f"needs {what}")
+def _found(tool):
+    try:
+        return library(tool)
+    except MissingDriverError as error:
+        pytest.skip(f"needs {tool}: {error}")
 
 
 def _program(sources):
@@ -41,15 +43,15 @@ def _run(*command, **environment):
     return ended.stdout + ended.stderr
 
 
-def _clang(sources, library, *options):
-    clang = _found("/usr/bin", "clang-19", "clang 19")
-    linked = ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", _found("/usr/lib/clc", library, "libclc"))
+def _clang(sources, built_ins, *options):
+    clang = shutil.which("clang-19") or pytest.skip("needs clang-19")
+    linked = ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", _found("libclc").with_name(built_ins))
     return _run(clang, "-x", "cl", "-cl-std=CL1.2", "-O3", "-S", "-o", "all.s", *linked, *options, _program(sources))
 
 
 def nvidia(sources):
     """LLVM's PTX, and then NVIDIA's own assembler, which gives out the registers."""
-    assembler = _found(TOOLS, "nvidia/cuda_nvcc/bin/ptxas", "NVIDIA's ptxas")
+    assembler = _found("ptxas")
     _clang(sources, "nvptx64--nvidiacl.bc", "-target", "nvptx64-nvidia-nvcl", "-march=sm_80")
     log = _run(assembler, "-v", "-arch=sm_86", "all.s", "-o", "all.cubin")
     found = re.findall(r"properties for k(\d+)\n\s*(\d+) bytes stack frame.*\n.*Used (\d+) registers", log)
@@ -66,11 +68,11 @@ def amd(sources):
 
 def intel(sources):
     """The compiler of Intel's driver, for an Iris Xe."""
-    ocloc = _found(TOOLS, "usr/bin/ocloc*", "Intel's ocloc")
-    libraries = _found(TOOLS, "usr/lib/**/libocloc*.so*", "Intel's ocloc").parent
+    ocloc = _found("ocloc")
+    libraries = os.pathsep.join({str(each.parent) for each in ocloc.parents[1].rglob("lib*.so*")})
     options = ("-device", "tgllp", "--format", "zebin", "-output", "all", "-output_no_suffix")
-    _run(ocloc, "compile", "-file", _program(sources), *options, LD_LIBRARY_PATH=str(libraries))
-    binary = next(path for path in (Path("all.bin"), Path("all")) if path.exists()).read_bytes()
+    _run(ocloc, "compile", "-file", _program(sources), *options, LD_LIBRARY_PATH=libraries)
+    binary = next(path for path in (Path("all.bin"), Path("all")) if path.exists()).read_bytes()  # by its version
     kernels = yaml.safe_load(re.search(rb"\nkernels:\n(?: .*\n)+", binary)[0])["kernels"]
     found = {
         each["name"][1:]: Needs(

@@ -20,7 +20,8 @@ _MOST_TAPS = 64  # of a reduction that can spare three work-items in four, as a 
 class GpuFamily:
     """Local sizes do not follow shapes, since some runtimes compile a kernel anew for each.
 
-    Buffers `are_aligned` on a device with memory of its own. Elsewhere one may be a caller's array.
+    Loads count on it that buffers `are_aligned` only on a device with memory of its own. Elsewhere one may be a
+    caller's array, and a vector that starts anywhere is loaded as quickly.
     """
 
     map_group: int
