@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clflow.devices.driver import CACHE
+from clflow.ops.io.mapping import map_file
 from clflow.ops.io.paths import stamp
 
 FOLDER = CACHE / "plans"
@@ -52,8 +53,8 @@ def _digest(name: str, data: NDArray[np.uint8]) -> bytes:
 
 def load(name: str) -> NDArray[np.uint8] | None:
     """Its bytes, mapped. A file is never changed in place, so they stay as they are."""
-    with suppress(OSError, ValueError), (FOLDER / name).open("rb") as file:
-        whole = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+    with suppress(OSError, ValueError):
+        whole = np.frombuffer(memoryview(map_file(FOLDER / name, mmap.mmap)).toreadonly(), np.uint8)
         data = whole[:-_DIGEST_BYTES]
         if _digest(name, data) == whole[-_DIGEST_BYTES:].tobytes():
             with suppress(OSError):
@@ -90,7 +91,7 @@ def trim() -> None:
         for found, path in sorted(files, key=lambda each: each[0].st_mtime):
             if excess <= 0:
                 break
-            path.unlink()
-            excess -= max(_PAGE, found.st_size)
-            with suppress(OSError):
+            with suppress(OSError):  # on Windows, another process may be reading it
+                path.unlink()
+                excess -= max(_PAGE, found.st_size)
                 path.parent.rmdir()

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clflow.ops.errors import OpError
+from clflow.ops.io.mapping import map_file
 from clflow.ops.io.paths import stamp
 
 
@@ -36,8 +37,7 @@ _open: weakref.WeakValueDictionary[tuple[Path, str], MappedFile] = weakref.WeakV
 
 def mapped(path: Path) -> MappedFile:
     if (file := _open.get((path, stamp(path)))) is None:
-        with path.open("rb") as stream:
-            file = MappedFile(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        file = map_file(path, MappedFile)
         file.path = path
         file.stamp = stamp(path)
         file.address = np.frombuffer(file, np.uint8).ctypes.data

@@ -45,7 +45,7 @@ def _external(weights: onnx.TensorProto, folder: Path) -> memoryview:
     path = folder / info.location
     if not path.is_file():
         raise OpError(f"the model's weights file is missing: {path}")
-    return memoryview(mapped(path))[info.offset or 0 :][: info.length or None]
+    return memoryview(mapped(path)).toreadonly()[info.offset or 0 :][: info.length or None]
 
 
 def _dense(sparse: onnx.SparseTensorProto, folder: Path) -> NDArray[Any]:
