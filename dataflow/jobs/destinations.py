@@ -1,7 +1,6 @@
 """Write the items' pieces: keep results apart and inside the output folder, and publish only what was written whole."""
 
 import errno
-import itertools
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -9,24 +8,29 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from clflow.dataflow.drafts import draft_of, flush_to_disk, naming, write_whole
+from clflow.dataflow.drafts import InUseError, displacing, draft_of, flush_to_disk, free_name, naming, write_whole
 from clflow.dataflow.errors import Problem, RunError, WorkflowError, WriteError, failing_at
 from clflow.dataflow.jobs.items import Items
 from clflow.dataflow.jobs.stages import Outcome, Piece
 from clflow.dataflow.workflow.graph import Node
 from clflow.ops.declare.ports import Collector
 from clflow.ops.errors import OpError
-from clflow.ops.io.paths import real
+from clflow.ops.io.file_names import FileSet, require_allowed
+from clflow.ops.io.paths import nearest, real
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 def require_writable(folder: Path) -> None:
-    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
-    if not nearest.is_dir():
+    try:
+        require_allowed(folder)
+        existing = nearest(folder)
+    except OpError as error:
+        raise WorkflowError([Problem(f"the output folder {folder} cannot be made: {error}")]) from None
+    if not existing.is_dir():
         raise WorkflowError([Problem(f"the output folder {folder} cannot be made: a file is in its way")])
-    if not os.access(nearest, os.W_OK):
-        raise WorkflowError([Problem(f"{nearest} is read-only; choose another output folder with --out")])
+    if not os.access(existing, os.W_OK):
+        raise WorkflowError([Problem(f"{existing} is read-only; choose another output folder with --out")])
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,19 @@ class _Collecting:
     path: Path
     draft: Path
     collector: Collector
+
+    def publish(self) -> None:
+        """It may hold hours of work, so if its place is in use, it is kept beside that."""
+        self.collector.finish()
+        flush_to_disk(self.draft)
+        if self.draft == self.path:
+            return
+        try:
+            with displacing(self.path):
+                self.draft.replace(self.path)
+        except InUseError as error:
+            kept = self.draft.rename(free_name(self.path))
+            raise InUseError(error.errno, f"{error.strerror}; the new one is {kept}", error.filename) from error
 
     def discard(self) -> None:
         self.collector.discard()
@@ -59,14 +76,15 @@ class Destinations:
         self._folder = folder
         self._real_folder = real(folder)
         self._items = items
-        self._sources: set[Path] = set()  # besides the items' files
+        self._sources = FileSet()  # besides the items' files
         self._workflow = workflow
         self._sinks = sinks
         self._tag = tag
         self._on_collected = on_collected
         self._has_made_way = False
         self._noted: set[Path] = set()
-        self._taken: dict[Path, str] = {}
+        self._taken = FileSet()
+        self._owners: dict[Path, str] = {}  # of those
         self._open: dict[str, _Collecting] = {}
         self._abandoned: dict[Path, str] = {}  # with the reason
 
@@ -78,7 +96,8 @@ class Destinations:
         self._sources.update(map(real, outcome.stamps.keys() - self._noted))
         self._noted.update(outcome.stamps)
         if self._items.is_stream:  # it has no end, and `_make_way` keeps one result from replacing another
-            self._taken.clear()
+            self._taken = FileSet()
+            self._owners.clear()
         for piece in outcome.pieces:
             with self._blaming(piece.node):
                 self._claim(piece, piece.node if piece.collected else f"{piece.node} for {outcome.label.name}")
@@ -114,19 +133,20 @@ class Destinations:
             self._open.popitem()[1].discard()
 
     @contextmanager
-    def _blaming(self, node: str, *, fatal: bool = False) -> Iterator[None]:
-        """A full disk ends the run, and if `fatal`, so does any other error of the file system."""
+    def _blaming(self, node: str, *, fatal: type[OSError] | tuple[()] = ()) -> Iterator[None]:
+        """A full disk ends the run, and so does an error of the `fatal` kind."""
         try:
             with failing_at(self._workflow, self._sinks[node].line if node in self._sinks else None, node):
                 yield
         except RunError as error:
             cause = error.__cause__
-            if isinstance(cause, OSError) and (fatal or cause.errno in _DISK_FULL):
+            if isinstance(cause, OSError) and (isinstance(cause, fatal) or cause.errno in _DISK_FULL):
                 raise WriteError(*error.args) from cause
             raise
 
     def _claim(self, piece: Piece, owner: str) -> None:
         """Every result passes here, with its links and its `..` resolved as the file system will."""
+        require_allowed(piece.path)
         path = self._folder / piece.path
         # A link in the result's own place is replaced, not followed.
         if piece.confined and not real(path.parent).is_relative_to(self._real_folder):
@@ -134,8 +154,11 @@ class Destinations:
         target = real(path)
         if target in self._sources or target in self._items.files:
             raise OpError(f"{path} is one of the files being read; choose another --out or path")
-        if self._taken.setdefault(target, owner) != owner:
-            raise OpError(f"{path} is already the result of {self._taken[target]}")
+        taken = self._taken.find(target) or target
+        self._taken.add(taken)
+        if self._owners.setdefault(taken, owner) != owner:
+            why = "" if str(taken) == str(target) else f", since this folder does not tell it from {taken.name}"
+            raise OpError(f"{path} is already the result of {self._owners[taken]}{why}")
         if self._items.is_live and not self._items.is_stream:
             self._items.results.add(target)
 
@@ -149,8 +172,8 @@ class Destinations:
     def _make_way(self, path: Path) -> None:
         """What a stream gave cannot be made again, so an earlier result is kept under another name."""
         if self._items.is_stream and path.is_file():
-            names = (path.with_suffix(f".{number}{path.suffix}") for number in itertools.count(1))
-            aside = path.rename(next(each for each in names if not os.path.lexists(each)))
+            with displacing(path):
+                aside = path.rename(free_name(path))
             if not self._has_made_way:
                 warnings.warn(f"earlier results are kept under new names, such as {aside}", stacklevel=1)
             self._has_made_way = True
@@ -169,15 +192,16 @@ class Destinations:
         if is_first:
             kind = self._sinks[node].op.collector
             assert kind is not None
-            with self._blaming(node), naming(path):
+            with self._blaming(node, fatal=InUseError), naming(path):  # or a live run would fail item after item
                 draft = draft_of(path, self._tag)
                 self._make_way(path)
                 if grows := self._items.is_live and kind.can_grow:
-                    path.unlink(missing_ok=True)  # a link is replaced, not followed
+                    with displacing(path):
+                        path.unlink(missing_ok=True)  # a link is replaced, not followed
                     draft = path
                 self._open[node] = _Collecting(path, draft, kind(draft, path.suffix.lower(), live=grows))
         try:
-            with self._blaming(node, fatal=True), naming(path):
+            with self._blaming(node, fatal=OSError), naming(path):
                 self._open[node].collector.add(piece.content)
         except Exception as error:  # whatever it was, the draft may now end in half a piece
             self._open.pop(node).discard()
@@ -187,12 +211,11 @@ class Destinations:
 
     def _publish(self, node: str) -> None:
         done = self._open.pop(node)
-        self._taken[real(done.path)] = f"{node} for other items"
+        target = real(done.path)
+        self._owners[self._taken.find(target) or target] = f"{node} for other items"
         try:
-            with self._blaming(node, fatal=True), naming(done.path):
-                done.collector.finish()
-                flush_to_disk(done.draft)
-                done.draft.replace(done.path)
+            with self._blaming(node, fatal=OSError), naming(done.path):
+                done.publish()
         finally:
             done.discard()
         self._on_collected(done.path)

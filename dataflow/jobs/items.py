@@ -18,6 +18,7 @@ from clflow.dataflow.workflow.inputs import INPUT_TYPES, Typed, locate
 from clflow.ops.declare.binding import bind
 from clflow.ops.declare.ports import Item, ItemSource, Loaded, Metadata
 from clflow.ops.errors import Code, OpError
+from clflow.ops.io.file_names import FileSet
 from clflow.ops.io.paths import is_address, real, stamp
 from clflow.ops.io.streams import Address
 
@@ -75,7 +76,7 @@ class Items:
         *,
         watch: bool = False,
     ):
-        self.results = set(results)
+        self.results = FileSet(results)
         self._first = 0  # the index of the first label
         self._namesakes: dict[object, set[str]] = defaultdict(set)
         self._graph = graph
@@ -92,7 +93,7 @@ class Items:
                     source = Watcher(bound["path"], bound["recursive"], opened, self.results).source()
                 else:
                     source = opened()
-                self.sources[node.name] = (node, self._without(source, results) if results else source)
+                self.sources[node.name] = (node, self._without(source) if results else source)
                 if source.invariant:
                     self._invariant[node.name] = _read_invariant(node.name, source.items[0], ports, invariant)
         counts = {name: len(source.items) for name, (_, source) in self.sources.items() if len(source.items) > 1}
@@ -117,9 +118,9 @@ class Items:
         self.ordered = any(source.ordered for source in ranked)
 
     @cached_property
-    def files(self) -> set[Path]:
+    def files(self) -> FileSet:
         """Those that are read, with their links followed."""
-        return set(map(real, {item.path for _, source in self.sources.values() for item in source.items}))
+        return FileSet(map(real, {item.path for _, source in self.sources.values() for item in source.items}))
 
     def batches(self) -> Generator[list[Label], None, None]:
         """The labels; and for a live source, each time that more have come, those."""
@@ -173,8 +174,8 @@ class Items:
             source.invariant and has_data and (not node.needs_of("path") or isinstance(self._invariant.get(name), dict))
         )
 
-    def _without(self, source: ItemSource, results: Collection[Path]) -> ItemSource:
-        own = {path for path in {item.path for item in source.items} if real(path) in results}
+    def _without(self, source: ItemSource) -> ItemSource:
+        own = {path for path in {item.path for item in source.items} if real(path) in self.results}
         if not (kept := [item for item in source.items if item.path not in own]):
             return source
         self.left_out |= set(map(real, own))

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -54,15 +54,18 @@ class Job:
         self._out = out
         self._tag = job_tag(engine.graph, inputs) if journal else ""
         self._journal = Journal(out, self._tag)
-        if journal:
-            self._journal.open()
-        earlier = earlier_results(self._journal, out) if journal else ()
-        self.stages = Stages(engine, invariant, inputs, save, earlier, watch=watch)
-        self._record = None
-        if self.stages.items.is_stream and journal == "resume":
-            raise WorkflowError([Problem("--resume cannot go with a stream, whose earlier frames are gone")])
-        if journal == "resume" or (journal and self.stages.several and not self.stages.items.is_stream):
-            self._record = Record(self._journal, self.stages, out, resume=journal == "resume")
+        with ExitStack() as if_refused:  # an open journal stops the next run, and on Windows cannot be deleted
+            if_refused.callback(self._journal.close)
+            if journal:
+                self._journal.open()
+            earlier = earlier_results(self._journal, out) if journal else ()
+            self.stages = Stages(engine, invariant, inputs, save, earlier, watch=watch)
+            self._record = None
+            if self.stages.items.is_stream and journal == "resume":
+                raise WorkflowError([Problem("--resume cannot go with a stream, whose earlier frames are gone")])
+            if journal == "resume" or (journal and self.stages.several and not self.stages.items.is_stream):
+                self._record = Record(self._journal, self.stages, out, resume=journal == "resume")
+            if_refused.pop_all()
         self.holding = self._record.holding.keys() if self._record else set[int]()
         self._under_way: Label | None = None
         self.collected: list[Path] = []

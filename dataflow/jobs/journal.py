@@ -72,7 +72,8 @@ class Journal:
                 self._salvage()
         if self.damaged or self.facts("run").get("open", True):
             for draft in self._folder.rglob(draft_pattern(self._tag)):
-                draft.unlink()
+                with suppress(PermissionError):  # on Windows, a player may have it open
+                    draft.unlink()
 
     def facts(self, kind: str) -> dict[str, Any]:
         if not self._path.exists():

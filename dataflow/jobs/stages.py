@@ -1,6 +1,5 @@
 """What is done to each item short of writing: read it, compute it, and encode its results."""
 
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -21,6 +20,7 @@ from clflow.dataflow.workflow.inputs import resolve_inputs
 from clflow.ops.declare.ports import Destination, Occasion, Sink, Table
 from clflow.ops.errors import OpError
 from clflow.ops.io import tensors
+from clflow.ops.io.file_names import usable_name
 
 
 @dataclass(frozen=True)
@@ -206,5 +206,5 @@ class Stages:
             for key, part in value.items() if isinstance(value, dict) else enumerate(value):
                 yield from self._saves(f"{name}.{key}", part)
         elif value is not None:
-            safe = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name).replace("{", "{{").replace("}", "}}")
+            safe = usable_name(name).replace("{", "{{").replace("}", "}}")
             yield Sink(value, Destination(f"{{stem}}.{safe}.npy" if self.several else f"{safe}.npy"), tensors.encode)

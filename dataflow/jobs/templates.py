@@ -7,6 +7,7 @@ from pathlib import Path
 from clflow.dataflow.jobs.items import Label
 from clflow.dataflow.workflow.inputs import Typed
 from clflow.ops.errors import OpError, suggest
+from clflow.ops.io.file_names import require_allowed
 from clflow.ops.io.paths import stays_inside
 
 _FIELDS = ("stem", "name", "index")
@@ -27,6 +28,7 @@ def placeholders(template: str) -> set[str]:
         raise OpError(f"{template!r} is not a file name")
     if is_confined(template) and not stays_inside(Path("out"), template):
         raise OpError(f'"{template}" leaves the output folder; choose the folder with --out')
+    require_allowed(Path(template.format(stem="stem", name="name", index=0)))
     return {name for name, _ in fields}
 
 

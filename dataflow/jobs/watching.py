@@ -40,7 +40,8 @@ class Watcher:
         self._look(paths.files_under(self._path, self._recursive)[1])
         for file, waiting in self._waiting.items():
             with suppress(OSError):
-                if file.stat().st_ctime < time.time() - _PATIENCE:
+                status = file.stat()  # on Windows, st_ctime is when it was made
+                if max(status.st_ctime, status.st_mtime) < time.time() - _PATIENCE:
                     waiting.since -= _PATIENCE
         if any(time.monotonic() < each.since + _STILL for each in self._waiting.values()):
             time.sleep(_STILL)

@@ -36,12 +36,21 @@ def locate(text: str, folder: Path) -> Path:
         raise OpError("this is the address of a camera or a stream, which only io.ReadVideo opens")
     if text.startswith(hub.SCHEME):
         return hub.fetch(text)
-    return (folder / (Path.home() / text[2:] if text.startswith("~/") else text)).absolute()
+    return (folder / (Path.home() / text[2:] if text.startswith(("~/", f"~{os.sep}")) else text)).absolute()
 
 
 def real(path: Path) -> Path:
     """With its links followed. Unlike `resolve`, it does not raise at a loop of them."""
     return Path(os.path.realpath(path))
+
+
+def nearest(path: Path, exists: Callable[[Path], bool] = Path.exists) -> Path:
+    """The path if it `exists`, or else the first folder above it that does. On Windows there may be none."""
+    absolute = path.absolute()
+    found = next(filter(exists, (path, *absolute.parents)), None)
+    if found is None:
+        raise OpError(f"the drive or share {absolute.anchor} is not connected")
+    return found
 
 
 def stays_inside(folder: PurePath, name: str) -> bool:
@@ -107,7 +116,7 @@ def source_items(
     folders: dict[tuple[str, ...], Path] = {}  # making a Path takes as long as looking into the file
     for file in chosen:
         inside = file.parts[len(root.parts) :]
-        name = os.sep.join(inside)  # noqa: PTH118
+        name = "/".join(inside)  # on Windows too, since tables hold it
         folder = folders.get(inside[:-1]) or folders.setdefault(inside[:-1], Path(*inside[:-1]))
         try:
             parts = readers(file)
@@ -146,9 +155,9 @@ def files_under(path: Path, recursive: bool) -> tuple[Path, list[Path]]:
 
 def _root_of(path: Path) -> Path:
     """What exists is a name, brackets or not. Only the rest can be a pattern."""
-    return next(each for each in (path, *path.parents) if each.is_dir())
+    return nearest(path, Path.is_dir)
 
 
 def _natural(path: Path) -> tuple[list[str | int], Path]:
-    pieces = re.split("([0-9]+)", str(path).casefold())
+    pieces = re.split("([0-9]+)", path.as_posix().casefold())
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], path

@@ -17,7 +17,7 @@ from clflow.ops.declare.literals import usable
 from clflow.ops.declare.ports import Destination, Item, ItemSource, Loaded, Occasion, Sink
 from clflow.ops.declare.registry import op
 from clflow.ops.errors import OpError, describe_shape, suggest
-from clflow.ops.io.paths import extra, require_file
+from clflow.ops.io.paths import OWN_FILES, extra, require_file
 from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.types import NARROW, TEXT
 
@@ -34,7 +34,8 @@ class _Joined:
 
     def __init__(self, draft: Path, suffix: str, *, live: bool):
         self._draft, self._suffix = draft, suffix
-        self._rows = tempfile.TemporaryFile(dir=draft.parent)  # noqa: SIM115  (closed by finish)
+        # On Windows it has a name, and a watched folder would show it.
+        self._rows = tempfile.TemporaryFile(prefix=OWN_FILES, dir=draft.parent)  # noqa: SIM115  (closed by finish)
         self._empty: NDArray[Any] | None = None
         self._count = 0
 
