@@ -36,7 +36,7 @@ def watch() -> None:
 
     def swallowed(unraisable: "sys.UnraisableHookArgs") -> None:
         if isinstance(unraisable.exc_value, KeyboardInterrupt):  # it came during a finalizer
-            threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT)).start()
+            threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
         else:
             sys.__unraisablehook__(unraisable)
 

@@ -21,7 +21,7 @@ def _start(name: str) -> None:
         else:
             from clflow.app.cli import main
 
-            getattr(main, name)()
+            getattr(main, name)(windows_expand_args=False)  # or Typer would replace $NAME and %NAME% in a value
     except BaseException as error:
         if isinstance(error, KeyboardInterrupt) or interrupts.pressed.is_set():
             interrupts.leave()

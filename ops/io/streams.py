@@ -123,7 +123,8 @@ class _Receiver:
     def take(self) -> Item | None:
         """Waits for a frame. None is the end."""
         with self._changed:
-            self._changed.wait_for(lambda: self._latest or self._ended)
+            while not (self._latest or self._ended):
+                self._changed.wait(0.2)  # on Windows, Ctrl-C is heard only between waits
             latest, self._latest = self._latest, None
             dropped, self._dropped = self._dropped, 0
             self._changed.notify_all()
