@@ -1,5 +1,6 @@
 """What the child processes tell the window."""
 
+import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -237,3 +238,10 @@ class Idle:
 @dataclass(frozen=True)
 class Died:
     status: int
+
+    @property
+    def cause(self) -> str:
+        """Windows has no signals for crashes, but codes such as 0xC0000005, which are known in that form."""
+        if self.status < 0:
+            return str(signal.strsignal(-self.status))
+        return f"exit status {self.status}" if self.status < 256 else f"exception 0x{self.status:08X}"

@@ -14,6 +14,8 @@ class Channel:
 
     def __init__(self, end: socket.socket):
         self._end = end
+        if end.family in (socket.AF_INET, socket.AF_INET6):  # as a pair is on Windows; TCP holds small messages back
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def send(self, message: object) -> None:
         parts: list[memoryview] = []

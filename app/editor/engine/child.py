@@ -131,4 +131,7 @@ def main(handle: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    if sys.platform == "win32":
+        main(socket.fromshare(sys.stdin.buffer.read()).detach())
+    else:
+        main(int(sys.argv[1]))

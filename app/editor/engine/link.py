@@ -12,7 +12,37 @@ from contextlib import suppress
 from clflow.app.editor.engine.answers import Died
 from clflow.app.editor.engine.channel import Channel
 
+_CHILD = ("-P", "-m", "clflow.app.editor.engine.child")
 _HEAD_START = 0.002  # seconds in which the writer has the GIL, before the window goes on to repaint
+
+
+if sys.platform == "win32":
+
+    def _start_child(end: socket.socket, *, yields: bool) -> subprocess.Popen[bytes]:
+        """Windows shares a socket with one process, by its id.
+
+        A virtual environment's python.exe would start a second one, so it is passed over, as multiprocessing does.
+        """
+        priority = subprocess.BELOW_NORMAL_PRIORITY_CLASS if yields else 0
+        process = subprocess.Popen(
+            [vars(sys)["_base_executable"], *_CHILD],
+            env=os.environ | {"__PYVENV_LAUNCHER__": sys.executable},
+            stdin=subprocess.PIPE,
+            creationflags=subprocess.CREATE_NEW_PROCESS_GROUP | priority,
+        )
+        assert process.stdin is not None
+        with process.stdin:
+            process.stdin.write(end.share(process.pid))
+        return process
+
+else:
+
+    def _start_child(end: socket.socket, *, yields: bool) -> subprocess.Popen[bytes]:
+        command = [sys.executable, *_CHILD, str(end.fileno())]
+        process = subprocess.Popen(command, pass_fds=[end.fileno()], stdin=subprocess.DEVNULL, process_group=0)
+        if yields:
+            os.setpriority(os.PRIO_PROCESS, process.pid, os.getpriority(os.PRIO_PROCESS, 0) + 10)
+        return process
 
 
 class Link:
@@ -22,12 +52,7 @@ class Link:
         """One that `yields` leaves the cores to the window and the other child when they want them."""
         ours, theirs = socket.socketpair()
         with theirs:
-            command = [sys.executable, "-P", "-m", "clflow.app.editor.engine.child", str(theirs.fileno())]
-            self.process = subprocess.Popen(
-                command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL, process_group=0
-            )
-        if yields:
-            os.setpriority(os.PRIO_PROCESS, self.process.pid, os.getpriority(os.PRIO_PROCESS, 0) + 10)
+            self.process = _start_child(theirs, yields=yields)
         self._channel = Channel(ours)
         self._hear = hear
         self._writer = ThreadPoolExecutor(1, "clflow-link")

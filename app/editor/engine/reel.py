@@ -105,7 +105,7 @@ Reel = FileReel | StreamReel
 
 def folders_of(path: Path, items: Items, *, recursive: bool) -> set[Path]:
     """Those in which a new file may be a new item of the source at `path`."""
-    root = next(each for each in (path, *path.parents) if each.exists())
+    root = next((each for each in (path, *path.parents) if each.exists()), path)  # a drive may be absent
     if root.is_file():
         return {root}
     if recursive or "**" in path.parts:

@@ -3,6 +3,7 @@
 import bisect
 import codecs
 import shutil
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -138,8 +139,9 @@ class Document:
 
         def write(draft: Path) -> None:
             draft.write_bytes(data)
-            with suppress(FileNotFoundError):
-                shutil.copymode(real, draft)
+            if sys.platform != "win32":  # where the only mode is read-only, and such a draft could not be deleted
+                with suppress(FileNotFoundError):
+                    shutil.copymode(real, draft)
 
         write_whole(real, write)
         self.file = self.place = target

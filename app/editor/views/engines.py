@@ -1,6 +1,5 @@
 """The two child processes, as signals: one checks, and so is never held up by the other, which runs."""
 
-import signal
 from collections.abc import Sequence
 
 from PySide6.QtCore import QObject, QTimer, Signal
@@ -78,7 +77,7 @@ class Engines(QObject):
         if link not in (self._checker, self.runner):
             return
         if isinstance(answer, answers.Died):
-            cause = signal.strsignal(-answer.status) if answer.status < 0 else f"exit status {answer.status}"
+            cause = answer.cause
             if not link.sent:  # it cannot even start, and another would not
                 self.answered.emit(answers.Said(f"The engine cannot start ({cause}).", failed=True))
             elif link is self.runner:

@@ -1,6 +1,8 @@
 """Run, Stop, Live, the defaults and the colouring."""
 
 import shlex
+import subprocess
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -93,7 +95,7 @@ class Toolbar(QToolBar):
             words += ["--out", paths[1]]
         if session.trusted:
             words.append("--allow-code")
-        command = shlex.join(words)
+        command = subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
         QGuiApplication.clipboard().setText(command)
         remark = "  (save first)" if session.document.modified else ""
         session.said.emit(f"Copied: {command}{remark}", False)
