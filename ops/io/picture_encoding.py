@@ -2,6 +2,7 @@
 
 import io
 import struct
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -84,12 +85,15 @@ def _png(picture: Picture) -> bytes:
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
     chunks = [(b"IHDR", struct.pack(">IIBB3x", width, height, 8 * depth, _PNG_COLOUR_TYPES[channels]))]
     if picture.profile:
-        chunks.append((b"iCCP", b"icc\0\0" + isal_zlib.compress(picture.profile)))
+        chunks.append((b"iCCP", b"icc\0\0" + zlib.compress(picture.profile)))
     if picture.dpi:
         chunks.append((b"pHYs", struct.pack(">IIB", *(round(each * INCHES_PER_METRE) for each in picture.dpi), 1)))
     packer = isal_zlib.compressobj(2)
-    bands = np.array_split(filtered.ravel(), 1 + filtered.size // _PNG_CHUNK)
-    parts = [*(packer.compress(band.data) for band in bands), packer.flush()]
+    # At the start of a long stream, ISA-L's choices depend on the address of its own state, and one file in 50,000
+    # would get other bytes. It does not do that once a byte has gone through alone.
+    start = packer.compress(bytes([_PNG_UP])) + packer.flush(isal_zlib.Z_SYNC_FLUSH)
+    bands = np.array_split(filtered.ravel()[1:], 1 + filtered.size // _PNG_CHUNK)
+    parts = [start, *(packer.compress(band.data) for band in bands), packer.flush()]
     return png_chunks.join([*chunks, *((b"IDAT", part) for part in parts if part)])
 
 
