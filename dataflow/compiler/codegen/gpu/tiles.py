@@ -118,7 +118,7 @@ def _quickest(
 
 @lru_cache
 def _possible(tiles: Tiles, panel: int) -> list[Tile]:
-    """Those within the limits. With a narrow panel none may fit the registers, which only costs time."""
+    """Those within the limits. In a small group none may fit the registers, which only costs time."""
     every = [tile for tile in _shapes(tiles) if tile.width <= panel and tile.local_bytes <= tiles.local_bytes]
     most = max(tiles.registers, min(tile.registers for tile in every))
     return [tile for tile in every if tile.registers <= most]
@@ -130,6 +130,8 @@ def _shapes(tiles: Tiles) -> Iterator[Tile]:
         slices = tiles.group // (across * down)
         # Slices add up through local memory, which has no room for more than 4 × 4 sums of each member.
         sums = [(4, 1), (tiles.rows, tiles.columns // 4)] if slices == 1 else [(4, 1)]
+        if across == 1:  # so that a member of the narrowest tile need not load four rows
+            sums.append((2, 1))
         for (rows, vectors), steps in itertools.product(sums, (4, 8, 16, 32) if slices > 1 else (8, 16, 32)):
             # No more fours in a slab than members, so that all of a member's loads have one place along the depth.
             if slices and steps <= tiles.slab:
