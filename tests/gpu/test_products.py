@@ -11,7 +11,7 @@ from clflow.dataflow.compiler.codegen.gpu.tiles import Tile, Tiles
 from tests import downloads
 from tests.dataflow.test_models import resnet50
 from tests.gpu.described import Described, ceiling, constants_of, planned
-from tests.ops.cases import Case, Weights, ints
+from tests.ops.cases import Case, Fed, Weights, ints
 from tests.support import (
     arrays,
     assert_same,
@@ -51,6 +51,18 @@ def test_every_kind_of_tile_is_right_and_has_no_race(tile, registers, channels, 
     weights = {"w": RANDOM.standard_normal((filters, channels, 3, 3), "f"), "b": RANDOM.random(filters, "f")}
     (step,) = checked(model_of(nodes, inputs, ["y"], weights), inputs, oclgrind).steps
     assert constants_of(step.kernel)["SLICES"] == tile.slices
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("registers", [64, 128])
+@pytest.mark.parametrize("rows", [1, 9])
+def test_bytes_and_codes_are_right_and_have_no_race(rows, registers, oclgrind, capfd, monkeypatch):
+    monkeypatch.setattr(oclgrind, "_registers", registers)
+    monkeypatch.setattr(oclgrind, "_largest_group", 32)
+    levels, codes = RANDOM.integers(-64, 64, (70, 6), np.int8), RANDOM.integers(0, 256, (20, 2, 16), np.uint8)
+    checked(*Case("MatMulInteger", (Fed((rows, 70), 0, 256, "uint8"), levels)).build(), oclgrind)
+    sizes = {"K": 64, "N": 20, "bits": 4, "block_size": 32}
+    checked(*Case("com.microsoft.MatMulNBits", ((rows, 64), codes, Weights(40)), sizes).build(), oclgrind)
     assert capfd.readouterr().err == ""
 
 
@@ -139,9 +151,9 @@ def test_half_is_multiplied_only_where_the_device_has_it_and_the_user_asked(name
     assert ("half4 partial" in plan.steps[-1].kernel.source.text) == in_half
 
 
-@pytest.mark.parametrize("size", [1, 30, 1e-2])
+@pytest.mark.parametrize("size", [1, 30, 2e-3])
 def test_half_products_neither_overflow_nor_vanish(size, gpu):
-    """With 30, products are past float16's range though their sums are not. With 0.01 they are under it."""
+    """With 30, products are past float16's range though their sums are not. With 0.002 they are under it."""
     if gpu.precisions["float16"] != "native":
         pytest.skip("needs a device that computes in half")
     a, b = RANDOM.standard_normal((37, 100)) * size, RANDOM.standard_normal((100, 22)) * size
