@@ -52,8 +52,11 @@ class Tracer(Protocol):
     def gives_nothing(self, reason: str) -> None:
         """Note that the node's result is empty because it failed. It is blamed if a later node cannot take that."""
 
-    def capacity(self, count: Lazy) -> int:
-        """Room for a count that depends on data: a power of two, so that few plans serve all counts."""
+    def capacity(self, count: Lazy, kept: Sequence[Lazy] = ()) -> int:
+        """Room for a count that depends on data: a power of two, so that few plans serve all counts.
+
+        This ends a segment. Of the op's own tensors, all but the `kept` ones are computed again if they are needed.
+        """
 
     def on_host(self, function: Callable[..., Any], inputs: Sequence[Any], foreseen: Any = None) -> Any:
         """Tensors for the arrays that `function` makes, in each run, of the inputs' arrays. This ends a segment.

@@ -48,6 +48,7 @@ class Requests:
         self.times: list[Lazy] = []
         self._environments: list[Environment] = []
         self._emptied: Problem | None = None
+        self._kept: Sequence[Lazy] = ()
 
     def read(self, tensor: Lazy) -> NDArray[Any]:
         if self.guesses and tensor.dtype != TEXT:
@@ -95,11 +96,15 @@ class Requests:
                 return outputs.get(METADATA) or tensor.origin.metadata or {}, list(tensors_in(outputs))
         return tensor.origin.metadata or {}, [tensor]
 
-    def capacity(self, count: Lazy) -> int:
+    def capacity(self, count: Lazy, kept: Sequence[Lazy] = ()) -> int:
         room = (count.clip(_LEAST_CAPACITY, 1 << 30) - 1).cast(INT32)
         for shift in (1, 2, 4, 8, 16):
             room = room | room >> shift
-        return integers(room + 1)[0] if self._boundary else _LEAST_CAPACITY
+        self._kept = kept
+        try:
+            return integers(room + 1)[0] if self._boundary else _LEAST_CAPACITY
+        finally:
+            self._kept = ()
 
     def on_host(self, function: Callable[..., Any], inputs: Sequence[Any], foreseen: Any = None) -> Any:
         if self._boundary and not self.problems:
@@ -116,4 +121,5 @@ class Requests:
             raise OpError(f"{current.get().origin.op} works once for each item, so it cannot be in a body that repeats")
 
     def _live(self) -> list[Lazy]:
-        return [*tensors_in([[*environment.live()] for environment in self._environments]), *self.traced.results()]
+        named = tensors_in([[*environment.live()] for environment in self._environments])
+        return [*named, *self.traced.results(), *self._kept]
