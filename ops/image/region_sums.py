@@ -42,7 +42,7 @@ class Shares:
         wide, tall = ((bounds.at(1, 2 + axis) - bounds.at(1, axis)).maximum(0).cast(INT64) for axis in (0, 1))
         share = (reduce(wide * tall, "add") / _SHARES + 1).clip(_LEAST_SHARE, _MOST_SHARE)
         ends = cumulative((wide * tall / share + 1).minimum(tall.maximum(1)), 0)
-        room = tracer().capacity(ends.at(0, -1))
+        room = tracer().capacity(ends.at(0, -1), [bounds, ends])
         if room > _MOST_ITEMS:
             raise OpError(
                 f"the boxes around the regions overlap so much that they make over {_MOST_ITEMS:,} parts to measure; "

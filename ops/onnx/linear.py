@@ -7,8 +7,9 @@ from typing import Any
 
 from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
+from clflow.ops.primitives.composite import composite
 from clflow.ops.primitives.kinds import TemplateLaunch
-from clflow.ops.primitives.lazy import INT32, Lazy, full
+from clflow.ops.primitives.lazy import INT32, Lazy, constant, full
 from clflow.ops.primitives.raw import copying, launch_all
 from clflow.ops.primitives.reduction import contract
 from clflow.ops.primitives.shapes import broadcast_shapes
@@ -16,6 +17,7 @@ from clflow.ops.primitives.tracer import Loop, Turn, tracer
 
 _HERE = Path(__file__).parent
 _SMALL_MATRIX = 48  # the side up to which one work-item finds a determinant
+_MEDIUM_MATRIX = 192  # the same on a CPU; other devices need no loop up to it
 _COLUMNS = 32  # that are eliminated from a larger one in a turn, which also costs a copy of it
 
 
@@ -51,25 +53,44 @@ def _scaled(x: Lazy, factor: float) -> Lazy:
 def determinant(x: Lazy) -> Lazy:
     if x.rank < 2 or x.shape[-1] != x.shape[-2]:
         raise OpError(f"expected square matrices, not {describe_shape(x.shape)}", "X")
-    size = x.shape[-1]
     if x.size == 0:
         return full(x.shape[:-2], 1, x.dtype)
+    size = x.shape[-1]
     values = x.widened()
-    count = math.prod(x.shape[:-2])
-    forms = [(values.dtype, x.shape[:-2]), (values.dtype, x.shape)]
     if size <= _SMALL_MATRIX:
-        return launch_all([TemplateLaunch(_HERE / "determinant.cl", count, (size,))], [values], forms)[0].cast(x.dtype)
+        return eliminated_whole(values).cast(x.dtype)
+    state: Sequence[Lazy] = [full(x.shape[:-2], 1, values.dtype), values]
+    if size > _MEDIUM_MATRIX:
 
+        def step(turn: Lazy, state: Sequence[Any]) -> Turn:
+            first = turn.cast(INT32) * _COLUMNS
+            return Turn(_eliminated(state, first), [], first + _COLUMNS < size)
+
+        state = tracer().repeat(Loop(step, state, [], None, 0)).state
+        return state[0].cast(x.dtype)
+    for first in range(0, _MEDIUM_MATRIX, _COLUMNS):
+        if first < size:
+            state = _eliminated(state, constant(first, INT32))
+    return composite("determinant", state[0], [values]).cast(x.dtype)
+
+
+def eliminated_whole(matrices: Lazy) -> Lazy:
+    """Their determinants, by a work-item for each."""
+    kernel = TemplateLaunch(_HERE / "determinant.cl", math.prod(matrices.shape[:-2]), matrices.shape[-1:])
+    return launch_all([kernel], [matrices], [(matrices.dtype, matrices.shape[:-2]), (matrices.dtype, matrices.shape)])[
+        0
+    ]
+
+
+def _eliminated(state: Sequence[Lazy], first: Lazy) -> list[Lazy]:
+    """The products of the pivots, and the matrices, after some more columns from the `first`."""
+    products, matrices = state
+    size = matrices.shape[-1]
+    forms = [(each.dtype, each.shape) for each in state]
     launches = [copying(place, 2 + place, form) for place, form in enumerate(forms)]
     for column in range(_COLUMNS):
         launches += [
-            TemplateLaunch(_HERE / "determinant_pivot.cl", count, (size, column), "coarse", buffers=(0, 1, 4)),
-            TemplateLaunch(_HERE / "determinant_rows.cl", count * size, (size, column), buffers=(1, 4)),
+            TemplateLaunch(_HERE / "determinant_pivot.cl", products.size, (size, column), "coarse", buffers=(0, 1, 4)),
+            TemplateLaunch(_HERE / "determinant_rows.cl", products.size * size, (size, column), buffers=(1, 4)),
         ]
-
-    def step(turn: Lazy, state: Sequence[Any]) -> Turn:
-        first = turn.cast(INT32) * _COLUMNS
-        return Turn(launch_all(launches, [*state, first], forms), [], first + _COLUMNS < size)
-
-    product: Lazy = tracer().repeat(Loop(step, [full(x.shape[:-2], 1, values.dtype), values], [], None, 0)).state[0]
-    return product.cast(x.dtype)
+    return launch_all(launches, [*state, first], forms)

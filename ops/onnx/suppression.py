@@ -19,6 +19,7 @@ from clflow.ops.primitives.tracer import Loop, Turn, tracer
 
 _HERE = Path(__file__).parent
 _BATCH = 256  # boxes that one work-item compares with each other
+_FEW_BATCHES = 4  # that are all launched, since a loop makes the host wait for the device
 _SPAN = 4096  # kept boxes that one compares a box with
 
 
@@ -75,8 +76,13 @@ def surviving(corners: Lazy, scores: Lazy, limits: Lazy, most: int, groups: Lazy
         return Turn([kept, total], [], reduce(unfinished, "maximum", keep=False))
 
     none_taken = full((rows, 1), 0, INT32)
-    if count <= _BATCH:  # a loop would make the host wait for the device
+    state: Sequence[Lazy] = [full((rows, most), -1, INT32), none_taken]
+    if count <= _BATCH:
         kept = decided(full((), 0, INT32), none_taken, full((rows, batch), False, BOOL))[0].slice(1, 0, most)
+    elif count <= _FEW_BATCHES * _BATCH:
+        for turn in range(_FEW_BATCHES):
+            state = step(constant(turn, INT64), state).state
+        kept = state[0]
     else:
-        kept, _ = tracer().repeat(Loop(step, [full((rows, most), -1, INT32), none_taken], sources, None, 0)).state
+        kept, _ = tracer().repeat(Loop(step, state, sources, None, 0)).state
     return kept.reshape([rows * most])

@@ -84,23 +84,24 @@ def test_suppression_that_keeps_thousands(limited):
 
 
 @pytest.mark.parametrize(
-    ("count", "most", "lowest"), [(256, 999, 0), (257, 999, 0), (512, 256, 0), (900, 300, 0.6), (900, 9, 2)]
+    ("count", "most", "lowest"),
+    [(256, 999, 0), (257, 999, 0), (1024, 999, 0), (1280, 256, 0), (1300, 999, 0.6), (1300, 9, 2)],
 )
 def test_suppression_at_the_ends_of_batches(count, most, lowest, limited):
     check_suppression(limited, count, 3, most, lowest)
 
 
 def test_one_plan_suppresses_any_count_of_many_boxes(quick_cpu):
-    executable = workflow_of(model_and_boxes(600)[0]).compile(quick_cpu)
+    executable = workflow_of(model_and_boxes(1100)[0]).compile(quick_cpu)
     plans = set()
-    for count in (600, 768, 769, 1000):
+    for count in (1100, 1280, 1281, 2000):
         model, inputs = model_and_boxes(count)
         np.testing.assert_array_equal(executable.run(inputs)["y"].numpy(), onnxruntime_outputs(model, inputs)["y"])
         plans.add(plans_made(executable))
     assert len(plans) == 1
 
 
-@pytest.mark.parametrize("size", [48, 49, 64, 250])
+@pytest.mark.parametrize("size", [48, 49, 96, 256])
 def test_determinants(size, limited):
     x = np.linalg.qr(random().normal(size=(3, size, size)))[0] * random().uniform(0.9, 1.1, size)
     x[2, :, 7] = 0
@@ -184,9 +185,10 @@ def test_regions_that_overlap_past_all_reason_are_refused(quick_cpu):
 
 
 def test_none_has_a_race_or_bad_access(oclgrind, capfd, monkeypatch):
-    monkeypatch.setattr(suppression, "_BATCH", 8)  # Oclgrind is slow
+    monkeypatch.setattr(suppression, "_BATCH", 4)  # Oclgrind is slow
     monkeypatch.setattr(suppression, "_SPAN", 5)
     monkeypatch.setattr(linear, "_SMALL_MATRIX", 2)
+    monkeypatch.setattr(linear, "_MEDIUM_MATRIX", 4)
     monkeypatch.setattr(linear, "_COLUMNS", 3)
     monkeypatch.setattr(scan_sort, "_UPDATES", 2)
     monkeypatch.setattr(spacing, "_SHORT_REACH", 1)
