@@ -1,13 +1,10 @@
 // Join the regions of label_tiles.cl across each tile's top and left edge. The later root is hung under the earlier
 // one; if another work-item moved it first, what it now hangs under is joined too.
 // Whoever walks a path halves it, or tiles that are joined all at once would leave chains as long as their region.
+// The loop has one way out, since Mesa's llvmpipe gave wrong regions with a return inside it.
 INLINE int KERNEL_root(volatile global int *parents, int i) {
-    for (int parent; (parent = atomic_add(parents + i, 0)) != i;) {
-        int above = atomic_add(parents + parent, 0);
-        if (above == parent) return parent;
-        atomic_min(parents + i, above);
-        i = above;
-    }
+    for (int parent; (parent = atomic_add(parents + i, 0)) != i; i = parent)
+        atomic_min(parents + i, atomic_add(parents + parent, 0));
     return i;
 }
 
