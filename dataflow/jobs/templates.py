@@ -16,12 +16,14 @@ _FIELDS = ("stem", "name", "index")
 def placeholders(template: str) -> set[str]:
     """Check a path template, and return the fields in it."""
     try:
-        fields = {(name, spec or "") for _, name, spec, _ in string.Formatter().parse(template) if name is not None}
+        parts = [part[1:] for part in string.Formatter().parse(template) if part[1] is not None]
     except ValueError as error:
         raise OpError(f'"{template}" has a stray brace; write {{{{ or }}}} for a real one') from error
-    for name, spec in fields:
+    for name, spec, conversion in parts:
         if name not in _FIELDS:
-            raise OpError(f'"{{{name}}}" is not a placeholder{suggest(name, _FIELDS)}')
+            raise OpError(f'"{{{name}}}" is not a placeholder{suggest(str(name), _FIELDS)}')
+        if conversion and conversion not in "rsa":
+            raise OpError(f'"{{{name}!{conversion}}}" is not allowed; only a width is, as in {{index:04}}')
         if spec and not (name == "index" and re.fullmatch("0?[0-9]d?", spec)):
             raise OpError(f'"{{{name}:{spec}}}" is not allowed; only a width is, as in {{index:04}}')
     if "\0" in template or Path(template).name in ("", ".."):
@@ -29,7 +31,7 @@ def placeholders(template: str) -> set[str]:
     if is_confined(template) and not stays_inside(Path("out"), template):
         raise OpError(f'"{template}" leaves the output folder; choose the folder with --out')
     require_allowed(Path(template.format(stem="stem", name="name", index=0)))
-    return {name for name, _ in fields}
+    return {str(name) for name, _, _ in parts}
 
 
 def is_confined(template: str) -> bool:

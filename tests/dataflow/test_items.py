@@ -77,6 +77,7 @@ def test_no_result_overwrites_another_or_a_source():
         ('"{steam}.png"', 'did you mean "stem"'),
         ('"{stem.__class__}.png"', "not a placeholder"),
         ('"{stem.png"', "stray brace"),
+        ('"{stem!x}.png"', "only a width"),
     ],
 )
 def test_a_bad_path_is_refused_before_running(path, message):
