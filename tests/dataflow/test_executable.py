@@ -176,9 +176,9 @@ def test_every_node_reports_itself(network, cpu):
     executable = network.compile(cpu, _family="gpu")
     executable.run({"x": X})
     nodes = {node.name: node for node in executable.report()}
-    relu, weights_packed, input_padded = nodes["relu"].outputs["Y"], 64 * 8 * 9 * 4, 22 * 26 * 8 * 4
+    relu, weights_packed = nodes["relu"].outputs["Y"], 16 * 8 * 9 * 4
     assert (relu.dtype, relu.shape, relu.layout) == (np.float32, (1, 16, 20, 24), (0, 2, 3, 1))
-    assert (nodes["conv"].flops, nodes["conv"].workspace) == (2 * 20 * 24 * 16 * 8 * 9, weights_packed + input_padded)
+    assert (nodes["conv"].flops, nodes["conv"].workspace) == (2 * 20 * 24 * 16 * 8 * 9, weights_packed)
     assert (nodes["conv"].device, nodes["conv"].precision, nodes["weights"].device) == (str(cpu), "float32", "host")
     assert nodes["relu"].fused_into == "conv" and nodes["conv"].outputs["Y"].layout is None
 

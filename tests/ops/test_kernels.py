@@ -32,6 +32,8 @@ def test_matches_onnxruntime(case, family):
 @pytest.mark.slow
 @pytest.mark.parametrize("case", [*(pytest.param(x, marks=pytest.mark.optimised) for x in LARGE), *OPERATORS], ids=str)
 def test_matches_onnxruntime_at_awkward_sizes(case, family):
+    if case.dtype == "float64" and "float64" not in family["device"].precisions:
+        pytest.skip("needs float64")
     _check(case, family)
 
 
