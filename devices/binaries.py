@@ -2,11 +2,11 @@
 
 import hashlib
 import os
-import secrets
 from contextlib import suppress
 from pathlib import Path
 
 from clflow.devices.driver import CACHE
+from clflow.devices.replacing import replace_file
 
 _MOST_BYTES = 512 << 20
 _DIGEST_BYTES = 32
@@ -34,14 +34,8 @@ class Binaries:
 
     def keep(self, key: str, binary: bytes) -> None:
         path = self._path(key)
-        draft = path.with_suffix(f".{secrets.token_hex(4)}")
         with suppress(OSError):
-            self._folder.mkdir(parents=True, exist_ok=True)
-            try:
-                draft.write_bytes(_checksum(path, binary) + binary)
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+            replace_file(path, _checksum(path, binary) + binary)
             self._trim()
 
     def _path(self, key: str) -> Path:

@@ -6,7 +6,6 @@ process, so many new kernels are shared out among other processes.
 
 import hashlib
 import json
-import secrets
 import subprocess
 import sys
 import tempfile
@@ -19,6 +18,7 @@ from clflow.devices.building import Builder
 from clflow.devices.description import Description
 from clflow.devices.driver import CACHE, cl
 from clflow.devices.program_index import ProgramIndex
+from clflow.devices.replacing import replace_file
 
 ALONE = "alone"  # the function of sequence.cl that walks a table on the caller's thread
 
@@ -95,10 +95,7 @@ class FunctionCache:
     def _store(self, library: Library, names: list[str]) -> None:
         content = library.path.read_bytes()
         path = self._path(_digest(content))
-        path.parent.mkdir(exist_ok=True)
-        draft = path.with_suffix(f".{secrets.token_hex(4)}")
-        draft.write_bytes(content)
-        draft.replace(path)  # never in place, since another process may have it loaded
+        replace_file(path, content)
         anchor = anchor_of(library.path)
         offsets = {name: address - anchor for name, address in zip(names, library.addresses, strict=True)}
         self._index.add(json.dumps([path.stem, offsets]), names)

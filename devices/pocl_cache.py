@@ -17,6 +17,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from clflow.devices.driver import CACHE, POCL_CACHE
+from clflow.devices.replacing import replace_file
 
 _CLOCK_SLACK = 0.05  # seconds; files are stamped by a coarser clock
 
@@ -37,10 +38,7 @@ def building(text: str, device: str) -> Iterator[str]:
 def _update(record: Path, word: str, folders: list[str], sums: dict[str, int] | None) -> dict[str, int] | None:
     with suppress(OSError):
         if (found := (sums or {}) | _sums(folders, sums or {})) != sums:
-            record.parent.mkdir(exist_ok=True)
-            draft = record.with_suffix(f".{secrets.token_hex(4)}")
-            draft.write_text(json.dumps([word, folders, found]))
-            draft.replace(record)
+            replace_file(record, json.dumps([word, folders, found]).encode())
         return found
     return None
 
