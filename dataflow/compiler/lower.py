@@ -204,7 +204,7 @@ class _Lowering:
             or not same((read.strides, read.offset), (target.strides, target.offset))
         }
         alike = [each for each in memories if each.dtype == home.dtype and each not in elsewhere and root is whole]
-        kernel = family_for(home.device, self._settings.family).kernel(replace(task, overwritable=tuple(alike)))
+        kernel = family_for(home.device, self._settings.family).kernel(task, alike)
         self.result.steps.append(Step(home, memories, nodes, kernel, alike))
 
 

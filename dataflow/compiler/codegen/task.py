@@ -150,17 +150,13 @@ def leading_read(value: Expression) -> Access | None:
 
 @dataclass(frozen=True)
 class Task:
-    """Store `value` at `target` for every position. The target spans all the reduced axes, or none.
-
-    The target may be given the buffer of one of `overwritable`.
-    """
+    """Store `value` at `target` for every position. The target spans all the reduced axes, or none."""
 
     title: str
     sizes: Shape
     reduced: tuple[int, ...]
     value: Expression
     target: Access
-    overwritable: tuple[Memory, ...] = ()
 
     @cached_property
     def parts(self) -> list[Expression]:

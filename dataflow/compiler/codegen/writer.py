@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -53,11 +53,11 @@ def extent(dimensions: Sequence[Dimension]) -> int:
 
 
 class Writer:
-    """Collects one kernel's lines and arguments. If it `restricts`, it says which pointers share no memory."""
+    """Collects one kernel's lines and arguments. If it is told which memories are `shared`, all others are restrict."""
 
-    def __init__(self, task: Task, *, restricts: bool = False):
+    def __init__(self, task: Task, shared: Container[Memory | None] | None = None):
         self.task = task
-        self._restricts = restricts
+        self._shared = shared
         # The C for each dimension's current position, and for each finished reduction or product.
         self.position: dict[Dimension, str] = {}
         self.results: dict[Expression, str] = {}
@@ -134,8 +134,7 @@ class Writer:
 
     def pointer(self, memory: Memory) -> str:
         written = memory is self.task.target.memory
-        is_shared = memory in self.task.overwritable or (written and bool(self.task.overwritable))
-        restrict = "restrict " if self._restricts and not is_shared else ""
+        restrict = "" if self._shared is None or memory in self._shared else "restrict "
         declaration = f"global {'' if written else 'const '}{c_type(memory.dtype)} *{restrict}{{}}"
         return self._argument(memory, declaration, "out" if written else f"in{len(self._arguments)}", memory)
 

@@ -1,12 +1,13 @@
 """The CPU family: few work-items, each running long loops that the compiler vectorises."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from clflow.dataflow.compiler.codegen.cpu import reductions
 from clflow.dataflow.compiler.codegen.cpu.contraction import Blocks, contraction, panel_width
 from clflow.dataflow.compiler.codegen.cpu.depthwise import depthwise, sliding
 from clflow.dataflow.compiler.codegen.cpu.lanes import lane_loop
-from clflow.dataflow.compiler.codegen.task import Kernel, Task
+from clflow.dataflow.compiler.codegen.task import Kernel, Memory, Task
 from clflow.dataflow.compiler.codegen.writer import SMALL, Writer, extent
 from clflow.ops.primitives.sizes.size import lesser
 
@@ -20,7 +21,7 @@ class CpuFamily:
     def panel(self, columns: int, *, of_weights: bool) -> int:
         return panel_width(self.blocks.vector_width, columns if of_weights else None)
 
-    def kernel(self, task: Task) -> Kernel:
+    def kernel(self, task: Task, overwritable: Sequence[Memory]) -> Kernel:
         if task.product:
             return contraction(Writer(task), task.product, self.blocks)
         return _loops(Writer(task))

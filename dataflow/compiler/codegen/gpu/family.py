@@ -1,12 +1,13 @@
 """The GPU family: many work-items, neighbours reading neighbouring memory, sharing through local memory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from clflow.dataflow.compiler.codegen.functions import register_type
 from clflow.dataflow.compiler.codegen.gpu.contraction import contraction
 from clflow.dataflow.compiler.codegen.gpu.fours import Fours, lies_along, starts_at_fours
 from clflow.dataflow.compiler.codegen.gpu.tiles import Tiles
-from clflow.dataflow.compiler.codegen.task import Kernel, Task
+from clflow.dataflow.compiler.codegen.task import Kernel, Memory, Task
 from clflow.dataflow.compiler.codegen.writer import Dimension, Writer, extent
 from clflow.ops.primitives.sizes.size import is_free
 from clflow.ops.primitives.types import c_type
@@ -32,8 +33,9 @@ class GpuFamily:
     def panel(self, columns: int, *, of_weights: bool) -> int:
         return self.tiles.panel(None if is_free(columns) else int(columns))
 
-    def kernel(self, task: Task) -> Kernel:
-        writer = Writer(task, restricts=True)
+    def kernel(self, task: Task, overwritable: Sequence[Memory]) -> Kernel:
+        """The target may be given the buffer of one of `overwritable`."""
+        writer = Writer(task, shared={task.target.memory, *overwritable} if overwritable else ())
         if task.product:
             return contraction(writer, task.product, self.tiles, are_aligned=self.are_aligned)
         outer, reduced, along_rows = writer.outer_and_reduced()
