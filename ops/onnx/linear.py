@@ -77,9 +77,8 @@ def determinant(x: Lazy) -> Lazy:
 def eliminated_whole(matrices: Lazy) -> Lazy:
     """Their determinants, by a work-item for each."""
     kernel = TemplateLaunch(_HERE / "determinant.cl", math.prod(matrices.shape[:-2]), matrices.shape[-1:])
-    return launch_all([kernel], [matrices], [(matrices.dtype, matrices.shape[:-2]), (matrices.dtype, matrices.shape)])[
-        0
-    ]
+    forms = [(matrices.dtype, matrices.shape[:-2]), (matrices.dtype, matrices.shape)]
+    return launch_all([kernel], [matrices], forms)[0]
 
 
 def _eliminated(state: Sequence[Lazy], first: Lazy) -> list[Lazy]:
