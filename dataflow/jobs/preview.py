@@ -16,7 +16,7 @@ from clflow.dataflow.errors import Problem, RunError, WorkflowError
 from clflow.dataflow.jobs.stages import Stages
 from clflow.dataflow.runtime.engine import Engine
 from clflow.dataflow.runtime.feeds import numbered
-from clflow.dataflow.workflow.graph import Input
+from clflow.dataflow.workflow.graph import Input, Node
 from clflow.ops.errors import describe_shape
 from clflow.ops.primitives.lazy import FLOAT32, DType, Lazy
 from clflow.ops.primitives.sizes.assumptions import Assumptions, assuming
@@ -47,6 +47,13 @@ def stand_in(declared: Input, free: int = _FREE_SIZES[0]) -> tuple[DType, tuple[
     return FLOAT32 if declared.dtype is None else declared.dtype, tuple(sizes)
 
 
+def picture_stand_in(source: Node) -> tuple[DType, tuple[int, ...]] | None:
+    if source.op.name not in ("io.ReadImage", "io.ReadVideo"):
+        return None
+    channels = {"gray": 1, "rgba": 4}.get(str(source.ports.get("mode")), 3)
+    return np.dtype(np.uint8), (480, 640, channels)
+
+
 def preview(engine: Engine, inputs: Mapping[str, Any], *, explain: bool = False) -> DryRun:
     graph = engine.graph
     job = Stages(engine, {}, inputs, partial_inputs=True)
@@ -57,9 +64,8 @@ def preview(engine: Engine, inputs: Mapping[str, Any], *, explain: bool = False)
             values |= job.items.read(label).values
             break
     for node in graph.with_role("source"):
-        if node.name not in values and node.op.name in ("io.ReadImage", "io.ReadVideo"):
-            channels = {"gray": 1, "rgba": 4}.get(str(node.ports.get("mode")), 3)
-            stand_ins[node.name] = (np.dtype(np.uint8), (480, 640, channels))
+        if node.name not in values and (form := picture_stand_in(node)):
+            stand_ins[node.name] = form
     failure = None
     for free in _FREE_SIZES:
         missing = {name: stand_in(declared, free) for name, declared in graph.inputs.items() if name not in values}

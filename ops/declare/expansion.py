@@ -9,7 +9,9 @@ from onnx import helper
 from onnx.defs import OpSchema
 
 from clflow.ops.errors import OpError
+from clflow.ops.primitives.exporting import is_exporting
 from clflow.ops.primitives.lazy import Lazy
+from clflow.ops.primitives.sizes.size import is_free
 from clflow.ops.primitives.tracer import tracer
 
 
@@ -36,7 +38,8 @@ def through_body(schema: OpSchema, opset: int) -> Callable[..., list[Any]]:
 def _type(tensor: Lazy | None) -> onnx.TypeProto:
     if tensor is None:
         return onnx.TypeProto()
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(tensor.dtype), list(map(int, tensor.shape)))
+    shape = [None if is_exporting() and is_free(size) else int(size) for size in tensor.shape]
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(tensor.dtype), shape)
 
 
 @lru_cache(256)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from clflow.ops.declare.ports import Table
 from clflow.ops.errors import OpError, suggest
+from clflow.ops.primitives.exporting import is_exporting
 from clflow.ops.primitives.indexing import require, take
 from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, arange, full
 from clflow.ops.primitives.reduction import reduce
@@ -67,7 +68,7 @@ def row_count(table: Table) -> Lazy:
 def rows_at(column: Lazy, places: Lazy) -> Lazy:
     """`take` along the first axis, for text as well."""
     taken = take(column, 0, places)
-    if column.dtype != TEXT:
+    if column.dtype != TEXT or is_exporting():
         return taken
     texts: Lazy = tracer().on_host(lambda x, at: np.asarray(x.take(at, 0, mode="clip"), TEXT), [column, places], taken)
     return texts

@@ -1,6 +1,6 @@
 """Loop, Scan and SequenceMap."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from clflow.ops.declare.ports import Arguments, Body, TensorSequence
@@ -26,9 +26,8 @@ def loop_outputs(of_body: Collection[str]) -> list[str]:
     return [str(place) if name.isdecimal() else name for place, name in enumerate(list(of_body)[1:])]
 
 
-@onnx_op("Loop")
-def loop(most: Lazy | None, condition: Lazy | None, *initial: Any, body: Body, args: Arguments) -> dict[str, Any]:
-    carried = len(initial)
+def loop_step(body: Body, args: Arguments, carried: int) -> tuple[Callable[[Lazy, Sequence[Any]], Turn], int]:
+    """One turn of a Loop, and the count of its stacked outputs."""
     rows = _rows(body, 1 + carried, "the condition, and each value that it carries")
 
     def step(turn: Lazy, state: Sequence[Any]) -> Turn:
@@ -37,6 +36,12 @@ def loop(most: Lazy | None, condition: Lazy | None, *initial: Any, body: Body, a
             raise OpError(f"the body's first output is the condition, which must be one value, not {again}", "body")
         return Turn(results[:carried], results[carried:], again)
 
+    return step, rows
+
+
+@onnx_op("Loop")
+def loop(most: Lazy | None, condition: Lazy | None, *initial: Any, body: Body, args: Arguments) -> dict[str, Any]:
+    step, rows = loop_step(body, args, len(initial))
     turns = None if most is None else max(0, number(most))
     if condition is not None and not number(condition):
         turns = 0

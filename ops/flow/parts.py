@@ -5,12 +5,14 @@ from typing import Annotated, Any
 
 from clflow.ops.declare.ports import Arguments, Body, Range, Rows, Table
 from clflow.ops.declare.registry import op
-from clflow.ops.declare.rows import picked, row_count, rows_at
+from clflow.ops.declare.rows import compacted, picked, row_count, rows_at
 from clflow.ops.errors import OpError
 from clflow.ops.primitives.evaluate import number
+from clflow.ops.primitives.exporting import is_exporting
 from clflow.ops.primitives.indexing import gather, take
 from clflow.ops.primitives.lazy import INT32, Lazy, arange, constant
 from clflow.ops.primitives.scan_sort import argsort
+from clflow.ops.primitives.sizes.size import lesser
 from clflow.ops.primitives.tracer import Loop, Turn, tracer
 
 
@@ -23,6 +25,8 @@ def for_each(body: Body, over: Rows, args: Arguments) -> Table:
     """
     if not body.outputs or (isinstance(over, Lazy) and not over.rank):
         raise OpError(f"expected rows, not {over}" if body.outputs else "the body has no outputs")
+    if isinstance(over, Table) and is_exporting():
+        over = compacted(over)
     turns: int | None = over.shape[0] if isinstance(over, Lazy) else next(iter(over.columns.values())).shape[0]
     order = count = None
     if isinstance(over, Table) and over.kept is not None:  # the count stays on the device, so one plan serves all
@@ -64,7 +68,7 @@ def tiled(
     if size <= 2 * overlap:
         raise OpError(f"tiles of {size} have nothing left inside an overlap of {overlap} on each side", "overlap")
     lengths = [image.shape[axis] for axis in axes]
-    sides = [min(size, image.shape[axis]) for axis in axes]
+    sides = [lesser(size, length) if is_exporting() else min(size, length) for length in lengths]
     stride = size - 2 * overlap
     counts = [-((side - length) // stride) + 1 for length, side in zip(lengths, sides, strict=True)]
 

@@ -12,6 +12,7 @@ from clflow.ops.errors import OpError
 from clflow.ops.image.alpha import has_alpha, premultiplied, straightened
 from clflow.ops.image.pixels import floats, saturate
 from clflow.ops.primitives.composite import composite
+from clflow.ops.primitives.exporting import replaceable
 from clflow.ops.primitives.indexing import Border, bordered, pad
 from clflow.ops.primitives.lazy import FLOAT32, DType, Lazy, constant
 from clflow.ops.primitives.reduction import reduce
@@ -35,7 +36,11 @@ def gaussian_blur(image: Image, sigma: Annotated[float, Range(0, 1000)] = 1.0, p
         return straightened(gaussian_blur(premultiplied(image), sigma), image.dtype, image.dtype)
     radius = math.ceil(3 * sigma)
     bell = np.exp(-0.5 * np.minimum(np.abs(np.arange(-radius, radius + 1)) / max(sigma, 1e-3), 100) ** 2)
-    bell /= bell.sum()
+    return blurred(image, bell / bell.sum())
+
+
+@replaceable
+def blurred(image: Lazy, bell: NDArray[Any]) -> Lazy:
     weights = [_shortened(bell, size) for size in image.shape[:2]]
     margins = {axis: (each.size // 2, each.size // 2) for axis, each in enumerate(weights)}
     # Stored whatever the radius, so that a slider never changes the kernels.

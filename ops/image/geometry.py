@@ -13,11 +13,12 @@ from clflow.ops.image.resize import Method, Size, resize
 from clflow.ops.image.shapes import Shapes
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.evaluate import integers, number
+from clflow.ops.primitives.exporting import is_exporting
 from clflow.ops.primitives.indexing import concatenate, gather, listed, pad, stack
 from clflow.ops.primitives.interpolation import cubic_taps, linear_taps, reflected, total, weighted, whole, zero_outside
 from clflow.ops.primitives.lazy import FLOAT32, INT32, Lazy, arange, constant, full
 from clflow.ops.primitives.reduction import reduce
-from clflow.ops.primitives.sizes.size import lesser
+from clflow.ops.primitives.sizes.size import greater, lesser
 
 _MOST_SIDE = 1 << 20
 
@@ -94,9 +95,10 @@ def letterbox(
     old = image.shape[:2]
     frame = (height or width, width)
     scale = lesser(*(room / size for room, size in zip(frame, old, strict=True)))
-    new = [max(1, round(size * scale)) for size in old]
+    new = [greater(1, round(size * scale)) for size in old]
     margins = [((room - size) // 2, (room - size + 1) // 2) for room, size in zip(frame, new, strict=True)]
-    fitted = image if tuple(new) == old else resize(image, new[1], new[0], method=method, premultiply=premultiply)
+    fits = not is_exporting() and tuple(new) == old
+    fitted = image if fits else resize(image, new[1], new[0], method=method, premultiply=premultiply)
     gray = saturate(constant(114 / 255 * white(image.dtype) if value is None else value, FLOAT32), image.dtype)
     transform = [new[1] / old[1], new[0] / old[0], margins[1][0], margins[0][0], old[1], old[0]]
     framed = pad(fitted, dict(enumerate(margins)), fill=gray).reshape((*frame, image.shape[2]))

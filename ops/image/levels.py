@@ -13,6 +13,7 @@ from clflow.ops.image.pixels import floats, one_channel, saturate, white
 from clflow.ops.onnx.reductions import arg_max
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.composite import composite
+from clflow.ops.primitives.exporting import replaceable
 from clflow.ops.primitives.indexing import gather, pad
 from clflow.ops.primitives.kinds import TemplateLaunch
 from clflow.ops.primitives.lazy import FLOAT32, INT32, INT64, Lazy, arange
@@ -81,6 +82,7 @@ def _box_sums(image: Lazy, size: int) -> Lazy:
     return sums
 
 
+@replaceable
 def histogram(planes: Lazy) -> Lazy:
     """The count of each level in each row of uint8 or uint16."""
     count, length = planes.shape

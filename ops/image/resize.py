@@ -13,6 +13,7 @@ from clflow.ops.image.pixels import floats, saturate
 from clflow.ops.image.resize_taps import Taps, enlarging_overlaps, filter_taps, nearest_places, overlaps, table
 from clflow.ops.primitives.composite import composite
 from clflow.ops.primitives.evaluate import require_small
+from clflow.ops.primitives.exporting import is_exporting, replaceable
 from clflow.ops.primitives.indexing import take
 from clflow.ops.primitives.lazy import INT32, DType, Lazy, arange
 from clflow.ops.primitives.reduction import reduce
@@ -53,7 +54,7 @@ def resize(
     if width or height or short_side:
         factor = width / old[1] if width else height / old[0] if height else (short_side or 0) / lesser(*old)
     wanted = (height or old[0] * factor, width or old[1] * factor)
-    new = [max(1, round(size if multiple == 1 else size / multiple)) * multiple for size in wanted]
+    new = [greater(1, round(size if multiple == 1 else size / multiple)) * multiple for size in wanted]
     if math.prod(new) > MOST_ELEMENTS:
         raise OpError(f"a picture of {new[1]:,} × {new[0]:,} is over the limit of {MOST_ELEMENTS:,} elements")
     for size in new:
@@ -63,17 +64,18 @@ def resize(
             image = take(image, axis, nearest_places(old[axis], new[axis]).cast(INT32).contiguous())
         return image
     if (premultiply or antialias) and has_alpha(image) and tuple(new) != old:
-        return straightened(_resampled(premultiplied(image), new, method, antialias), image.dtype, image.dtype)
-    return _resampled(image, new, method, antialias)
+        return straightened(resampled(premultiplied(image), new, method, antialias), image.dtype, image.dtype)
+    return resampled(image, new, method, antialias)
 
 
 def _order(old: Sequence[int], new: Sequence[int]) -> tuple[int, int]:
     """Down and then across, unless what lies between the two would be larger than both the picture and the result."""
-    lopsided = lesser(new[0] - old[0], old[1] - new[1]) > 0
+    lopsided = not is_exporting() and lesser(new[0] - old[0], old[1] - new[1]) > 0
     return (1, 0) if lopsided else (0, 1)
 
 
-def _resampled(image: Lazy, new: Sequence[int], method: Method, antialias: bool) -> Lazy:
+@replaceable
+def resampled(image: Lazy, new: Sequence[int], method: Method, antialias: bool) -> Lazy:
     old = image.shape[:2]
     values = floats(image)
     rule: Rule = functools.partial(filter_taps, cubic=method == "cubic", antialias=antialias)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from clflow.ops.primitives.exporting import replaceable
 from clflow.ops.primitives.interpolation import cubic_weights
 from clflow.ops.primitives.lazy import INT32, INT64, DType, Lazy, arange
 from clflow.ops.primitives.reduction import reduce
@@ -80,6 +81,7 @@ def enlarging_overlaps(old: int, new: int, dtype: DType) -> Taps:
     return Taps(first, 2, weigh, repeats_edges=True)
 
 
+@replaceable
 def nearest_places(old: int, new: int) -> Lazy:
     """floor(i × (1 / (new / old))) as OpenCV gets it in float64, which a device may lack.
 

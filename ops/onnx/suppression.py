@@ -8,6 +8,7 @@ from typing import Any
 from clflow.ops.declare.registry import onnx_op
 from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives.evaluate import number
+from clflow.ops.primitives.exporting import replaceable
 from clflow.ops.primitives.indexing import concatenate, gather, stack, take
 from clflow.ops.primitives.kinds import TemplateLaunch
 from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT32, INT64, Lazy, arange, constant, full
@@ -47,6 +48,7 @@ def non_max_suppression(
     return stack([column.cast(INT64) for column in columns], 1)
 
 
+@replaceable
 def surviving(corners: Lazy, scores: Lazy, limits: Lazy, most: int, groups: Lazy | None = None) -> Lazy:
     """For each picture and class, the places of up to `most` boxes that stay, best first, and then -1.
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from clflow.ops.primitives.exporting import is_exporting
 from clflow.ops.primitives.sizes.size import same
 
 Shape = tuple[int, ...]
@@ -77,7 +78,9 @@ def splitting(source: Shape, shape: Shape) -> Affine | None:
     for size in source:
         taken = []
         covered = 1
-        while covered < size:
+        while not same(covered, size) and (size != 1 if not taken else is_exporting() or covered < size):
+            if not axes:
+                return None
             taken.append(axes.pop(0))
             covered *= shape[taken[-1]]
         if covered != size:

@@ -7,10 +7,11 @@ from clflow.ops.errors import OpError, describe_shape
 from clflow.ops.primitives import affine
 from clflow.ops.primitives.affine import Affine, Shape
 from clflow.ops.primitives.evaluate import evaluate
+from clflow.ops.primitives.exporting import is_exporting, replaceable
 from clflow.ops.primitives.kinds import Gather, Scatter, View, Write
 from clflow.ops.primitives.lazy import DType, Lazy, arange, constant, full
 from clflow.ops.primitives.reduction import reduce
-from clflow.ops.primitives.sizes.size import is_free, pinned, same
+from clflow.ops.primitives.sizes.size import greater, is_free, pinned, same
 from clflow.ops.primitives.tracer import tracer
 
 Border = Literal["constant", "edge", "reflect", "wrap"]
@@ -127,6 +128,7 @@ def pad(source: Lazy, amounts: Amounts, border: Border = "constant", fill: Lazy 
     return _extended(source, amounts, {axis: arange(length) for axis, length in lengths.items()}, border, fill)
 
 
+@replaceable
 def bordered(source: Lazy, amounts: Amounts, border: Border = "constant", fill: Lazy | float = 0) -> Lazy:
     """`pad`, stored row-major. What makes the source can write it in place, and only the margins cost a pass."""
     amounts = {axis: amount for axis, amount in amounts.items() if any(amount)}
@@ -180,7 +182,9 @@ def _extended(
             place = (place + before * size).apply("fmod", size)
         elif border == "reflect":
             place = abs(place)
-            if before >= size or after >= size:  # rare, and a division for every element
+            if is_exporting():
+                place = place.apply("fmod", greater(1, 2 * size - 2))
+            elif before >= size or after >= size:  # rare, and a division for every element
                 place = place.apply("fmod", max(1, 2 * size - 2))
             place = place.minimum(2 * size - 2 - place)
         places[axis] = place

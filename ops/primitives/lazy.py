@@ -176,7 +176,7 @@ class Lazy:
         if broadcast_shapes(self.shape, shape) != shape:
             raise OpError(f"shape {describe_shape(self.shape)} does not broadcast to {describe_shape(shape)}")
         axes = (None if size == 1 else axis for axis, size in enumerate(self.shape, len(shape) - self.rank))
-        return self.view(shape, affine.follow(shape, axes), reshapes=math.prod(shape) == self.size)
+        return self.view(shape, affine.follow(shape, axes), reshapes=same(math.prod(shape), self.size))
 
     def slice(self, axis: int, start: int | None, stop: int | None = None, step: int = 1) -> Lazy:
         """Python's slicing along one axis."""

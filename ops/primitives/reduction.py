@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from clflow.ops.primitives.exporting import is_exporting
 from clflow.ops.primitives.kinds import Contract, Reduce
 from clflow.ops.primitives.lazy import INT64, DType, Lazy, full
 from clflow.ops.primitives.scope import full_precision
@@ -71,7 +72,8 @@ def _reduce(source: Lazy, function: str, axes: tuple[int, ...]) -> Lazy:
         return source
     if source.size == 0:
         return full(shape, neutral(function, source.dtype), source.dtype)
-    if math.prod(source.shape[axis] for axis in axes) <= LONGEST and not always_rounded(source.dtype):
+    is_short = is_exporting() or math.prod(source.shape[axis] for axis in axes) <= LONGEST
+    if is_short and not always_rounded(source.dtype):
         return Lazy(Reduce(function, axes), [source], source.dtype, shape)
     if source.dtype != computing(source.dtype):  # the stages, or each step, would be rounded
         return _reduce(source.widened(), function, axes).cast(source.dtype)

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 from clflow.ops.primitives.evaluate import number
+from clflow.ops.primitives.exporting import replaceable
 from clflow.ops.primitives.indexing import gather, pad, scatter, take
 from clflow.ops.primitives.kinds import TemplateLaunch
 from clflow.ops.primitives.lazy import INT32, Lazy, arange, full
@@ -18,6 +19,7 @@ _UPDATES = 4096  # of one element, that a work-item combines
 _PARTS = 1024  # of two keys, that one compares
 
 
+@replaceable
 def cumulative(source: Lazy, axis: int, function: str = "add") -> Lazy:
     """Totals within short runs, combined with the cumulative total of the runs before."""
     if source.size == 0:
@@ -41,6 +43,7 @@ def argsort(source: Lazy, axis: int, *, descending: bool = False) -> Lazy:
     return argsort_keys(rows.along(0, rows.rank + 1), descending=descending).move_axis(-1, axis)
 
 
+@replaceable
 def argsort_keys(keys: Lazy, *, descending: bool = False) -> Lazy:
     """The same along the last axis but one, for keys whose parts run along the last."""
     keys = keys.widened()
@@ -75,6 +78,7 @@ def equal_keys(one: Lazy, other: Lazy) -> Lazy:
     return reduce(one.equal(other) | (~one.equal(one) & ~other.equal(other)), "minimum", [-1], keep=False)
 
 
+@replaceable
 def true_places(found: Lazy) -> Lazy:
     """The int32 places, in row-major order, at which it is true. Their count is read back."""
     found = found.reshape([found.size])
@@ -84,6 +88,7 @@ def true_places(found: Lazy) -> Lazy:
     return scatter(arange(found.size), [found.where(cumulative(found.cast(INT32), 0) - 1, -1)], [count])
 
 
+@replaceable
 def room_for(found: Lazy) -> tuple[Lazy, Lazy]:
     """`true_places`, and zeros up to a capacity, so that all counts share their kernels; and which are real."""
     found = found.reshape([found.size])
@@ -106,6 +111,7 @@ def placed(values: Lazy, places: Lazy, size: int) -> Lazy:
     return scatter(take(values, 0, order), [is_last.where(ordered, -1)], [size], zeros)
 
 
+@replaceable
 def accumulate(data: Lazy, targets: Lazy, updates: Lazy, function: str) -> Lazy:
     """A matrix with each row of `updates` combined, in order, into its row in `targets`."""
     if updates.size == 0:

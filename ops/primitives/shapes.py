@@ -5,6 +5,7 @@ import math
 
 from clflow.ops.errors import Code, OpError, describe_shape
 from clflow.ops.primitives.affine import Shape
+from clflow.ops.primitives.exporting import is_exporting
 
 MOST_ELEMENTS = 2_000_000_000  # kernels index with int, and may add a tile to an index before they test it
 MOST_AXES = 32  # NumPy's limit for broadcasting
@@ -43,4 +44,5 @@ def sliced(length: int, start: int | None, stop: int | None, step: int) -> tuple
 
     first = bound(start, low if step > 0 else high)
     count = -((first - bound(stop, high if step > 0 else low)) // step)
-    return (first, count) if count > 0 else (0, 0)
+    is_real = count >= 0 if is_exporting() else count > 0
+    return (first, count) if is_real else (0, 0)

@@ -11,6 +11,7 @@ import numpy as np
 
 from clflow.ops.primitives import affine
 from clflow.ops.primitives.affine import Affine, Shape
+from clflow.ops.primitives.exporting import is_exporting
 from clflow.ops.primitives.graph import ancestry
 from clflow.ops.primitives.kinds import Gather, Map, Reduce, Reshape, Scatter, SizeValue, View, Write
 from clflow.ops.primitives.lazy import BOOL, FLOAT32, INT32, INT64, Lazy
@@ -46,6 +47,7 @@ _ON_INTEGERS: dict[str, Callable[..., Any]] = {
     "less_equal": lambda left, right: int(left <= right),
     "cast": lambda number: number,
 }
+_UNGUARDED = ("add", "subtract", "multiply", "negative", "cast")
 
 
 def items_of(root: Lazy, leaf: Callable[[Lazy], Items | None]) -> Items | None:
@@ -130,7 +132,8 @@ def _applied(function: str, tensor: Lazy, operands: Sequence[Any]) -> Any:
     source, result = tensor.sources[-1].dtype, tensor.dtype
     if function == "where":
         return operands[1] if operands[0] else operands[2]
-    if source.kind == "i" and result.kind in "bi" and function in _ON_INTEGERS:
+    known = _UNGUARDED if is_exporting() else _ON_INTEGERS
+    if source.kind == "i" and result.kind in "bi" and function in known:
         value = _ON_INTEGERS[function](*operands)
         if result == BOOL:
             return int(value != 0)

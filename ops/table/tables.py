@@ -15,6 +15,7 @@ from clflow.ops.declare.registry import op
 from clflow.ops.declare.rows import column_named, compacted, kept, require_columns, row_count
 from clflow.ops.errors import OpError
 from clflow.ops.io import paths, records
+from clflow.ops.primitives.exporting import is_exporting, replaceable
 from clflow.ops.primitives.lazy import FLOAT32, INT64, Lazy, constant, full
 from clflow.ops.primitives.tracer import tracer
 from clflow.ops.primitives.types import TEXT
@@ -48,7 +49,7 @@ def _column(name: str, given: Any) -> Lazy:
 
 def _repeated(scalar: Lazy, count: int) -> Lazy:
     column = scalar.expand([count])
-    if scalar.dtype != TEXT or scalar.is_constant:
+    if scalar.dtype != TEXT or scalar.is_constant or is_exporting():
         return column
     texts: Lazy = tracer().on_host(np.repeat, [scalar, full((), count, INT64)], column)
     return texts
@@ -80,7 +81,11 @@ def lookup(indices: Lazy, path: Path, column: str | None = None) -> Lazy:
     names = names_in(path, column)
     if indices.dtype.kind not in "biu" and indices.size:
         raise OpError(f"expected whole numbers, not {indices}; convert it with Cast", "indices")
+    return named(indices, names, path)
 
+
+@replaceable
+def named(indices: Lazy, names: dict[int, str], path: Path) -> Lazy:
     def look_up(numbers: NDArray[Any]) -> NDArray[Any]:
         try:
             return np.array([names[int(number)] for number in numbers.flat], TEXT).reshape(numbers.shape)

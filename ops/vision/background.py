@@ -8,6 +8,7 @@ from clflow.ops.declare.registry import op
 from clflow.ops.image.alpha import colours_of
 from clflow.ops.image.pixels import saturate, white
 from clflow.ops.primitives import scope
+from clflow.ops.primitives.exporting import replaceable
 from clflow.ops.primitives.lazy import FLOAT32, Lazy
 from clflow.ops.primitives.tracer import tracer
 
@@ -27,8 +28,7 @@ def background(image: Image, rate: Share = 0.02, threshold: Annotated[float, Ran
     threshold = 25 / 255 * white(image.dtype) if threshold is None else threshold
     with scope.full_precision():
         levels = colours_of(image).cast(FLOAT32)
-        earlier = tracer().earlier()
-        scene = earlier["scene"] if earlier and earlier["scene"].shape == levels.shape else levels
+        scene = scene_before(levels)
         if image.is_float:  # or one bad pixel would stay for good
             scene = (abs(scene) < math.inf).where(scene, levels)
             levels = (abs(levels) < math.inf).where(levels, scene)
@@ -40,3 +40,9 @@ def background(image: Image, rate: Share = 0.02, threshold: Annotated[float, Ran
         for channel in range(1, change.shape[2]):
             largest = largest.maximum(abs(change.slice(2, channel, channel + 1)))
         return Separated(largest > threshold, saturate(scene, image.dtype))
+
+
+@replaceable
+def scene_before(levels: Lazy) -> Lazy:
+    earlier = tracer().earlier()
+    return earlier["scene"] if earlier and earlier["scene"].shape == levels.shape else levels

@@ -65,11 +65,11 @@ def value_of(given):
     return list(map(value_of, given)) if isinstance(given, list) else None if given is None else np.asarray(given)
 
 
-def _assert_close(actual, expected, case):
+def assert_close(actual, expected, case):
     """As onnx's own runner compares, which cannot take a scalar in a sequence."""
     if isinstance(expected, list):
         for pair in zip(actual, expected, strict=True):
-            _assert_close(*pair, case)
+            assert_close(*pair, case)
     elif expected is None:
         assert actual is None
     elif expected.dtype == object:
@@ -86,7 +86,7 @@ def _assert_close(actual, expected, case):
 
 def _check(case, run):
     for inputs, expected in case.data_sets:
-        _assert_close(run(value_of(list(inputs))), value_of(list(expected)), case)
+        assert_close(run(value_of(list(inputs))), value_of(list(expected)), case)
 
 
 def _imported(case, device):

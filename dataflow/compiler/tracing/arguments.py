@@ -10,6 +10,7 @@ from clflow.ops.declare.binding import as_tensor
 from clflow.ops.declare.ports import Arguments, Empty, Table, TensorSequence
 from clflow.ops.errors import OpError, suggest
 from clflow.ops.primitives.evaluate import value
+from clflow.ops.primitives.exporting import is_exporting
 from clflow.ops.primitives.lazy import Lazy
 from clflow.ops.primitives.sizes.naming import give_name
 from clflow.ops.primitives.sizes.size import is_free
@@ -52,7 +53,7 @@ def name_free_sizes(graph: Graph, inputs: Mapping[str, Any]) -> None:
         given = inputs.get(name)
         if isinstance(given, Lazy) and declared.shape and len(declared.shape) == given.rank:
             for size, wanted in zip(given.shape, declared.shape, strict=True):
-                if isinstance(wanted, str) and is_free(size):
+                if isinstance(wanted, str) and is_free(size) and not is_exporting():
                     give_name(size, wanted)
                     operator.eq(size, firsts.setdefault(wanted, size))  # for its guard
                 elif isinstance(wanted, int):

@@ -55,10 +55,14 @@ class Slot:
 fixed_slot = lru_cache(4096)(Slot)  # so that each one's text is made once
 
 
+def has_channels(shape: Sequence[int]) -> bool:
+    return len(shape) > 2 and shape[-1] <= _MOST_CHANNELS
+
+
 def free_slot(number: int, dtype: DType, shape: Sequence[int], sizes: list[int]) -> Slot:
     """With a free size for each that may vary, whose value is added to `sizes`. A few channels last are fixed."""
     first = len(sizes)
-    channels = tuple(shape[-1:]) if len(shape) > 2 and shape[-1] <= _MOST_CHANNELS else ()
+    channels = tuple(shape[-1:]) if has_channels(shape) else ()
     others = shape[:-1] if channels else shape
     sizes += [size for size in others if size >= LEAST_FREE]
     pattern = tuple([None if size >= LEAST_FREE else size for size in others])

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from clflow.ops.primitives import scope
 from clflow.ops.primitives.sizes import expressions
@@ -54,9 +54,9 @@ class Assumptions:
         self._simplified: dict[Polynomial, Polynomial] = {}
         self._known: dict[Atom | Polynomial, Any] = {}
 
-    def fork(self, values: Sequence[int] | None = None, *, settled: bool = False) -> Assumptions:
+    def fork(self, values: Sequence[int] | None = None, *, settled: bool = False) -> Self:
         """A copy; or with `values`, for which these assumptions hold, one that starts with no guards."""
-        fork = Assumptions(self.values if values is None else values)
+        fork = type(self)(self.values if values is None else values)
         fork.settled, fork.names = settled, self.names
         fork._replacements = dict(self._replacements)
         if values is None:
@@ -64,14 +64,14 @@ class Assumptions:
             fork._bounds, fork._excluded = dict(self._bounds), dict(self._excluded)
         return fork
 
-    def guards(self) -> list[Guard]:
+    def guards(self, least_free: int = LEAST_FREE) -> list[Guard]:
         excluded: dict[Polynomial, list[int]] = {}
         for base, number in self._excluded:
             excluded.setdefault(base, []).append(number)
         guards = []
         for base in self._bounds | excluded:
             low, high = self._bounds.get(base, (-math.inf, math.inf))
-            least = _least(base)
+            least = _least(base, least_free)
             holes = tuple(number for number in excluded.get(base, ()) if max(low, least) <= number <= high)
             guard = Guard(base, int(low) if low > least else None, int(high) if high < math.inf else None, holes)
             if guard != Guard(base):
@@ -102,6 +102,9 @@ class Assumptions:
         below = self.value(base) <= last
         self._bounds[base] = (low, min(high, last)) if below else (max(low, last + 1), high)
         return bool(below == (scale > 0))
+
+    def are_equal(self, left: Polynomial, right: Polynomial) -> bool:
+        return self.is_zero(expressions.plus(left, right, -1))
 
     def is_zero(self, polynomial: Polynomial) -> bool:
         base, scale, offset = normalised(self.simplified(polynomial))
@@ -184,10 +187,10 @@ def _as_polynomial(operand: Any) -> Polynomial:
     return operand if isinstance(operand, tuple) else whole(operand)
 
 
-def _least(base: Polynomial) -> float:
+def _least(base: Polynomial, least_free: int) -> float:
     """What it is at least, whatever the free sizes are."""
     if all(factor > 0 and all(atom.function == "free" for atom in monomial) for monomial, factor in base):
-        return float(sum(factor * LEAST_FREE ** len(monomial) for monomial, factor in base))
+        return float(sum(factor * least_free ** len(monomial) for monomial, factor in base))
     return -math.inf
 
 

@@ -61,7 +61,7 @@ def _is_less(left: Polynomial, right: Polynomial) -> bool:
 def _is_equal(left: Polynomial, right: Polynomial) -> bool:
     if left == right or current.get() is None:
         return left == right
-    return assumed().is_zero(plus(left, right, -1))
+    return assumed().are_equal(left, right)
 
 
 def _power(base: Any, exponent: Any) -> Any:
