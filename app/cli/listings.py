@@ -4,6 +4,7 @@ from typing import Any
 
 from clflow.app.cli import reference
 from clflow.app.cli.terminal import FAILED, console, print_json, say, table
+from clflow.dataflow.export.support import exports
 from clflow.dataflow.loading import examples, read_graph
 from clflow.devices import Device, list_devices
 from clflow.devices.cures import cures, how_to_get_a_device
@@ -73,6 +74,7 @@ def show_op(name: str) -> None:
     rows = [(port.name, reference.accepts(port), reference.default(port)) for port in op.ports]
     screen.print(table(("Port", "Takes", "Default"), rows), "")
     screen.print(f"Outputs: {reference.outputs(op)}")
+    screen.print(f"Exports: {exports(op)}")
 
 
 def show_examples() -> None:

@@ -4,6 +4,7 @@ import typing
 from collections.abc import Iterator
 from typing import Literal
 
+from clflow.dataflow.export.support import exports
 from clflow.ops.declare.ports import Body, Caption, Entries, Image, Model, Op, Port, Region, Table, TensorSequence
 from clflow.ops.declare.registry import DEFAULT_OPSET, find_op, is_operator, op_names
 from clflow.ops.primitives.types import TEXT
@@ -60,8 +61,9 @@ def _lines() -> Iterator[str]:
         if op.ports:
             yield "| Port | Takes | Default |\n|---|---|---|"
             yield from (f"| `{port.name}` | {accepts(port)} | {default(port)} |" for port in op.ports)
-        yield f"\nOutputs: {outputs(op)}."
-    yield f"\n## ONNX operators\n\nThe ports are those of opset {DEFAULT_OPSET}. `?` marks an optional one.\n"
+        yield f"\nOutputs: {outputs(op)}. Exports: {exports(op)}."
+    yield f"\n## ONNX operators\n\nThe ports are those of opset {DEFAULT_OPSET}. `?` marks an optional one."
+    yield "All of them [export](export.md#onnx-operators), with a few exceptions.\n"
     yield "| Operator | Inputs | Attributes | Outputs |\n|---|---|---|---|"
     for op in (
         find_op(name) for name in sorted(filter(is_operator, op_names()), key=lambda name: name.rpartition("."))

@@ -15,13 +15,13 @@ from clflow.dataflow.drafts import write_whole
 from clflow.dataflow.errors import Problem, Problems, WorkflowError
 from clflow.dataflow.export.inputs import samples_of
 from clflow.dataflow.export.limits import limits_of
-from clflow.dataflow.export.nodes import Shared
+from clflow.dataflow.export.nodes import Shared, described
 from clflow.dataflow.export.operators import has_optional_output
 from clflow.dataflow.export.part import Part, part_of
 from clflow.dataflow.export.record import OPSETS
 from clflow.dataflow.export.refusal import refuse
 from clflow.dataflow.export.whole import Samples, WorkflowTracer
-from clflow.dataflow.export.writer import GraphWriter, described
+from clflow.dataflow.export.writer import GraphWriter
 from clflow.dataflow.loading import Library
 from clflow.dataflow.workflow.graph import Graph
 from clflow.ops.primitives.lazy import Lazy

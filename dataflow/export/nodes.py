@@ -52,6 +52,11 @@ def element_type(dtype: DTypeLike) -> int:
     return number
 
 
+def described(name: str, dtype: DTypeLike, shape: Sequence[int | str | None]) -> onnx.ValueInfoProto:
+    sizes = [size if isinstance(size, int | str) else None for size in shape]
+    return helper.make_tensor_value_info(name, element_type(dtype), sizes)
+
+
 class Nodes:
     """Values go by their names. Asking twice for the same node gives the same one."""
 

@@ -1,7 +1,6 @@
 """Decide whether a node of an ONNX operator can be written as it is, in the export's opset."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,13 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.defs import OpSchema
 
-from clflow.dataflow.export.nodes import attribute, element_type
+from clflow.dataflow.export.nodes import attribute, described, element_type
 from clflow.dataflow.export.record import OPSETS, Call
 from clflow.ops.declare import schemas
 from clflow.ops.declare.ports import Body, Op
 from clflow.ops.declare.registry import is_operator
 from clflow.ops.primitives.evaluate import evaluate
 from clflow.ops.primitives.lazy import BOOL, FLOAT16, FLOAT32, INT32, INT64, Lazy, constant
-from clflow.ops.primitives.sizes.size import value_of
 from clflow.ops.primitives.types import TEXT
 
 # The opset since which an operator has meant what it does in ours. An older node is written from its primitives.
@@ -93,7 +91,7 @@ def _attributes(op: Op, bound: Mapping[str, Any], schema: OpSchema, inputs: list
         if port.takes_tensor or value is None:
             continue
         if port.name in schema.attributes:
-            declared = schema.attributes[port.name]
+            declared: Any = schema.attributes[port.name]
             value = element_type(value) if isinstance(value, np.dtype) else value
             if not declared.default_value.type or schemas.attribute_value(declared.default_value) != value:
                 attributes[port.name] = attribute(port.name, value, declared.type.value)
@@ -128,23 +126,15 @@ def inferred(call: Call) -> list[list[int | None]] | None:
         for key, each in given.items()
         if each.is_constant and each.size <= _MOST_GIVEN
     }
-
-    def infer(size_of: Callable[[int], int | None]) -> dict[str, onnx.TypeProto] | None:
-        types = {
-            key: helper.make_tensor_type_proto(element_type(each.dtype), list(map(size_of, each.shape)))
-            for key, each in given.items()
-        }
-        opsets = [helper.make_opsetid(*each) for each in OPSETS.items()]
-        with suppress(onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
-            return onnx.shape_inference.infer_node_outputs(_schema(call.operator), node, types, data, None, opsets)
+    types = {key: described(key, each.dtype, each.shape).type for key, each in given.items()}
+    opsets = [helper.make_opsetid(*each) for each in OPSETS.items()]
+    try:
+        found = onnx.shape_inference.infer_node_outputs(_schema(call.operator), node, types, data, None, opsets)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
         return None
-
-    found = infer(lambda size: size if isinstance(size, int) else None)
-    if found is None and infer(value_of) is None:  # it takes some free sizes for 0
-        return None
-    shapes = []
+    shapes: list[list[int | None]] = []
     for key, tensor in zip(node.output, call.outputs, strict=True):
-        stated = (found or {}).get(key, onnx.TypeProto()).tensor_type
+        stated = found.get(key, onnx.TypeProto()).tensor_type
         if stated.elem_type not in (0, element_type(tensor.dtype)):
             return None
         sizes = [size.dim_value if size.HasField("dim_value") else None for size in stated.shape.dim]

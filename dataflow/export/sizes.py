@@ -65,7 +65,7 @@ class Sizes:
     def _sum(self, polynomial: Polynomial) -> str:
         terms = []
         for monomial, factor in polynomial or [((), 0)]:
-            factors = [*monomial, factor] if factor != 1 or not monomial else monomial
+            factors: Sequence[Operand] = [*monomial, factor] if factor != 1 or not monomial else monomial
             terms.append(self._chained("Mul", [self._as(each, INT64) for each in factors]))
         return self._chained("Add", terms)
 

@@ -12,7 +12,7 @@ _WITH_KERNELS = (
     *("vision.FitCircle", "vision.FitLine", "vision.Match", "vision.TextBoxes"),
 )
 _EXCEPTIONS = {
-    "image.Crop": "to a region that a node gives",
+    "image.Crop": "to a table's region that has an angle, or whose row may have been dropped",
     "table.Sort": "by a column of text",
 }
 

@@ -121,7 +121,7 @@ class ExportTracer(GraphTracer):
 
     def _guessing(self, trace: Callable[[], Any]) -> Any:
         """The trace with the first of the guesses that the op accepts."""
-        errors = []
+        errors: list[OpError] = []
         kept = len(self.record.conditions)
         for self._guess in _GUESSES:
             guessed = self._guessed

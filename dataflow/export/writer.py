@@ -17,23 +17,18 @@ from onnx import helper
 from clflow.dataflow.errors import Problem, Problems
 from clflow.dataflow.export.addressing import Addressing, Value, concatenated_axis, joined
 from clflow.dataflow.export.maps import mapped, working
-from clflow.dataflow.export.nodes import Nodes, Shared, UnwritableError, element_type
+from clflow.dataflow.export.nodes import Nodes, Shared, UnwritableError, described
 from clflow.dataflow.export.record import Call, Condition, Record, Subgraph
 from clflow.dataflow.export.sizes import Sizes
 from clflow.ops.primitives import kinds
 from clflow.ops.primitives.evaluate import evaluate
-from clflow.ops.primitives.lazy import BOOL, INT32, INT64, DType, Lazy
+from clflow.ops.primitives.lazy import BOOL, INT32, INT64, Lazy
 from clflow.ops.primitives.scope import Origin
 from clflow.ops.primitives.types import TEXT
 
 _MOST_FOLDED = 4096  # elements of a constant that is stored in place of the nodes that would make it
 _REDUCTIONS = {"add": "ReduceSum", "multiply": "ReduceProd", "maximum": "ReduceMax", "minimum": "ReduceMin"}
 _NO_NAME = "?"  # of a tensor that cannot be written; the writing goes on, to find the others
-
-
-def described(name: str, dtype: DType, shape: Sequence[int | str | None]) -> onnx.ValueInfoProto:
-    sizes = [size if isinstance(size, int | str) else None for size in shape]
-    return helper.make_tensor_value_info(name, element_type(dtype), sizes)
 
 
 class GraphWriter:

@@ -76,7 +76,7 @@ def splitting(source: Shape, shape: Shape) -> Affine | None:
     axes = [axis for axis, size in enumerate(shape) if size != 1]
     result = []
     for size in source:
-        taken = []
+        taken: list[int] = []
         covered = 1
         while not same(covered, size) and (size != 1 if not taken else is_exporting() or covered < size):
             if not axes:

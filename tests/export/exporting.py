@@ -44,7 +44,8 @@ def assert_alike(actual, expected, tolerance=1e-5):
         found = actual[name]
         assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape), name
         if wanted.dtype.kind == "f":
-            assert relative_error(found, wanted) < tolerance, name
+            assert (np.isnan(found) == np.isnan(wanted)).all(), name
+            assert relative_error(np.nan_to_num(found), np.nan_to_num(wanted)) < tolerance, name
         elif wanted.dtype == np.uint8 and wanted.ndim == 3:
             assert abs(found.astype(int) - wanted).max() <= 1 and (found != wanted).mean() < 0.1, name
         else:

@@ -23,8 +23,9 @@ def is_plain(case):
 def with_free_sizes(model):
     free = onnx.ModelProto()
     free.CopyFrom(model)
-    for value in free.graph.input:
-        for size in value.type.tensor_type.shape.dim:
+    for tensor in (each.type.tensor_type for each in free.graph.input):
+        is_list = tensor.elem_type == onnx.TensorProto.INT64 and len(tensor.shape.dim) == 1  # of sizes or axes
+        for size in () if is_list else tensor.shape.dim:
             size.Clear()
     return free
 

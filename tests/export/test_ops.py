@@ -149,14 +149,14 @@ def test_a_spectrogram(cpu):
         nodes: {mel: {op: audio.LogMel, with: {audio: $x}}}
         outputs: {y: $mel}
     """
-    each = [{"x": np.random.default_rng(0).normal(0, 0.1, count).astype("f")} for count in (16_000, 40_001, 500_000)]
+    each = [{"x": np.random.default_rng(0).normal(0, 0.1, count).astype("f")} for count in (16_000, 40_001, 480_000)]
     check(text, each[0], each[1:], cpu)
 
 
 @pytest.mark.parametrize(
     "node",
     [
-        "image.Crop, with: {image: $x, region: $boxes}",
+        "image.Crop, with: {image: $x, region: $some}",
         "table.Sort, with: {table: $named, column: name}",
     ],
 )
@@ -164,9 +164,10 @@ def test_the_uses_that_a_page_excepts_are_refused(node):
     workflow = load(f"""
         inputs: {{x: {{type: tensor}}, boxes: {{type: table}}}}
         nodes:
+          some: {{op: table.Filter, with: {{table: $boxes, column: score}}}}
           named: {{op: table.Make, with: {{table: $boxes, columns: {{name: a}}}}}}
           node: {{op: {node}}}
         outputs: {{y: $node}}
     """)
     with pytest.raises(WorkflowError, match="node: cannot be exported"):
-        Exported(workflow, picture(20, 30) | boxes(1))
+        Exported(workflow, picture(80, 90) | boxes(1))
