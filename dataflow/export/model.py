@@ -15,7 +15,7 @@ from clflow.dataflow.drafts import write_whole
 from clflow.dataflow.errors import Problem, Problems, WorkflowError
 from clflow.dataflow.export.inputs import samples_of
 from clflow.dataflow.export.limits import limits_of
-from clflow.dataflow.export.nodes import Shared, described
+from clflow.dataflow.export.nodes import Shared, UnwritableError, described
 from clflow.dataflow.export.operators import has_optional_output
 from clflow.dataflow.export.part import Part, part_of
 from clflow.dataflow.export.record import OPSETS
@@ -95,9 +95,13 @@ def export(
 def _traced(part: Part, settings: Settings, library: Library, given: Mapping[str, Any]) -> WorkflowTracer:
     """The first trace that works, or else the first. State needs a second one, which knows its form."""
     values, weights = samples_of(part.graph, given)
-    is_guessed = any(each.type == "tensor" and name not in values for name, each in part.graph.inputs.items())
+    guessed = [
+        name
+        for name, each in part.graph.inputs.items()
+        if name not in values and not all(isinstance(size, int) for size in each.shape or ())
+    ]
     failed = None
-    for free in _FREE_SIZES if is_guessed else _FREE_SIZES[:1]:
+    for free in _FREE_SIZES if guessed else _FREE_SIZES[:1]:
         tracer = WorkflowTracer(part, settings, library, {})
         tracer.trace(Samples(values, weights, free))
         if states := tracer.carried_samples():
@@ -107,6 +111,9 @@ def _traced(part: Part, settings: Settings, library: Library, given: Mapping[str
             return tracer
         failed = failed or tracer
     assert failed is not None
+    if not all(each.message.startswith(UnwritableError.START) for each in failed.problems):
+        advice = "its sizes were guessed, which may be the cause; give a sample as {}=VALUE"
+        failed.problems += [Problem(advice.format(name), str(part.graph.file), node=name) for name in guessed]
     return failed
 
 
@@ -159,6 +166,10 @@ def save(exported: Exported, path: Path) -> None:
                     stream.write(content)
                     tensor.ClearField("raw_data")
 
+    def write_model(draft: Path) -> None:
+        draft.write_bytes(model.SerializeToString())
+        onnx.checker.check_model(draft, full_check=True)
+
     if data := data_file(exported, path):
         write_whole(data, write_weights)
-    write_whole(path, lambda draft: draft.write_bytes(model.SerializeToString()))
+    write_whole(path, write_model)

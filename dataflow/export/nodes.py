@@ -107,8 +107,14 @@ class Nodes:
         return self("Reshape", name, shape, allowzero=1)
 
     def along(self, operator: str, name: str, axes: Sequence[int]) -> str:
-        """Squeeze or Unsqueeze."""
-        return self(operator, name, self.integers(*axes)) if axes else name
+        """Squeeze or Unsqueeze. One that undoes the other needs no node."""
+        if not axes:
+            return name
+        listed = self.integers(*axes)
+        result = self(operator, name, listed)
+        opposite = "Squeeze" if operator == "Unsqueeze" else "Unsqueeze"
+        self._known.setdefault((opposite, (result, listed), repr({})), name)
+        return result
 
 
 def attribute(key: str, value: Any, kind: Any = None) -> onnx.AttributeProto:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -21,10 +21,12 @@ from clflow.dataflow.export.nodes import Nodes, Shared, UnwritableError, describ
 from clflow.dataflow.export.record import Call, Condition, Record, Subgraph
 from clflow.dataflow.export.sizes import Sizes
 from clflow.ops.primitives import kinds
+from clflow.ops.primitives.affine import Affine
 from clflow.ops.primitives.evaluate import evaluate
 from clflow.ops.primitives.lazy import BOOL, INT32, INT64, Lazy
 from clflow.ops.primitives.scope import Origin
-from clflow.ops.primitives.types import TEXT
+from clflow.ops.primitives.sizes.size import same
+from clflow.ops.primitives.types import NARROW, TEXT
 
 _MOST_FOLDED = 4096  # elements of a constant that is stored in place of the nodes that would make it
 _REDUCTIONS = {"add": "ReduceSum", "multiply": "ReduceProd", "maximum": "ReduceMax", "minimum": "ReduceMin"}
@@ -149,13 +151,21 @@ class GraphWriter:
             case kinds.Map(function):
                 return self._mapped(function, tensor)
             case kinds.View(mapping, reshapes) if not (reshapes and any(len(terms) > 1 for _, terms in mapping)):
-                return self._addressing.read(self._whole(sources[0]), sources[0].shape, mapping, {}, tensor.shape)
+                return self._read(tensor, mapping, {})
             case kinds.Gather(mapping, axes):
-                indices = self._indices(axes, sources[1:])
-                return self._addressing.read(self._whole(sources[0]), sources[0].shape, mapping, indices, tensor.shape)
+                return self._read(tensor, mapping, self._indices(axes, sources[1:]))
             case kinds.Composite() | kinds.Write():
                 return self._value(sources[0])
         return Value.whole(self._computed(tensor), tensor.shape)
+
+    def _read(self, tensor: Lazy, mapping: Affine, indices: Mapping[int, Value]) -> Value:
+        """Slice and Gather take none of the narrow types."""
+        source, kind = tensor.sources[0], NARROW.get(tensor.dtype, tensor.dtype)
+        name = self.nodes.cast(self._whole(source), tensor.dtype, kind)
+        value = self._addressing.read(name, source.shape, mapping, indices, tensor.shape)
+        if kind != tensor.dtype:
+            self._working[tensor] = self.nodes.cast(value.name, kind, working(kind))
+        return joined(self.nodes.cast(value.name, kind, tensor.dtype), [value])
 
     def _computed(self, tensor: Lazy) -> str:
         nodes, sizes = self.nodes, self._sizes
@@ -177,10 +187,19 @@ class GraphWriter:
         raise UnwritableError("it runs a kernel that ONNX has no operator for")
 
     def _mapped(self, function: str, tensor: Lazy) -> Value:
-        operands = [self._operand(each) for each in tensor.sources]
-        result = self._working[tensor] = mapped(self.nodes, function, operands, tensor.sources[-1].dtype, tensor.dtype)
-        stored = self.nodes.cast(result, working(tensor.dtype), tensor.dtype)
-        return joined(stored, list(map(self._value, tensor.sources)))
+        nodes = self.nodes
+        values = list(map(self._value, tensor.sources))
+        # ONNX Runtime broadcasts a scalar one element at a time if the last size is 1, as in a gray picture.
+        last = (
+            [tensor.rank - 1] if tensor.rank > 1 and same(tensor.shape[-1], 1) and any(x.rank for x in values) else []
+        )
+        operands = [
+            nodes.along("Squeeze", self._operand(each), last if value.rank else [])
+            for each, value in zip(tensor.sources, values, strict=True)
+        ]
+        result = mapped(nodes, function, operands, tensor.sources[-1].dtype, tensor.dtype)
+        self._working[tensor] = nodes.along("Unsqueeze", result, last)
+        return joined(nodes.cast(self._working[tensor], working(tensor.dtype), tensor.dtype), values)
 
     def _reduced(self, source: Lazy, function: str, axes: Sequence[int]) -> str:
         nodes = self.nodes
