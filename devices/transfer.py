@@ -51,7 +51,7 @@ def place(stream: Stream, source: Buffer, target: Buffer, size: int, offset: int
 
 
 def read(context: Context, source: Buffer, size: int) -> NDArray[np.uint8]:
-    """A finished buffer's bytes: mapped where the device shares host memory, else copied."""
+    """A finished buffer's bytes: mapped read-only where the device shares host memory, else copied."""
     is_mapped = context.pool.shares_host_memory and context.device.host_allocator is aligned_bytes
     if size == 0 or not (context.pool.is_coherent or is_mapped):
         array = context.host_bytes(size)
@@ -63,6 +63,7 @@ def read(context: Context, source: Buffer, size: int) -> NDArray[np.uint8]:
     with translated_errors(f"reading a tensor from {context.device}"):
         array = map_bytes(context.queue, source.native, size, cl.map_flags.READ)
     weakref.finalize(array, _unmap, context, array.base, source).atexit = False
+    array.flags.writeable = False
     return array
 
 
