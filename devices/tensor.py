@@ -19,6 +19,7 @@ from clflow.devices.memory import Buffer
 from clflow.devices.stream import Stream
 
 _USUAL = frozenset(map(np.dtype, "?bBhHiIqQefd"))
+_DLPACK_HOST = (1, 0)  # kDLCPU; neither NumPy nor torch takes an OpenCL buffer
 
 
 def is_native(array: NDArray[Any]) -> bool:
@@ -116,17 +117,26 @@ class Tensor:
         return other
 
     def numpy(self) -> NDArray[Any]:
-        """Wait for the values and return them, read-only. No copy where the device shares host memory."""
+        """Wait for the values and return them: a read-only view where the device shares host memory, else a copy."""
         self._context.require_open()
         if self._buffer.written:
             self._buffer.written.wait()
         self._verify()
-        array = transfer.read(self._context, self._buffer, self.nbytes).view(self.dtype).reshape(self.shape)
-        array.flags.writeable = False
-        return array
+        return transfer.read(self._context, self._buffer, self.nbytes).view(self.dtype).reshape(self.shape)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        """Always a copy in host memory: torch ignores DLPack's read-only flag, and the buffer may be a weight's."""
+        if copy is False:
+            raise BufferError("a Tensor is exported only as a copy; numpy() gives a read-only view where it can")
+        if self.dtype not in _USUAL:
+            raise BufferError(f"a Tensor of {self.dtype} cannot be exported; convert it with Cast")
+        return np.require(self.numpy(), requirements="W").__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_HOST
 
     def upload(self, array: ArrayLike, stream: Stream | None = None) -> Event:
         """Start giving the tensor the values of `array`, which must stay unchanged until the event."""

@@ -1,3 +1,6 @@
+import ctypes
+
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -39,8 +42,34 @@ def test_aliases_and_earlier_reads_keep_their_values(fresh):
     assert alias._buffer is tensor._buffer
     tensor.upload(GRID + 1)
     np.testing.assert_array_equal([tensor.numpy(), alias.numpy(), earlier, original], [GRID + 1, GRID, GRID, GRID])
-    with pytest.raises(ValueError, match="read-only"):
-        earlier[0] = 0
+
+
+def test_values_are_read_only_unless_they_are_a_copy(fresh):
+    tensor = Tensor(GRID.copy(), fresh)
+    values = tensor.numpy()
+    if fresh._context().pool.shares_host_memory:
+        with pytest.raises(ValueError, match="read-only"):
+            values[0] = 9
+    else:
+        values[0] = 9
+    np.testing.assert_array_equal(tensor.numpy(), GRID)
+
+
+@pytest.mark.parametrize("array", [GRID, GRID > 4, np.float16(3), np.zeros((0, 3))], ids=lambda x: str(x.dtype))
+def test_dlpack_gives_a_copy_that_its_consumer_may_write(array, fresh):
+    tensor = Tensor(array.copy(), fresh)
+    taken = np.from_dlpack(tensor)
+    np.testing.assert_array_equal(taken, array, strict=True)
+    ctypes.memset(taken.ctypes.data, 1, taken.nbytes)  # as torch may, whatever the flags say
+    np.testing.assert_array_equal(tensor.numpy(), array)
+    assert tensor.__dlpack_device__() == taken.__dlpack_device__()
+
+
+def test_dlpack_refuses_what_it_cannot_give(cpu):
+    with pytest.raises(BufferError, match="only as a copy"):
+        Tensor(GRID, cpu).__dlpack__(copy=False)
+    with pytest.raises(BufferError, match="bfloat16 cannot be exported"):
+        np.from_dlpack(Tensor(GRID.astype(ml_dtypes.bfloat16), cpu))
 
 
 def test_a_buffer_is_reused_only_after_its_last_view_dies(fresh):
