@@ -2,9 +2,10 @@
 
 import errno
 import os
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from clflow.ops.io.file_names import FileSet, require_allowed
 from clflow.ops.io.paths import nearest, real
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+_MAKING_WAY = threading.RLock()  # so that no other thread's result takes a place between its clearing and its filling
 
 
 def require_writable(folder: Path) -> None:
@@ -39,14 +41,14 @@ class _Collecting:
     draft: Path
     collector: Collector
 
-    def publish(self) -> None:
+    def publish(self, making_way: AbstractContextManager[None]) -> None:
         """It may hold hours of work, so if its place is in use, it is kept beside that."""
         self.collector.finish()
         flush_to_disk(self.draft)
         if self.draft == self.path:
             return
         try:
-            with displacing(self.path):
+            with making_way, displacing(self.path):
                 self.draft.replace(self.path)
         except InUseError as error:
             kept = self.draft.rename(free_name(self.path))
@@ -95,7 +97,8 @@ class Destinations:
         """
         self._sources.update(map(real, outcome.stamps.keys() - self._noted))
         self._noted.update(outcome.stamps)
-        if self._items.is_stream:  # it has no end, and `_make_way` keeps one result from replacing another
+        # Such a run has no end, and `_making_way` keeps one result from replacing another.
+        if self._items.is_live and not self._items.is_repeatable:
             self._taken = FileSet()
             self._owners.clear()
         for piece in outcome.pieces:
@@ -119,6 +122,7 @@ class Destinations:
             for node, collecting in reversed(list(self._open.items())):
                 if (
                     collecting.draft == collecting.path
+                    or not self._items.is_repeatable
                     or not collecting.path.exists()
                     or may_replace(node, collecting.path)
                 ):
@@ -159,7 +163,7 @@ class Destinations:
         if self._owners.setdefault(taken, owner) != owner:
             why = "" if str(taken) == str(target) else f", since this folder does not tell it from {taken.name}"
             raise OpError(f"{path} is already the result of {self._owners[taken]}{why}")
-        if self._items.is_live and not self._items.is_stream:
+        if self._items.is_live and self._items.is_repeatable:
             self._items.results.add(target)
 
     def _require_fit(self, piece: Piece) -> None:
@@ -169,18 +173,23 @@ class Destinations:
         if piece.node in self._open and self._open[piece.node].path == path:
             self._open[piece.node].collector.check(piece.content)
 
-    def _make_way(self, path: Path) -> None:
-        """What a stream gave cannot be made again, so an earlier result is kept under another name."""
-        if self._items.is_stream and path.is_file():
-            with displacing(path):
-                aside = path.rename(free_name(path))
-            if not self._has_made_way:
-                warnings.warn(f"earlier results are kept under new names, such as {aside}", stacklevel=1)
-            self._has_made_way = True
+    @contextmanager
+    def _making_way(self, path: Path) -> Iterator[None]:
+        """What a stream or an array gave cannot be made again, so an earlier result is kept under another name."""
+        if self._items.is_repeatable:
+            yield
+            return
+        with _MAKING_WAY:
+            if path.is_file():
+                with displacing(path):
+                    aside = path.rename(free_name(path))
+                if not self._has_made_way:
+                    warnings.warn(f"earlier results are kept under new names, such as {aside}", stacklevel=1)
+                self._has_made_way = True
+            yield
 
     def _write(self, piece: Piece) -> None:
-        with self._blaming(piece.node):
-            self._make_way(self._folder / piece.path)
+        with self._blaming(piece.node), self._making_way(self._folder / piece.path):
             write_whole(self._folder / piece.path, lambda draft: draft.write_bytes(piece.content), self._tag)
 
     def _collect(self, piece: Piece) -> None:
@@ -194,9 +203,8 @@ class Destinations:
             assert kind is not None
             with self._blaming(node, fatal=InUseError), naming(path):  # or a live run would fail item after item
                 draft = draft_of(path, self._tag)
-                self._make_way(path)
-                if grows := self._items.is_live and kind.can_grow:
-                    with displacing(path):
+                if grows := self._items.files_grow and kind.can_grow:
+                    with self._making_way(path), displacing(path):
                         path.unlink(missing_ok=True)  # a link is replaced, not followed
                     draft = path
                 self._open[node] = _Collecting(path, draft, kind(draft, path.suffix.lower(), live=grows))
@@ -215,7 +223,7 @@ class Destinations:
         self._owners[self._taken.find(target) or target] = f"{node} for other items"
         try:
             with self._blaming(node, fatal=OSError), naming(done.path):
-                done.publish()
+                done.publish(self._making_way(done.path))
         finally:
             done.discard()
         self._on_collected(done.path)

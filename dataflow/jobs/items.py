@@ -1,7 +1,7 @@
 """Open a workflow's source nodes, and line up their items."""
 
 from collections import defaultdict
-from collections.abc import Collection, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -25,7 +25,10 @@ from clflow.ops.io.streams import Address
 
 @dataclass(frozen=True)
 class Label:
-    """An item's name, and what the paths written for it are made from. `part` is #N where its file holds several."""
+    """An item's name, and what the paths written for it are made from. `part` is #N where its file holds several.
+
+    Among an iterable's items, state passes between those of one `sequence`, whatever their files.
+    """
 
     name: str
     index: int
@@ -34,6 +37,7 @@ class Label:
     part: str = ""
     folder: Path = Path()
     dropped: int = 0
+    sequence: int | None = None
 
     @property
     def series(self) -> Path:
@@ -77,6 +81,7 @@ class Items:
         watch: bool = False,
     ):
         self.results = FileSet(results)
+        self._watch = watch
         self._first = 0  # the index of the first label
         self._namesakes: dict[object, set[str]] = defaultdict(set)
         self._graph = graph
@@ -87,12 +92,7 @@ class Items:
         for node in graph.with_role("source"):
             with problems.at(graph.file, node.line_of("path"), node.name), suppress(UnknownError):
                 ports = host_ports(node, graph, values)
-                bound = bind(node.op, ports | {"path": _located(node, ports["path"], graph.file)})
-                opened = partial(node.op.call, bound, (), None)
-                if watch and "recursive" in bound and isinstance(bound["path"], Path) and not bound["path"].is_file():
-                    source = Watcher(bound["path"], bound["recursive"], opened, self.results).source()
-                else:
-                    source = opened()
+                source = self._open(node, ports)
                 self.sources[node.name] = (node, self._without(source) if results else source)
                 if source.invariant:
                     self._invariant[node.name] = _read_invariant(node.name, source.items[0], ports, invariant)
@@ -100,6 +100,8 @@ class Items:
         live = [name for name, (_, source) in self.sources.items() if source.arrivals]
         self.is_live = bool(live)
         self.is_stream = any(source.is_stream for _, source in self.sources.values())
+        self.is_repeatable = not self.is_stream  # whether its results could be made again from files
+        self.files_grow = self.is_live  # whether tables and videos are written in place, rather than as drafts
         if live and (others := [name for name in (*live, *counts) if name != live[0]]):
             message = f"{live[0]} is live, so each other source must be a single item, and {others[0]} is not"
             problems.append(Problem(message, str(graph.file)))
@@ -116,6 +118,19 @@ class Items:
             self.labels = [Label(graph.file.name, 0, graph.file, graph.file.stem)]
         self.skipped = sum(source.skipped for source in ranked)
         self.ordered = any(source.ordered for source in ranked)
+
+    def close(self) -> None:
+        """Let go of what it keeps for the sources."""
+
+    def _open(self, node: Node, ports: Mapping[str, Any]) -> ItemSource:
+        bound = bind(node.op, {**ports, "path": _located(node, ports["path"], self._graph.file)})
+        opened: Callable[[], ItemSource] = partial(node.op.call, bound, (), None)
+        if self._watch and "recursive" in bound and isinstance(bound["path"], Path) and not bound["path"].is_file():
+            return Watcher(bound["path"], bound["recursive"], opened, self.results).source()
+        return opened()
+
+    def _has_arrivals(self, name: str) -> bool:
+        return self.sources[name][1].arrivals is not None
 
     @cached_property
     def files(self) -> FileSet:
@@ -158,7 +173,7 @@ class Items:
     def _rank(self, name: str, values: Mapping[str, Any]) -> tuple[bool, ...]:
         """Lowest for the source that the run is about, rather than a template, a flat field or weights."""
         node, source = self.sources[name]
-        if source.arrivals:
+        if self._has_arrivals(name):
             return ()
         if len(source.items) > 1:
             return (False,)
@@ -194,7 +209,7 @@ class Items:
             if not source.invariant:
                 with failing_at(self._graph.file, node.line, name):
                     loaded = self._repeated.get(name) or item.read()
-                if not source.arrivals and (self.is_live or len(source.items) < len(self.labels)):
+                if not self._has_arrivals(name) and (self.is_live or len(source.items) < len(self.labels)):
                     self._repeated[name] = loaded
                 values[name] = feeds_of(loaded.value)
                 if isinstance(loaded.value, tuple):

@@ -15,6 +15,7 @@ from clflow.dataflow.jobs.journal import Journal
 from clflow.dataflow.jobs.pipeline import outcomes_here
 from clflow.dataflow.jobs.resuming import Record, earlier_results, job_tag
 from clflow.dataflow.jobs.stages import Outcome, Stages
+from clflow.dataflow.jobs.supply import Supply
 from clflow.dataflow.runtime.engine import Engine
 
 # Takes items through the stages somewhere, and yields them in order.
@@ -36,20 +37,23 @@ class Result:
 
 
 class Job:
-    """With a `journal`, a run of several items can be resumed, or is."""
+    """With a `journal`, a run of several items can be resumed, or is. With no `out`, nothing is written."""
 
     def __init__(
         self,
         engine: Engine,
         invariant: InvariantCache,
         inputs: Mapping[str, Any],
-        out: Path,
+        out: Path | None,
         save: Sequence[str] = (),
         journal: Literal["new", "resume"] | None = None,
         *,
         watch: bool = False,
+        supply: Supply | None = None,
     ):
-        if save or engine.graph.with_role("sink"):
+        writes = out is not None
+        out = out or Path()
+        if writes and (save or engine.graph.with_role("sink")):
             require_writable(out)
         self._out = out
         self._tag = job_tag(engine.graph, inputs) if journal else ""
@@ -59,7 +63,7 @@ class Job:
             if journal:
                 self._journal.open()
             earlier = earlier_results(self._journal, out) if journal else ()
-            self.stages = Stages(engine, invariant, inputs, save, earlier, watch=watch)
+            self.stages = Stages(engine, invariant, inputs, save, earlier, writes=writes, watch=watch, supply=supply)
             self._record = None
             if self.stages.items.is_stream and journal == "resume":
                 raise WorkflowError([Problem("--resume cannot go with a stream, whose earlier frames are gone")])
@@ -79,7 +83,7 @@ class Job:
             self._out, items, stages.engine.graph.file, stages.sinks, self._tag, self._on_collected
         )
         remaining = deque[Label]()
-        with closing(self._journal):
+        with closing(self._journal), closing(items):
             try:
                 with closing(items.batches()) as batches:
                     for labels in batches:

@@ -13,6 +13,8 @@ from clflow.dataflow.compiler.tracing.traced import replaced
 from clflow.dataflow.errors import Problem, Problems, RunError, WorkflowError, WriteError, failing_at
 from clflow.dataflow.jobs import templates
 from clflow.dataflow.jobs.items import InvariantCache, Items, Label, Read, host_ports
+from clflow.dataflow.jobs.supplied_items import SuppliedItems
+from clflow.dataflow.jobs.supply import Supply
 from clflow.dataflow.runtime.engine import Computed, Engine
 from clflow.dataflow.runtime.feeds import Feed, feeds_of, on_host
 from clflow.dataflow.workflow.graph import Node
@@ -46,6 +48,8 @@ class State:
 
     def given_to(self, label: Label) -> Mapping[str, Any]:
         """flow.Previous starts again with each file."""
+        if label.sequence is not None:
+            return self.carried if label.sequence == self.label.sequence else {}
         if label.file == self.label.file:
             return self.carried
         goes_on = label.series == self.label.series
@@ -102,14 +106,20 @@ class Stages:
         partial_inputs: bool = False,
         writes: bool = True,
         watch: bool = False,
+        supply: Supply | None = None,
     ):
         graph = engine.graph
         problems = Problems()
         self.inputs = resolve_inputs(graph, inputs, partial=partial_inputs)
-        self.items = Items(graph, self.inputs, invariant, problems, results, watch=watch)
+        self.items: Items
+        if supply:
+            self.items = SuppliedItems(graph, self.inputs, invariant, problems, supply)
+        else:
+            self.items = Items(graph, self.inputs, invariant, problems, results, watch=watch)
         self.values = {name: feeds_of(value, callers=True) for name, value in self.inputs.items()}
         self.engine = engine
         self.save = save
+        self._writes = writes
         self.several = len(self.items.labels) > 1 or self.items.is_live
         self.sinks = {node.name: node for node in graph.with_role("sink") if writes and not node.bypass}
         self.templates: dict[str, str] = {}
@@ -177,7 +187,7 @@ class Stages:
                     with failing_at(problem.file, problem.line, problem.node):
                         outcome.rejections += [] if passed.numpy() else [problem]
                 occasion = Occasion(outcome.label.name, "", read.metadata)
-                for origin, sink in computed.sinks:
+                for origin, sink in computed.sinks if self._writes else ():
                     with failing_at(origin.file, origin.line, origin.name):
                         collects = bool(origin.name in self.sinks and self.sinks[origin.name].op.collector)
                         if sink.when is None or on_host(sink.when).any():

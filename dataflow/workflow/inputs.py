@@ -135,6 +135,8 @@ def _is_ready(declared: Input, value: Any) -> bool:
 def _resolve(declared: Input, value: Any, file: Path) -> Any:
     if isinstance(value, bytes | bytearray):
         value = _of_bytes(declared, value)
+    if declared.type == "path" and isinstance(value, Tensor | np.ndarray) and value.shape:
+        raise OpError("expected a path; only an input that a read node reads takes an array")
     if INPUT_TYPES[declared.type] is not None:
         return host_input(declared, value)
     if declared.type == "table":

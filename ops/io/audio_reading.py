@@ -46,16 +46,23 @@ def read_audio(
     With `seconds`, a longer file is several items. With `leeway`, each ends at the quietest moment of its last that
     many seconds, so that no word is cut.
     """
-    if leeway and leeway > (seconds or 0) / 2:
-        raise OpError("leeway needs seconds, and may be half of them at most", "leeway")
+    _check_leeway(seconds, leeway)
 
     def readers(file: Path) -> list[paths.Reader]:
-        recording = _Recording(file, rate, mono)
-        cuts = recording.cuts(seconds, leeway) if seconds else []
-        spans = zip([0, *cuts], [*cuts, None], strict=True)
-        return [(page if cuts else None, partial(recording.read, *span)) for page, span in enumerate(spans)]
+        return _Recording(file, rate, mono).pieces(seconds, leeway)
 
     return ItemSource(*paths.source_items(path, recursive, _has_sound, "recordings", readers), ordered=bool(seconds))
+
+
+def pieces_of(samples: Samples, rate: int, seconds: float | None, leeway: float, mono: bool) -> list[paths.Reader]:
+    """As of a file with these samples."""
+    _check_leeway(seconds, leeway)
+    return _Recording(samples, rate, mono).pieces(seconds, leeway)
+
+
+def _check_leeway(seconds: float | None, leeway: float) -> None:
+    if leeway and leeway > (seconds or 0) / 2:
+        raise OpError("leeway needs seconds, and may be half of them at most", "leeway")
 
 
 def _has_sound(file: Path) -> bool:
@@ -72,13 +79,18 @@ def _has_sound(file: Path) -> bool:
 class _Recording:
     """Its pieces are decoded one after another, since a seek is not exact in every format."""
 
-    def __init__(self, file: Path, rate: int | None, mono: bool):
-        self._file, self._mono = file, mono
+    def __init__(self, source: Path | Samples, rate: int | None, mono: bool):
+        self._source, self._mono = source, mono
         self._rate = rate or 0  # until the first frame tells
         self._lock = threading.Lock()
         self._chunks: Generator[Samples, None, None] | None = None
         self._place = 0  # of the first of the samples that are left over
         self._left: list[Samples] = []
+
+    def pieces(self, seconds: float | None, leeway: float) -> list[paths.Reader]:
+        cuts = self.cuts(seconds, leeway) if seconds else []
+        spans = zip([0, *cuts], [*cuts, None], strict=True)
+        return [(page if cuts else None, partial(self.read, *span)) for page, span in enumerate(spans)]
 
     def cuts(self, seconds: float, leeway: float) -> list[int]:
         """Where each piece but the first starts. Only decoding it all tells a file's length."""
@@ -116,7 +128,15 @@ class _Recording:
             return Loaded((samples[:, 0] if self._mono else samples, np.array(self._rate, np.int64)))
 
     def _decoded(self) -> Generator[Samples, None, None]:
-        file = paths.require_file(self._file)
+        if isinstance(self._source, Path):
+            chunks = self._from_file(paths.require_file(self._source))
+        else:
+            chunks = (self._source[start : start + _CHUNK] for start in range(0, len(self._source), _CHUNK))
+        with closing(chunks):
+            for samples in chunks:
+                yield samples.mean(1, keepdims=True) if self._mono else samples
+
+    def _from_file(self, file: Path) -> Generator[Samples, None, None]:
         _require_whole_wav(file)
         try:
             with open_video(file) as container:
@@ -127,7 +147,7 @@ class _Recording:
                 count = 0
                 for samples in _resampled(container.decode(stream), self._rate):
                     count += len(samples)
-                    yield samples.mean(1, keepdims=True) if self._mono else samples
+                    yield samples
                 is_exact = container.format.name.split(",")[0] in _EXACT_LENGTHS and stream.duration
                 stated = float(stream.duration * stream.time_base) if is_exact else 0
         except pyav().FFmpegError as error:

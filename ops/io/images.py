@@ -70,7 +70,7 @@ def read_image(
         with explained(file):
             with lock:
                 contents = remembered(file)
-            return _loaded(contents.read(number), mode, background)
+            return loaded(contents.read(number), mode, background)
 
     def readers(file: Path) -> list[paths.Reader]:
         try:
@@ -158,7 +158,7 @@ def upright(picture: Picture) -> NDArray[Any]:
     return pixels[::-1] if picture.orientation in (3, 4, 7, 8) else pixels
 
 
-def _loaded(picture: Picture, mode: Mode, background: float | None) -> Loaded:
+def loaded(picture: Picture, mode: Mode, background: float | None) -> Loaded:
     """Upright, and with the channels that `mode` asks for."""
     pixels, dpi = upright(picture), picture.dpi
     if background is not None and pixels.shape[2] in (2, 4) and mode != "index":

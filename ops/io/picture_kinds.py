@@ -75,13 +75,17 @@ def kind_of(file: Path) -> str | None:
     with paths.require_file(file).open("rb", buffering=0) as stream:
         head = stream.read(_HEAD)
     ending = file.suffix.lower()
-    kind = next((kind for kind, pattern in _PATTERNS.items() if pattern.match(head)), _BY_ENDING.get(ending))
+    kind = kind_by_signature(head) or _BY_ENDING.get(ending)
     # Both start as a picture does: with a small preview, or with the first frame.
     if kind == "TIFF" and ending in _RAW_ENDINGS.split():
         return RAW
     if kind == "JPEG" and ending in (".mjpeg", ".mjpg"):
         return "video"
     return kind
+
+
+def kind_by_signature(data: bytes) -> str | None:
+    return next((kind for kind, pattern in _PATTERNS.items() if pattern.match(data, 0, _HEAD)), None)
 
 
 def is_picture(file: Path) -> bool:

@@ -63,12 +63,9 @@ def read_stack(
         across, down = stack.across, stack.down
         if across is None and dpi and min(dpi) >= _LEAST_DPI:
             across, down = (25_400 / each for each in dpi)
-        if not pixel_size and not across:
-            warnings.warn("a file states no pixel size, so its results are in pixels; give pixel_size", stacklevel=1)
-        elif not pixel_size and across and not math.isclose(across, down or across, rel_tol=0.01):
+        if not pixel_size and across and not math.isclose(across, down or across, rel_tol=0.01):
             raise OpError(f"the pixels of {file.name} are {across:g} × {down:g} µm, not square; give pixel_size")
-        sizes = (pixel_size or across or 1, z_step or stack.z_step or 1)
-        return Loaded((pixels, *(np.array(size, np.float32) for size in sizes)))
+        return calibrated(pixels, pixel_size or across, z_step or stack.z_step, "a file")
 
     def readers(file: Path) -> list[paths.Reader]:
         try:
@@ -79,6 +76,12 @@ def read_stack(
         return [(number if count > 1 else None, partial(read, file, number)) for number in range(count)]
 
     return ItemSource(*paths.source_items(path, recursive, picture_kinds.is_picture, "pictures", readers))
+
+
+def calibrated(pixels: NDArray[Any], pixel_size: float | None, z_step: float | None, origin: str) -> Loaded:
+    if not pixel_size:
+        warnings.warn(f"{origin} states no pixel size, so its results are in pixels; give pixel_size", stacklevel=1)
+    return Loaded((pixels, np.array(pixel_size or 1, np.float32), np.array(z_step or 1, np.float32)))
 
 
 def _pixels(contents: Contents, planes: NDArray[np.intp]) -> tuple[NDArray[Any], tuple[float, float] | None]:

@@ -132,12 +132,15 @@ def _parsed(stream: BinaryIO, suffix: str, folder: Path = Path()) -> Arrays:
 
 
 def _read(path: Path, name: str | None) -> Loaded:
-    found = load(path)
+    return chosen(load(path), name, path.name)
+
+
+def chosen(found: Arrays, name: str | None, holder: str) -> Loaded:
     if name is None:
         return Loaded(found)
     names = found if isinstance(found, Mapping) else {}
     if name not in names:
-        raise OpError(f'{path.name} has no tensor "{name}"{suggest(name, names)}', "name")
+        raise OpError(f'{holder} has no tensor "{name}"{suggest(name, names)}', "name")
     return Loaded(names[name])
 
 

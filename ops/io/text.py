@@ -32,19 +32,23 @@ def read_text(
     def readers(file: Path) -> list[paths.Reader]:
         texts = np.array(records.lines_of(file, column), TEXT)
         # A table's row with an empty cell stays, so that the results line up with the table.
-        lines = [line for line, text in enumerate(texts) if records.is_table(file) or text.strip()]
-        if order == "length":
-            lines.sort(key=lambda line: len(texts[line]))
-        batches = [np.array(lines[start : start + batch], np.int64) for start in range(0, len(lines), batch)]
-        return [
-            (number if len(batches) > 1 else None, partial(Loaded, (texts[chosen], chosen)))
-            for number, chosen in enumerate(batches)
-        ]
+        return in_batches(texts, batch, order, keeps_blanks=records.is_table(file))
 
     def takes(file: Path) -> bool:
         return file.suffix.lower() in records.SUFFIXES
 
     return ItemSource(*paths.source_items(path, recursive, takes, "lines of text", readers))
+
+
+def in_batches(texts: NDArray[Any], batch: int, order: str, *, keeps_blanks: bool) -> list[paths.Reader]:
+    lines = [line for line, text in enumerate(texts) if keeps_blanks or text.strip()]
+    if order == "length":
+        lines.sort(key=lambda line: len(texts[line]))
+    batches = [np.array(lines[start : start + batch], np.int64) for start in range(0, len(lines), batch)]
+    return [
+        (number if len(batches) > 1 else None, partial(Loaded, (texts[chosen], chosen)))
+        for number, chosen in enumerate(batches)
+    ]
 
 
 class _Lines:
