@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,6 @@ from clflow.ops.declare.binding import bind
 from clflow.ops.declare.ports import Item, ItemSource
 from clflow.ops.errors import describe
 from clflow.ops.io.arrays import is_frame
-from clflow.ops.io.file_names import FileSet
 from clflow.ops.io.paths import real, refuse
 
 _TAKEN_AT_ONCE = 16  # of a list, which cannot be waiting for a result as a generator can
@@ -85,16 +85,25 @@ class SuppliedItems(Items):
         if not self._iterables:
             yield from super().batches()
             return
-        fixed_files = list(self.files)
+        self.files.update(map(real, self._listed_paths()))  # so that no result takes the place of one yet to be read
         turns = enumerate(self._turns())
         while True:
             batch = self._next_batch(turns)
+            read = {real(item.path) for items in batch.items.values() for item in items}
+            passing = [path for path in read if path not in self.files]
+            self.files.update(passing)
             if batch.sequences:
-                yield self._begin(batch, fixed_files)
+                yield self._begin(batch)
+            for path in passing:
+                self.files.discard(path)
             for held in batch.held:
                 self._supply.release(held)
             if batch.is_last:
                 return
+
+    def _listed_paths(self) -> Iterator[Path]:
+        lists = [each for each in self._iterables.values() if isinstance(each, list | tuple)]
+        return (Path(x) for x in itertools.chain(*lists) if isinstance(x, str | PathLike) and "\0" not in str(x))
 
     def _turns(self) -> Iterator[dict[str, Any]]:
         for count, values in enumerate(itertools.zip_longest(*self._iterables.values(), fillvalue=_END)):
@@ -117,11 +126,10 @@ class SuppliedItems(Items):
                 break
         return batch
 
-    def _begin(self, batch: _Batch, fixed_files: Sequence[Path]) -> list[Label]:
+    def _begin(self, batch: _Batch) -> list[Label]:
         """Make its items the current ones. Nothing is kept of those before, since there may be no end of them."""
         for name, items in batch.items.items():
             self.sources[name] = (self.sources[name][0], ItemSource(items))
-        self.files = FileSet([*fixed_files, *map(real, {x.path for items in batch.items.values() for x in items})])
         self.ordered = batch.ordered
         self._namesakes.clear()
         self._first += len(self.labels)

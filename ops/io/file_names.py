@@ -54,6 +54,11 @@ class FileSet:
         if path not in (known := self._spellings.get(key, ())):
             self._spellings[key] = (*known, path)
 
+    def discard(self, path: Path) -> None:
+        key = _folded(path)
+        if others := tuple(each for each in self._spellings.pop(key, ()) if each != path):
+            self._spellings[key] = others
+
     def update(self, paths: Iterable[Path]) -> None:
         for path in paths:
             self.add(path)

@@ -160,8 +160,10 @@ def test_paths_of_one_name_lose_no_result_and_no_source():
     with pytest.warns(UserWarning, match="earlier results are kept"):
         list(executable.stream({"photo": ["a/x.png", "b/x.png"]}))
     assert [np.asarray(PIL.Image.open(f"out/{name}")).max() for name in ("x.1.png", "x.png")] == [0, 1]
-    (result,) = executable.stream({"photo": ["a/x.png"]}, out="a")
-    assert "one of the files being read" in result.error.message
+    (own,) = executable.stream({"photo": iter(["a/x.png"])}, out="a")
+    early, *_ = executable.stream({"photo": ["b/x.png", *[None] * 20, "a/x.png"]}, out="a")
+    assert all("one of the files being read" in each.error.message for each in (own, early))
+    assert files_in("a") == {"x.png": png(0)}
 
 
 @pytest.fixture
