@@ -2,10 +2,11 @@
 
 import errno
 import os
+import signal
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,23 @@ from clflow.ops.io.paths import nearest, real
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _MAKING_WAY = threading.RLock()  # so that no other thread's result takes a place between its clearing and its filling
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C in the block takes effect after it. Only the main thread gets one."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    held = []
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(*held[0])
 
 
 def require_writable(folder: Path) -> None:
@@ -112,8 +130,9 @@ class Destinations:
                 self._write(piece)
         # Of those, a video goes first, since an encoder may still refuse its frame.
         collected = [piece for piece in outcome.pieces if piece.collected and piece.content is not None]
-        for piece in sorted(collected, key=lambda piece: isinstance(piece.content, bytes)):
-            self._collect(piece)
+        with _uninterrupted() if collected else nullcontext():  # or one table would have a row that another lacks
+            for piece in sorted(collected, key=lambda piece: isinstance(piece.content, bytes)):
+                self._collect(piece)
         return [self._folder / piece.path for piece in outcome.pieces if not piece.collected]
 
     def finish(self, may_replace: Callable[[str, Path], bool]) -> None:

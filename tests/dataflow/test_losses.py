@@ -4,6 +4,7 @@ import json
 import os
 import random
 import resource
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -342,3 +343,26 @@ def test_a_tensor_file_cut_short_anywhere_is_refused_or_whole(name):
         Path(name).write_bytes(data[:size])
         with pytest.raises(WorkflowError, match=f"cannot read {name}"):
             executable.run({"x": name})
+
+
+def test_ctrl_c_between_two_tables_leaves_both_with_the_items_row(cpu, monkeypatch, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    add = tables._Rows.add
+
+    def interrupted(self, piece):
+        add(self, piece)
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(tables._Rows, "add", interrupted)
+    workflow = load("""
+        inputs: {x: {type: path}}
+        nodes:
+          read: {op: io.ReadTensor, with: {path: $x}}
+          rows: {op: table.Make, with: {columns: {x: $read}}}
+          one: {op: io.WriteTable, with: {table: $rows, path: one.csv}}
+          other: {op: io.WriteTable, with: {table: $rows, path: other.csv}}
+    """)
+    with pytest.raises(KeyboardInterrupt):
+        list(workflow.compile(cpu).stream({"x": [np.array([7]), np.array([8])]}))
+    assert [[row["x"] for row in rows_of(f"out/{name}.csv")] for name in ("one", "other")] == [["7"], ["7"]]
