@@ -76,7 +76,9 @@ def export(
     body = helper.make_graph(writer.nodes.written, graph.name or graph.file.stem, [], outputs)
     used = _without_unused(body)
     inputs = tracer.inputs.tensors.items()
-    body.input.extend(declared(name, x) for name, x in inputs if name in used or (not starts and name in graph.inputs))
+    body.input.extend(
+        declared(name, x) for name, x in inputs if name in used or (name in graph.inputs and not (starts or ends))
+    )
     domains = {"", *(node.domain for node in _all_nodes(body))}
     model = helper.make_model(
         body,
