@@ -22,9 +22,12 @@ from clflow.dataflow.runtime.feeds import Feed, Strings, feeds_of, numbered, on_
 from clflow.dataflow.runtime.profile import mean_seconds
 from clflow.dataflow.runtime.resources import Resources, Span
 from clflow.dataflow.workflow import yaml_text
+from clflow.dataflow.workflow.entries import entries, entry, key_in, reference_in
 from clflow.dataflow.workflow.graph import MODES, MOST_NODES, PRECISIONS, PREVIOUS, Graph, Node, Reference
 from clflow.dataflow.workflow.inputs import INPUT_TYPES, locate, resolve_inputs
 from clflow.dataflow.workflow.reader import MOST_BYTES, VERSION, read_partly
+from clflow.dataflow.workflow.spelling import after_key, shown
+from clflow.dataflow.workflow.splicing import EditError, Tree, copied, same
 from clflow.dataflow.workflow.wiring import body_outputs, stable_order
 from clflow.dataflow.workflow.writer import write_workflow
 from clflow.dataflow.workflow.yaml_text import scalar
@@ -92,6 +95,7 @@ __all__ = [
     "DType",
     "Destination",
     "DeviceError",
+    "EditError",
     "Empty",
     "Engine",
     "Entries",
@@ -132,16 +136,21 @@ __all__ = [
     "Table",
     "Tensor",
     "TensorSequence",
+    "Tree",
     "UnknownError",
     "WorkflowError",
+    "after_key",
     "assuming",
     "attempt",
     "body_outputs",
     "computing",
+    "copied",
     "describe",
     "describe_size",
     "difference",
     "dtype_name",
+    "entries",
+    "entry",
     "examples",
     "feeds_of",
     "find_op",
@@ -152,6 +161,7 @@ __all__ = [
     "is_address",
     "is_operator",
     "is_supplied",
+    "key_in",
     "list_devices",
     "load_graph",
     "locate",
@@ -168,11 +178,14 @@ __all__ = [
     "read_partly",
     "records",
     "reference_backend",
+    "reference_in",
     "replaced",
     "require_file",
     "resolve_inputs",
+    "same",
     "save_bundle",
     "scalar",
+    "shown",
     "stable_order",
     "stamp",
     "stand_in",

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clflow.app.editor.core import EditError, copied, entries, same
 from clflow.app.editor.model import edits, selections
 from clflow.app.editor.model.arranging import arranged
 from clflow.app.editor.model.document import Document
-from clflow.app.editor.model.outline import Outline, entries
-from clflow.app.editor.model.splicing import EditError, copied, same
+from clflow.app.editor.model.outline import Outline
 from clflow.dataflow import Workflow
 from clflow.dataflow.loading import examples
 from clflow.dataflow.workflow import yaml_text

@@ -10,8 +10,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from clflow.app.editor.core import MOST_BYTES, VERSION, OpError, require_file, stamp, write_whole
-from clflow.app.editor.model.splicing import EditError, Tree, copied
+from clflow.app.editor.core import (
+    MOST_BYTES,
+    VERSION,
+    EditError,
+    OpError,
+    Tree,
+    copied,
+    require_file,
+    stamp,
+    write_whole,
+)
 
 EMPTY = f"version: {VERSION}\n"
 

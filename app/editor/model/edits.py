@@ -5,9 +5,22 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from clflow.app.editor.core import PICTURES, RECORDINGS, VIDEOS, Model, Port, Reference, records, tensors
-from clflow.app.editor.model.outline import Outline, Place, entries, entry, key_in, reference_in, references_under
-from clflow.app.editor.model.splicing import EditError
+from clflow.app.editor.core import (
+    PICTURES,
+    RECORDINGS,
+    VIDEOS,
+    EditError,
+    Model,
+    Port,
+    Reference,
+    entries,
+    entry,
+    key_in,
+    records,
+    reference_in,
+    tensors,
+)
+from clflow.app.editor.model.outline import Outline, Place, references_under
 
 Section = dict[str, Any]
 Position = tuple[float, float]

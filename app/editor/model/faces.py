@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from clflow.app.editor.core import Port, Reference, is_operator
+from clflow.app.editor.core import Port, Reference, entry, is_operator, shown
 from clflow.app.editor.engine.forms import Form, number_text
 from clflow.app.editor.model.categories import category_of
 from clflow.app.editor.model.findings import Findings
 from clflow.app.editor.model.numbers import Setting, holds_number, is_number, scale_of
-from clflow.app.editor.model.outline import Member, Outline, Socket, entry
+from clflow.app.editor.model.outline import Member, Outline, Socket
 from clflow.app.editor.model.port_hints import TABLE_OUTPUTS
-from clflow.app.editor.model.spelling import shown
 
 WIDTH = 200
 HEAD = 48

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from clflow.app.editor.core import Port, Range
+from clflow.app.editor.core import Port, Range, entry, reference_in
 from clflow.app.editor.engine.forms import Digest, Form, Span
 from clflow.app.editor.model import edits
 from clflow.app.editor.model.findings import Findings
-from clflow.app.editor.model.outline import Member, Outline, Place, entry, reference_in
+from clflow.app.editor.model.outline import Member, Outline, Place
 from clflow.app.editor.model.port_hints import LENGTHS, LEVELS, NUMBERS, ODD_SIZES
 
 _WIDEST_LIMITS = 2000  # wider ones only guard against mistakes

@@ -16,8 +16,11 @@ from clflow.app.editor.core import (
     OpError,
     Port,
     Reference,
+    entries,
+    entry,
     find_op,
     names_in_expression,
+    reference_in,
 )
 from clflow.app.editor.model.port_hints import is_ignored
 
@@ -25,27 +28,6 @@ Place = tuple[str | int, ...]  # of a value in a node: ("with", "image"), ("args
 Signature = tuple[Sequence[str], Sequence[str]]  # a body's inputs and outputs
 
 WIRED_INPUTS = ("tensor", "table", "sequence")  # the other kinds are shown where they are used
-
-
-def key_in(mapping: Any, key: str) -> str:
-    """As the file spells it."""
-    keys = mapping if isinstance(mapping, dict) and key not in mapping else ()
-    return next((each for each in keys if each.lower() == key.lower()), key)
-
-
-def entry(mapping: Any, key: str) -> Any:
-    return mapping.get(key_in(mapping, key)) if isinstance(mapping, dict) else None
-
-
-def entries(mapping: Any, key: str) -> dict[str, Any]:
-    found = entry(mapping, key)
-    return found if isinstance(found, dict) else {}
-
-
-def reference_in(value: Any) -> Reference | None:
-    if isinstance(value, str) and value.startswith("$") and not value.startswith("$$"):
-        return Reference.parse(value[1:])
-    return value if isinstance(value, Reference) else None
 
 
 def references_under(value: Any, place: Place = ()) -> Iterator[tuple[Place, Reference]]:

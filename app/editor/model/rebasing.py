@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from clflow.app.editor.core import HUB, Body, Model, is_address, records, tensors
+from clflow.app.editor.core import HUB, Body, Model, entries, entry, is_address, records, reference_in, tensors
 from clflow.app.editor.model.edits import Section, set_key, set_value
-from clflow.app.editor.model.outline import Outline, entries, entry, reference_in
+from clflow.app.editor.model.outline import Outline
 
 
 def rebase(section: Section, change: Callable[[str], str]) -> None:

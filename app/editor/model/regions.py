@@ -5,10 +5,10 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from clflow.app.editor.core import REGION_FORMS
+from clflow.app.editor.core import REGION_FORMS, entry, reference_in
 from clflow.app.editor.model import edits
 from clflow.app.editor.model.numbers import is_number
-from clflow.app.editor.model.outline import Member, Outline, entry, reference_in
+from clflow.app.editor.model.outline import Member, Outline
 
 _CORNERS = (-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j)
 _EDGE = 0.5 + 0.5j  # a rect's numbers count from the pixels' edges

@@ -3,16 +3,15 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from clflow.app.editor.core import PREVIOUS, Reference
+from clflow.app.editor.core import PREVIOUS, EditError, Reference, copied, entries, entry, reference_in
 from clflow.app.editor.engine.forms import Form
 from clflow.app.editor.model import edits
 from clflow.app.editor.model.arranging import COLUMN, arranged
 from clflow.app.editor.model.cards import Board, Wire, misfit
 from clflow.app.editor.model.edits import Position, Section, fresh_name, names_in, part
 from clflow.app.editor.model.faces import WIDTH
-from clflow.app.editor.model.outline import Member, Outline, entries, entry, reference_in, references_under
+from clflow.app.editor.model.outline import Member, Outline, references_under
 from clflow.app.editor.model.scenes import picture_under
-from clflow.app.editor.model.splicing import EditError, copied
 
 _USUAL_HEIGHT = 250
 

@@ -3,12 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from clflow.app.editor.core import Reference
+from clflow.app.editor.core import EditError, Reference, Tree, after_key, copied, entries, entry, same
 from clflow.app.editor.model import edits
 from clflow.app.editor.model.edits import Position, Section, fresh_name, names_in, part, retarget
-from clflow.app.editor.model.outline import Outline, entries, entry, references_under
-from clflow.app.editor.model.spelling import after_key
-from clflow.app.editor.model.splicing import EditError, Tree, copied, same
+from clflow.app.editor.model.outline import Outline, references_under
 
 
 def _subflows_used(root: Section, section: Section, nodes: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from clflow.app.editor.core import entries, key_in
 from clflow.app.editor.model.edits import Section
-from clflow.app.editor.model.outline import entries, key_in
 
 
 @dataclass(frozen=True)

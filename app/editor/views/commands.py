@@ -7,13 +7,12 @@ from typing import Any
 
 from PySide6.QtGui import QGuiApplication
 
-from clflow.app.editor.core import Code, Reference, images, is_address
+from clflow.app.editor.core import Code, EditError, Reference, entries, entry, images, is_address
 from clflow.app.editor.model import edits, rewiring, selections
 from clflow.app.editor.model.cards import Card
 from clflow.app.editor.model.edits import Position, Section
 from clflow.app.editor.model.numbers import Setting
-from clflow.app.editor.model.outline import Member, Outline, entries, entry
-from clflow.app.editor.model.splicing import EditError
+from clflow.app.editor.model.outline import Member, Outline
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.viewport import Hit
 

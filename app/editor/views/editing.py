@@ -6,15 +6,14 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from clflow.app.editor.core import DEFAULT_OPSET
+from clflow.app.editor.core import DEFAULT_OPSET, EditError, entry
 from clflow.app.editor.engine.requests import Key
 from clflow.app.editor.model import edits
 from clflow.app.editor.model.cards import Board
 from clflow.app.editor.model.document import Document
 from clflow.app.editor.model.edits import Position, Section
 from clflow.app.editor.model.findings import Findings
-from clflow.app.editor.model.outline import Outline, entry
-from clflow.app.editor.model.splicing import EditError
+from clflow.app.editor.model.outline import Outline
 from clflow.app.editor.model.trail import Level, path_of_subflow, section_at
 
 

@@ -19,11 +19,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from clflow.app.editor.core import DTYPES, Destination, DType, Model, Port
+from clflow.app.editor.core import DTYPES, Destination, DType, EditError, Model, Port, Tree, shown
 from clflow.app.editor.model.edits import path_text
 from clflow.app.editor.model.numbers import Scale, is_number
-from clflow.app.editor.model.spelling import shown
-from clflow.app.editor.model.splicing import EditError, Tree
 from clflow.app.editor.views.theme import font
 from clflow.app.editor.views.widgets import Choices, button, combo, fill_menu, menu_button, row, slider
 

@@ -9,11 +9,10 @@ from typing import Any
 from PySide6.QtCore import QObject, QSettings, QTimer, Signal
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
-from clflow.app.editor.core import OpError, describe, examples, write_whole
+from clflow.app.editor.core import EditError, OpError, describe, examples, write_whole
 from clflow.app.editor.engine import answers, requests
 from clflow.app.editor.model import rebasing
 from clflow.app.editor.model.document import Document
-from clflow.app.editor.model.splicing import EditError
 from clflow.app.editor.views.notices import Banners
 from clflow.app.editor.views.recovery import Rescue, state_folder
 from clflow.app.editor.views.session import Session

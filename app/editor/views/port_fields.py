@@ -4,9 +4,9 @@ import typing
 from collections.abc import Sequence
 from pathlib import Path
 
-from clflow.app.editor.core import INPUT_TYPES, Body, Entries, Port
+from clflow.app.editor.core import INPUT_TYPES, Body, Entries, Port, entries, entry, reference_in
 from clflow.app.editor.model.numbers import Scale, Setting, around, holds_number, limits_of, scale_of, within
-from clflow.app.editor.model.outline import Member, entries, entry, reference_in
+from clflow.app.editor.model.outline import Member
 from clflow.app.editor.model.port_hints import COLOURS, COLUMNS
 from clflow.app.editor.views import fields
 from clflow.app.editor.views.session import Session

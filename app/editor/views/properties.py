@@ -8,12 +8,22 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QGridLayout, QLabel, QLineEdit, QScrollArea, QToolButton, QWidget
 
-from clflow.app.editor.core import MODES, PRECISIONS, Port, Reference, Region, describe_size
+from clflow.app.editor.core import (
+    MODES,
+    PRECISIONS,
+    Port,
+    Reference,
+    Region,
+    describe_size,
+    entries,
+    entry,
+    reference_in,
+)
 from clflow.app.editor.model import edits
 from clflow.app.editor.model.cards import Frame
 from clflow.app.editor.model.findings import milliseconds
 from clflow.app.editor.model.numbers import Setting, holds_number
-from clflow.app.editor.model.outline import Member, Place, entries, entry, reference_in
+from clflow.app.editor.model.outline import Member, Place
 from clflow.app.editor.model.port_hints import region_kinds
 from clflow.app.editor.views import fields
 from clflow.app.editor.views.port_fields import input_field, offers_for, port_field

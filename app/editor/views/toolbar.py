@@ -10,11 +10,8 @@ from pathlib import Path
 from PySide6.QtGui import QAction, QGuiApplication
 from PySide6.QtWidgets import QFileDialog, QSizePolicy, QToolBar, QToolButton, QWidget
 
-from clflow.app.editor.core import PRECISIONS
+from clflow.app.editor.core import PRECISIONS, EditError, entry, shown
 from clflow.app.editor.model import edits
-from clflow.app.editor.model.outline import entry
-from clflow.app.editor.model.spelling import shown
-from clflow.app.editor.model.splicing import EditError
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.widgets import Choices, button, fill_menu, literal, menu_button
 

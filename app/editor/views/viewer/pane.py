@@ -6,10 +6,11 @@ import numpy as np
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QPlainTextEdit, QSplitter, QStackedWidget, QWidget
 
+from clflow.app.editor.core import entry
 from clflow.app.editor.engine.answers import Excerpt, Shown, Sight
 from clflow.app.editor.engine.forms import Form, number_text
 from clflow.app.editor.engine.requests import Inspect, Key, Look
-from clflow.app.editor.model.outline import entry, references_under
+from clflow.app.editor.model.outline import references_under
 from clflow.app.editor.model.scenes import Scene
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.viewer.cells import Cells

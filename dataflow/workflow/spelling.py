@@ -5,7 +5,8 @@ import math
 import re
 from typing import Any
 
-from clflow.app.editor.core import Reference, scalar
+from clflow.dataflow.workflow.graph import Reference
+from clflow.dataflow.workflow.yaml_text import scalar
 
 _SECTIONS = ("inputs", "nodes", "outputs", "layout", "subflows")
 _PLAIN = re.compile(r"[A-Za-z_$/][A-Za-z0-9_$./-]*( [A-Za-z0-9_$./-]+)*")

@@ -8,8 +8,9 @@ from typing import Any
 
 import yaml
 
-from clflow.app.editor.core import WorkflowError, yaml_text
-from clflow.app.editor.model.spelling import after_key, inline, is_section
+from clflow.dataflow.errors import WorkflowError
+from clflow.dataflow.workflow import yaml_text
+from clflow.dataflow.workflow.spelling import after_key, inline, is_section
 
 _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _ALIAS = re.compile(r"(?:#.*|[^*])*(\*[^\s,\]}]+)")
