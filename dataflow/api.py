@@ -19,7 +19,7 @@ class Workflow:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """Read a workflow file, an ONNX model, or a bundled example by name."""
+        """Read a workflow file, an ONNX model, a bundle, or an example by name."""
         return cls(load_graph(str(path)))
 
     @property

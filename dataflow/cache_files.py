@@ -7,6 +7,7 @@ import secrets
 import shutil
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from clflow.devices.driver import CACHE
 from clflow.ops.io.mapping import map_file
-from clflow.ops.io.paths import stamp
+from clflow.ops.io.paths import bundle_folder, stamp
 
 FOLDER = CACHE / "plans"
 MOST_BYTES = 8 << 30
@@ -29,19 +30,32 @@ def name_for(*parts: object) -> str:
 
 
 def identity_of(path: Path) -> str:
+    """That of a bundle's file is the same on every machine, since the folder above is named by its contents."""
+    if folder := bundle_folder(path):
+        return path.relative_to(folder.parent.parent).as_posix()
     return f"{path} {stamp(path)}"
+
+
+def _source_files() -> list[Path]:
+    packages = [find_spec(f"clflow.{name}") for name in ("dataflow", "devices", "ops")]
+    folders = [Path(str(each.origin)).parent for each in packages if each]
+    files = [Path(top, name) for each in folders for top, _, names in os.walk(each) for name in names]
+    return [file for file in files if file.suffix in (".py", ".cl")]
 
 
 @cache
 def code_identity() -> str:
     """That of our own source, and of the onnx whose definitions it reads. A version does not show an edit."""
-    from importlib.util import find_spec
-
-    packages = [find_spec(f"clflow.{name}") for name in ("dataflow", "devices", "ops")]
-    folders = [Path(str(each.origin)).parent for each in packages if each]
-    files = [Path(top, name) for each in folders for top, _, names in os.walk(each) for name in names]
     others = [Path(str(each.origin)) for name in ("onnx", "numpy") if (each := find_spec(name))]
-    return name_for(sorted(identity_of(file) for file in files + others if file.suffix in (".py", ".cl")))
+    return name_for(sorted(map(identity_of, _source_files() + others)))
+
+
+@cache
+def portable_code_identity() -> str:
+    """The same by contents, which takes longer, and holds for another installation."""
+    from importlib.metadata import version
+
+    return name_for(sorted(hashlib.sha256(file.read_bytes()).digest() for file in _source_files()), version("onnx"))
 
 
 def _digest(name: str, data: NDArray[np.uint8]) -> bytes:
@@ -51,30 +65,32 @@ def _digest(name: str, data: NDArray[np.uint8]) -> bytes:
     return hashlib.sha256(b"".join([name.encode(), sums.tobytes(), data[paged:].tobytes()])).digest()
 
 
-def load(name: str) -> NDArray[np.uint8] | None:
+def load(name: str, folder: Path | None = None) -> NDArray[np.uint8] | None:
     """Its bytes, mapped. A file is never changed in place, so they stay as they are."""
+    path = (folder or FOLDER) / name
     with suppress(OSError, ValueError):
-        whole = np.frombuffer(memoryview(map_file(FOLDER / name, mmap.mmap)).toreadonly(), np.uint8)
+        whole = np.frombuffer(memoryview(map_file(path, mmap.mmap)).toreadonly(), np.uint8)
         data = whole[:-_DIGEST_BYTES]
         if _digest(name, data) == whole[-_DIGEST_BYTES:].tobytes():
             with suppress(OSError):
-                os.utime(FOLDER / name)
+                os.utime(path)
             return data
     return None
 
 
-def save(name: str, content: Any) -> bool:
+def save(name: str, content: Any, folder: Path | None = None) -> bool:
     """Whether there was room for it."""
     data = np.frombuffer(content, np.uint8)
-    draft = FOLDER / f"{secrets.token_hex(8)}.part"
+    folder = folder or FOLDER
+    draft = folder / f"{secrets.token_hex(8)}.part"
     try:
-        (FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
-        if shutil.disk_usage(FOLDER).free < data.size + _LEAST_FREE_BYTES:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if shutil.disk_usage(folder).free < data.size + _LEAST_FREE_BYTES:
             return False
         with draft.open("wb") as file:
             file.write(data.data)
             file.write(_digest(name, data))
-        draft.replace(FOLDER / name)
+        draft.replace(folder / name)
     except OSError:
         return False
     finally:

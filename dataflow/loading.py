@@ -1,10 +1,10 @@
-"""Open whatever a user names as a workflow: a YAML file, an ONNX model, or a bundled example."""
+"""Open whatever a user names as a workflow: a YAML file, an ONNX model, a bundle, or an example."""
 
 from collections.abc import Collection
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from clflow.dataflow import outlines
 from clflow.dataflow.cache_files import identity_of, name_for
@@ -14,6 +14,9 @@ from clflow.dataflow.workflow.inputs import locate
 from clflow.ops.declare.registry import plugin_ops
 from clflow.ops.errors import Code, OpError, suggest
 from clflow.ops.io import hub, paths
+
+if TYPE_CHECKING:
+    from clflow.dataflow.bundles.unpacking import Bundle
 
 
 def examples() -> dict[str, Path]:
@@ -29,14 +32,40 @@ def load_graph(name: str, allow_code: bool = False, outline_for: Collection[str]
             path = examples()[name.lower()]
         elif not path.exists() and name.isidentifier():
             raise OpError(f'there is no file or example "{name}"{suggest(name, examples())}')
-        outline = outlines.recalled(path) if outline_for is not None and _is_model(path) else None
-        if outline and outline.inputs.keys() >= set(outline_for or ()):
-            return outline
-        graph = read_graph(path, allow_code)
-        if outline_for is not None and graph.is_model:
-            outlines.remember(graph)
+        if path.suffix.lower() == paths.BUNDLE_SUFFIX:
+            from clflow.dataflow.bundles.unpacking import open_bundle
+
+            graph = read_bundled(open_bundle(path, allow_code), allow_code, outline_for)
+        else:
+            graph = _outline_or_graph(path, allow_code, outline_for)
     problems.refuse()
     return graph
+
+
+def _outline_or_graph(path: Path, allow_code: bool, outline_for: Collection[str] | None) -> Graph:
+    outline = outlines.recalled(path) if outline_for is not None and _is_model(path) else None
+    if outline and outline.inputs.keys() >= set(outline_for or ()):
+        return outline
+    graph = read_graph(path, allow_code)
+    if outline_for is not None and graph.is_model:
+        outlines.remember(graph)
+    return graph
+
+
+def read_bundled(bundle: "Bundle", allow_code: bool, outline_for: Collection[str] | None = None) -> Graph:
+    manifest = bundle.manifest
+    given = None if outline_for is None else [*outline_for, *manifest.defaults]
+    graph = _outline_or_graph(bundle.workflow, allow_code, given)
+    declared = {**graph.inputs, **graph.initialized}
+    defaults = {name: replace(declared[name], default=x) for name, x in manifest.defaults.items() if name in declared}
+    return replace(
+        graph,
+        inputs={**graph.inputs, **defaults},
+        initialized={name: each for name, each in graph.initialized.items() if name not in defaults},
+        precision=manifest.precision or graph.precision,
+        digest=manifest.digest,
+        bundle=bundle,
+    )
 
 
 def _is_model(path: Path) -> bool:
@@ -63,6 +92,9 @@ def read_graph(path: Path, allow_code: bool = False) -> Graph:
 
 def runnable(graph: Graph, allow_code: bool) -> Graph:
     """The graph with its plugins loaded, or an error if it names code that is not allowed."""
+    if allow_code and graph.bundle:
+        graph.bundle.allow_code()
+        return read_bundled(graph.bundle, allow_code=True) if graph.unloaded else graph
     if allow_code or graph.file in examples().values():
         return read_graph(graph.file, allow_code=True) if graph.unloaded else graph
     problems = Problems()

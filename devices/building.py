@@ -1,12 +1,12 @@
 """Have a driver build a program."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, cast
 
-from clflow.devices import pocl_cache
+from clflow.devices import kits, pocl_cache
 from clflow.devices.binaries import Binaries
 from clflow.devices.description import Description
 from clflow.devices.driver import cl, is_pocl
@@ -19,14 +19,22 @@ _BUILT_INS = Path(__file__).with_name("pocl_builtins.cl")
 
 
 class Builder:
-    """`options` are added to those of each of our own programs, and those programs are kept in `binaries`."""
+    """`options` are added to those of each of our own programs, and those programs are kept in `binaries`.
+
+    `before_compiling` may raise, and is not called for a program that is loaded from a binary.
+    """
 
     def __init__(self, device: Description, context: cl.Context, binaries: Binaries | None = None):
         self.device, self.context = device, context
         self.options: tuple[str, ...] = ()
+        self.before_compiling: Callable[[], None] = lambda: None
         self._binaries = binaries
 
     def own(self, text: str) -> cl.Program:
+        for kit in kits.trusted_for(self.device):
+            if binary := Binaries(kit).find(self._key_in_kit(text)):
+                with suppress(cl.Error):
+                    return self.from_binary(binary)
         if _PARSES_ALL_BUILT_INS.match(self.device.engine):
             return self.program(_BUILT_INS.read_text("utf-8") + text, _SKIP_HEADER, *self.options)
         if self._binaries is None:
@@ -40,8 +48,16 @@ class Builder:
         self._binaries.keep(key, self.binary_of(program))
         return program
 
+    def add_to_kit(self, kit: Path, text: str, program: cl.Program) -> None:
+        Binaries(kit).keep(self._key_in_kit(text), self.binary_of(program))
+
+    def _key_in_kit(self, text: str) -> str:
+        """Without the flags, which name a folder of this machine."""
+        return repr((self.options, text))
+
     def program(self, text: str, *options: str) -> cl.Program:
         """Always from its text: a program made from a binary does not know its parameters."""
+        self.before_compiling()
         device = self.device
         with pocl_cache.building(text, device.full_name) if is_pocl(device._native) else nullcontext(text) as marked:
             return self._built(cl._cl._Program(self.context, marked), options)

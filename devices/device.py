@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from clflow.devices import group_limits, selftest
 from clflow.devices.context import Context
 from clflow.devices.description import Description
-from clflow.devices.driver import cl, native_devices, translated_errors
+from clflow.devices.driver import cl, is_pocl, native_devices, translated_errors
 from clflow.devices.errors import DeviceError
 from clflow.devices.memory import pinned_bytes
 
@@ -24,6 +24,7 @@ class Device(Description):
         group_limits.recall(self)
         self._callers = _callers
         self._opened: Context | None = None
+        self._is_untested = False  # its verdict is a kit's
         self._lock = threading.Lock()
 
     @classmethod
@@ -75,7 +76,23 @@ class Device(Description):
 
     @cached_property
     def _verdict(self) -> selftest.Verdict:
-        return selftest.verdict(self.name, self.engine)
+        borrowed = selftest.borrowed_verdict(self)
+        self._is_untested = borrowed is not None
+        return borrowed or selftest.verdict(self.name, self.engine)
+
+    def _require_tested(self) -> None:
+        if self._is_untested:
+            if reason := selftest.verdict(self.name, self.engine).reason:
+                raise DeviceError(f"{self} {self.full_name} does not work: {reason}")
+            self._is_untested = False
+
+    def _finish_kit(self) -> None:
+        """If it was opened while kits were filled."""
+        kernels = self._context().kernels
+        if kernels.kit:
+            selftest.add_to_kit(kernels.kit, self._verdict)
+            if self._verdict.needs_binaries or is_pocl(self._native) or self.engine.startswith("NVIDIA"):
+                kernels.finish_kit()
 
     def _retest(self) -> None:
         """Give an invalid device another try: its cure may have been applied."""
@@ -94,6 +111,8 @@ class Device(Description):
                 with translated_errors(f"opening {self}"):
                     origin = self._callers or cl.Context([self._native])
                     self._opened = Context(self, origin, self._verdict)
+                    if self._is_untested:
+                        self._opened.kernels.builder.before_compiling = self._require_tested
             return self._opened
 
 

@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from clflow.devices import kits
 from clflow.devices.addresses import Library, anchor_of, library_of, sequence_text, with_addresses
 from clflow.devices.building import Builder
 from clflow.devices.description import Description
@@ -34,12 +35,11 @@ class FunctionCache:
         self.addresses: dict[str, int] = {}
         self._builder, self._folder = builder, folder
 
-    @property
-    def _index(self) -> ProgramIndex:
+    def _index(self, folder: Path) -> ProgramIndex:
         """Its texts describe libraries."""
         device = self._builder.device
         maker = (device.full_name, device._native.version, self._builder.options, sequence_text())
-        return ProgramIndex(repr(maker), self._folder, _MOST_LIBRARIES)
+        return ProgramIndex(repr(maker), folder, _MOST_LIBRARIES)
 
     def unbuilt(self, batches: Mapping[str, Mapping[str, str]]) -> dict[str, dict[str, str]]:
         """Of kernels' codes by prelude and name, those that the cache lacks. The others are loaded."""
@@ -54,12 +54,14 @@ class FunctionCache:
         return {name: code for name, code in codes.items() if name not in self.addresses}
 
     def _load(self, names: list[str]) -> None:
-        for text in self._index.covering(names):
-            digest, offsets = json.loads(text)
-            with suppress(OSError):
-                if _digest(self._path(digest).read_bytes()) == digest:
-                    anchor = anchor_of(self._path(digest))
-                    self.addresses = {name: anchor + offset for name, offset in offsets.items()} | self.addresses
+        for folder in (*kits.trusted_for(self._builder.device), self._folder):
+            for text in self._index(folder).covering([name for name in names if name not in self.addresses]):
+                digest, offsets = json.loads(text)
+                path = _library_path(folder, digest)
+                with suppress(OSError):
+                    if _digest(path.read_bytes()) == digest:
+                        anchor = anchor_of(path)
+                        self.addresses = {name: anchor + offset for name, offset in offsets.items()} | self.addresses
 
     def build(self, prelude: str, codes: Mapping[str, str]) -> None:
         own, *others = _shares(codes, self._builder.device._cores)
@@ -94,14 +96,15 @@ class FunctionCache:
 
     def _store(self, library: Library, names: list[str]) -> None:
         content = library.path.read_bytes()
-        path = self._path(_digest(content))
+        path = _library_path(self._folder, _digest(content))
         replace_file(path, content)
         anchor = anchor_of(library.path)
         offsets = {name: address - anchor for name, address in zip(names, library.addresses, strict=True)}
-        self._index.add(json.dumps([path.stem, offsets]), names)
+        self._index(self._folder).add(json.dumps([path.stem, offsets]), names)
 
-    def _path(self, digest: str) -> Path:
-        return self._folder / "libraries" / f"{digest}.so"
+
+def _library_path(folder: Path, digest: str) -> Path:
+    return folder / "libraries" / f"{digest}.so"
 
 
 def _shares(codes: Mapping[str, str], cores: int) -> list[dict[str, str]]:

@@ -11,18 +11,21 @@ from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, cast
 
+from clflow.devices import kits
 from clflow.devices.addresses import walker_text
 from clflow.devices.binaries import Binaries
 from clflow.devices.building import Builder
 from clflow.devices.description import Description
-from clflow.devices.driver import POCL_CACHE, cl, is_pocl, translated_errors
+from clflow.devices.driver import CACHE, POCL_CACHE, cl, is_pocl, translated_errors
 from clflow.devices.functions import ALONE, FunctionCache
 from clflow.devices.kernel_objects import kernel_of, kernels_in
 from clflow.devices.program_index import ProgramIndex
 
 _CACHED_SECONDS = 0.25  # a build that is quicker came from the driver's cache
+_MOST_PROGRAMS_OF_KIT = 256  # for one plan; loading them all is quicker than building any
 _KERNEL_NAME = re.compile(r"kernel void (k_[0-9a-f]+)\(")
 
 _log = logging.getLogger(__name__)
@@ -62,17 +65,20 @@ class Parameter:
 
 
 class KernelCache:
-    """The kernels built for one context."""
+    """The kernels built for one context. While a `kit` is filled, it takes the place of the cache."""
 
     def __init__(self, device: Description, context: cl.Context, binaries: Binaries | None):
         self.builder = Builder(device, context, binaries)
         self._device = device
-        self._functions = FunctionCache(self.builder)
-        self._walker: cl.Program | None = None
+        self.kit = kits.to_fill(device)
+        self._functions = FunctionCache(self.builder, self.kit or CACHE)
+        self._programs: dict[str, cl.Program] = {}  # by their texts
         self._wanted: set[str] = set()
         self._loaded: dict[str, cl.Program] = {}  # by name, every kernel of their programs
         self._index = None
-        if binaries or is_pocl(device._native):
+        if self.kit:
+            self._index = _index_in(self.kit)
+        elif binaries or is_pocl(device._native):
             self._index = ProgramIndex(repr((device.full_name, POCL_CACHE)))
         self._users: dict[str, cl.Program] = {}
         self._lock = threading.Lock()
@@ -99,8 +105,14 @@ class KernelCache:
     def walker(self) -> cl.Kernel:
         """The kernel that runs a sequence."""
         with self._lock, translated_errors(f"building kernels for {self._device}"):
-            self._walker = self._walker or self.builder.own(walker_text())
-            return kernel_of(self._walker, "walker")
+            return kernel_of(self._program(walker_text()), "walker")
+
+    def finish_kit(self) -> None:
+        """Add the programs' binaries. PoCL links a kernel at its first launch, so they have to have run."""
+        with self._lock, translated_errors(f"reading the kernels built for {self._device}"):
+            for text, program in self._programs.items():
+                if self.kit:
+                    self.builder.add_to_kit(self.kit, text, program)
 
     @contextmanager
     def _announced(self, count: int) -> Iterator[None]:
@@ -111,16 +123,22 @@ class KernelCache:
             _log.info("")
 
     def _build_kernels(self, sources: Sequence[KernelSource]) -> None:
-        for text in self._index.covering([source.name for source in sources]) if self._index else ():
-            self._load(text)
+        for index in filter(None, [*map(_index_in, kits.trusted_for(self._device)), self._index]):
+            for text in index.covering([source.name for source in _missing(sources, self._loaded)]):
+                self._load(text)
         for prelude, codes in _by_prelude(_missing(sources, self._loaded)).items():
             text = "\n".join([prelude, *codes.values()])
             self._load(text)
             if self._index:
                 self._index.add(text, codes)
 
+    def _program(self, text: str) -> cl.Program:
+        if text not in self._programs:
+            self._programs[text] = self.builder.own(text)
+        return self._programs[text]
+
     def _load(self, text: str) -> None:
-        program = self.builder.own(text)
+        program = self._program(text)
         for name in _KERNEL_NAME.findall(text):
             self._loaded.setdefault(name, program)
 
@@ -138,6 +156,10 @@ class KernelCache:
         program = self._users[source.text] if source.entry else self._loaded[source.name]
         with translated_errors(f"loading the kernel of {source.title} on {self._device}"):
             return kernel_of(program, source.entry or source.name)
+
+
+def _index_in(kit: Path) -> ProgramIndex:
+    return ProgramIndex("programs", kit, _MOST_PROGRAMS_OF_KIT)
 
 
 def _missing(sources: Sequence[KernelSource], built: Container[str]) -> list[KernelSource]:

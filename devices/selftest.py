@@ -19,13 +19,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from clflow.devices import kits
 from clflow.devices.addresses import library_of, system_address, walker_text, with_addresses
 from clflow.devices.building import Builder
 from clflow.devices.cures import cures
 from clflow.devices.description import Description
 from clflow.devices.driver import CACHE, cl, is_pocl, lacks_the_cpu, native_devices
 from clflow.devices.kernel_objects import launch_once
+from clflow.devices.replacing import replace_file
 
+_IN_KIT = "verdict.json"
 _SECONDS = 120
 _TURNS = 70_000  # llvmpipe leaves a loop after 65,535
 _CUT_SHORT = "it stops long loops early, which gives wrong results with no error; use another device"
@@ -87,19 +90,42 @@ class Verdict:
 
 def verdict(name: str, engine: str, *, afresh: bool = False) -> Verdict:
     """The remembered verdict on a device, or a new one."""
-    native = native_devices()[name, engine]
-    machine = (platform.node(), native.version, native.native_vector_width_float, shutil.which("ld"))
-    probes = (with_addresses(_ITEMS_PROBE, ["count"]), _VNNI_PROBE, _LOOP_PROBE)
-    circumstances = (name, engine, machine, sys.prefix, probes)
-    record = CACHE / f"selftest-{hashlib.sha256(repr(circumstances).encode()).hexdigest()[:16]}.json"
-    if not afresh:
-        with suppress(OSError, ValueError, TypeError):
-            if (known := Verdict(**json.loads(record.read_bytes()))).vector_width in (4, 8, 16):
-                return known
+    record = _record(name, engine)
+    if not afresh and (known := _read(record)):
+        return known
     result = _test_in_subprocess(name, engine)
     with suppress(OSError):
         record.write_text(json.dumps(asdict(result)))
     return result
+
+
+def borrowed_verdict(device: Description) -> Verdict | None:
+    """A kit's, for a device that has none of its own. It holds for what is loaded, and not for what is compiled."""
+    found = (_read(kit / _IN_KIT) for kit in kits.trusted_for(device))
+    borrowed = next(filter(None, found), None)
+    if borrowed is None or _read(_record(device.name, device.engine)):
+        return None
+    # PoCL links a loaded kernel again for another size of work-group.
+    return None if is_pocl(device._native) and not shutil.which("ld") else borrowed
+
+
+def add_to_kit(kit: Path, known: Verdict) -> None:
+    replace_file(kit / _IN_KIT, json.dumps(asdict(known)).encode())
+
+
+def _record(name: str, engine: str) -> Path:
+    native = native_devices()[name, engine]
+    machine = (platform.node(), native.version, native.native_vector_width_float, shutil.which("ld"))
+    probes = (with_addresses(_ITEMS_PROBE, ["count"]), _VNNI_PROBE, _LOOP_PROBE)
+    circumstances = (name, engine, machine, sys.prefix, probes)
+    return CACHE / f"selftest-{hashlib.sha256(repr(circumstances).encode()).hexdigest()[:16]}.json"
+
+
+def _read(record: Path) -> Verdict | None:
+    with suppress(OSError, ValueError, TypeError):
+        if (known := Verdict(**json.loads(record.read_bytes()))).vector_width in (4, 8, 16):
+            return known
+    return None
 
 
 def _test_in_subprocess(name: str, engine: str) -> Verdict:

@@ -31,7 +31,11 @@ def _show_version(wanted: bool) -> None:
 Version = Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")]
 File = Annotated[
     str,
-    typer.Argument(metavar="FILE", help="A workflow, an .onnx model, or an example's name.", autocompletion=_examples),
+    typer.Argument(
+        metavar="FILE",
+        help="A workflow, an .onnx model, a bundle or an example.",
+        autocompletion=_examples,
+    ),
 ]
 Values = Annotated[
     list[str] | None,
@@ -43,7 +47,9 @@ Device = Annotated[
 ]
 Precision = Annotated[str | None, typer.Option(metavar="P", help="float32, or float16 to store float32 data as half.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result on stdout as JSON.")]
-AllowCode = Annotated[bool, typer.Option("--allow-code", help="Run the kernels and plugins that the file names.")]
+AllowCode = Annotated[
+    bool, typer.Option("--allow-code", help="Run the kernels and plugins that the file names, and a bundle's binaries.")
+]
 Debug = Annotated[bool, typer.Option("--debug", help="Show a traceback with an error.")]
 
 
@@ -143,7 +149,9 @@ def run(
 
 @clflow.command()
 def edit(
-    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help="A workflow, a model or an example.")] = None,
+    file: Annotated[
+        str | None, typer.Argument(metavar="[FILE]", help="A workflow, a model, a bundle or an example.")
+    ] = None,
     debug: Debug = False,
 ) -> None:
     """Open the editor."""
@@ -197,6 +205,31 @@ def import_(
         from clflow.app.cli import importing
 
         importing.import_(model, out, force)
+
+
+@clflow.command(no_args_is_help=True)
+def build(
+    file: File,
+    out: Annotated[Path, typer.Argument(metavar="OUT.clflow", help="The bundle to write.")],
+    values: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="NAME=VALUE", help="The bundle's defaults. A source is only a sample to compile with."),
+    ] = None,
+    device: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="D", help="A device to compile for. Can be repeated. Default: those that a run would use."
+        ),
+    ] = None,
+    precision: Annotated[str | None, typer.Option(metavar="P", help="The bundle's own: float32 or float16.")] = None,
+    allow_code: AllowCode = False,
+    debug: Debug = False,
+) -> None:
+    """Pack a workflow, all that it reads and its compiled kernels into one file."""
+    with reporting(debug):
+        from clflow.app.cli import building
+
+        building.build(file, out, values or [], device or [], precision, allow_code)
 
 
 @clflow.command(no_args_is_help=True)

@@ -66,7 +66,8 @@ class Cluster:
     def __call__(self, stages: Stages, labels: Sequence[Label]) -> Generator[Outcome, None, None]:
         graph = stages.engine.graph
         token = secrets.token_hex(8)
-        facts = (graph.file, graph.digest, self._inputs, stages.save, stages.items.left_out, self._choices)
+        file = graph.bundle.file if graph.bundle else graph.file
+        facts = (file, graph.digest, self._inputs, stages.save, stages.items.left_out, self._choices)
         order = _Order(token, *facts, self._local)
         waiting = iter(labels)
         under_way = deque[tuple[Label, Any]]()

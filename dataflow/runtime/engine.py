@@ -20,10 +20,10 @@ from clflow.dataflow.runtime import segments
 from clflow.dataflow.runtime.cache import SegmentCache
 from clflow.dataflow.runtime.cutter import Replanner
 from clflow.dataflow.runtime.feeds import Feed, Strings
+from clflow.dataflow.runtime.kit_plans import plan_store
 from clflow.dataflow.runtime.resources import Resources
 from clflow.dataflow.runtime.run import Run, verifier
 from clflow.dataflow.runtime.segment import Finish, Place
-from clflow.dataflow.runtime.stored_plans import PlanStore
 from clflow.dataflow.workflow.graph import Graph, references
 from clflow.dataflow.workflow.inputs import Typed
 from clflow.devices import DeviceError, Tensor, group_limits
@@ -70,7 +70,7 @@ class Engine:
         self.resources = resources or Resources(profile=settings.profile)
         self.library = library or Library(settings.allow_code)
         self._jobs = itertools.count()
-        store = PlanStore(graph, settings, self.library) if keeps_plans and not settings.profile else None
+        store = plan_store(graph, settings, self.library) if keeps_plans and not settings.profile else None
         self._segments = SegmentCache(settings, self.resources, store=store)
         self._lock = threading.RLock()
         self._checked = False

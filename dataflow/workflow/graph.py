@@ -7,11 +7,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from clflow.ops.declare.ports import Arguments, Body, Op, Range
 from clflow.ops.declare.registry import DEFAULT_OPSET
 from clflow.ops.primitives.lazy import DType
+
+if TYPE_CHECKING:
+    from clflow.dataflow.bundles.unpacking import Bundle
 
 MODES = ("sequential", "task", "pipeline")
 PRECISIONS = ("float32", "float16")
@@ -115,6 +118,7 @@ class Graph:
     metadata: Mapping[str, str] = field(default_factory=dict)  # a model's
     identity: str = ""  # of its files as they were read, if nothing else can affect its plans
     is_outline: bool = False  # a model's inputs and outputs, without its nodes
+    bundle: Bundle | None = None  # that it is the workflow of
 
     @property
     def is_model(self) -> bool:

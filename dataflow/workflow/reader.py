@@ -32,7 +32,7 @@ from clflow.ops.declare.plugins import load_plugin
 from clflow.ops.declare.ports import Body, Op, Port, Range
 from clflow.ops.declare.registry import DEFAULT_OPSET, find_op, op_names
 from clflow.ops.errors import Code, OpError, suggest
-from clflow.ops.io.paths import require_file
+from clflow.ops.io.paths import bundle_folder, require_file
 from clflow.ops.primitives.types import TEXT, dtype_named
 
 VERSION = 1
@@ -109,7 +109,9 @@ class _Reader:
         plugins = []
         for name in self._setting(keys, "plugins", list[str]) or ():
             with self._at(keys.lines["plugins"], "plugins"):
-                plugins.append(require_file(locate(name, self._file)))
+                plugin = locate(name, self._file)
+                is_still_packed = not allow_code and bundle_folder(plugin)
+                plugins.append(plugin if is_still_packed else require_file(plugin))
                 if allow_code:
                     load_plugin(plugins[-1])
         if plugins and (self._problems or not allow_code):

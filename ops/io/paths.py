@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
-from pathlib import Path, PurePath
+from pathlib import Path, PurePath, PureWindowsPath
 
 from clflow.ops.declare.ports import Item, Loaded
 from clflow.ops.errors import OpError, describe, suggest
@@ -16,9 +16,11 @@ from clflow.ops.io import hub
 from clflow.ops.io.extras import extra as extra
 
 OWN_FILES = ".clflow-"  # how drafts and journals start
+BUNDLE_SUFFIX = ".clflow"
 
 Reader = tuple[int | None, Callable[[], Loaded]]  # an item's place in its file, if that holds several
 
+bundles: dict[Path, Path] = {}  # the folder of each one that is open, with its file
 
 _ADDRESS = re.compile(r"camera:[0-9]{1,4}$|(rtsps?|rtmps?|srt|udp|https?)://", re.IGNORECASE)
 _only: ContextVar[Sequence[Path] | None] = ContextVar("only", default=None)
@@ -34,9 +36,29 @@ def locate(text: str, folder: Path) -> Path:
         raise OpError(f"{text!r} is not a path")
     if is_address(text):
         raise OpError("this is the address of a camera or a stream, which only io.ReadVideo opens")
+    if bundle_folder(folder):
+        require_inside_bundle(text)
     if text.startswith(hub.SCHEME):
         return hub.fetch(text)
     return (folder / (Path.home() / text[2:] if text.startswith(("~/", f"~{os.sep}")) else text)).absolute()
+
+
+def bundle_folder(path: Path) -> Path | None:
+    """That of the open bundle which holds the path, if one does."""
+    return next(filter(path.is_relative_to, list(bundles)), None)
+
+
+def is_plainly_inside(text: str) -> bool:
+    """Whether it leads only downwards from a folder, on any system, even as a glob."""
+    windows = PureWindowsPath(text)
+    if windows.anchor or ".." in windows.parts or text.startswith(("~/", "~\\", hub.SCHEME)):
+        return False
+    return stays_inside(Path("folder"), text)
+
+
+def require_inside_bundle(text: str) -> None:
+    if not is_plainly_inside(text):
+        raise OpError(f'the path "{text}" leaves the bundle, which may read only what it holds or is given')
 
 
 def real(path: Path) -> Path:
@@ -73,9 +95,11 @@ def require_file(path: Path) -> Path:
 
 
 def stamp(path: Path) -> str:
-    """Text that changes when the file does, and is empty if there is none."""
+    """Text that changes when the file does, and is empty if there is none. A bundle's files never change."""
     with suppress(OSError):
         status = path.stat()
+        if bundles and bundle_folder(path):
+            return f"{status.st_size} bundled"
         return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
     return ""
 

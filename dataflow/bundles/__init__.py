@@ -1,0 +1,1 @@
+"""The .clflow file: its format, and the copy of it that is unpacked to run."""

@@ -1,0 +1,1 @@
+"""Make a bundle: gather what a workflow reads, and compile it for its devices."""
