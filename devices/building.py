@@ -68,7 +68,9 @@ class Builder:
         return bytes(binaries[devices.index(self.device._native)])
 
     def from_binary(self, binary: bytes) -> cl.Program:
-        return self._built(cl._cl._Program(self.context, [self.device._native], [binary]), self.options)
+        native = self.device._native
+        with pocl_cache.loading(binary, self.device.full_name) if is_pocl(native) else nullcontext(binary) as marked:
+            return self._built(cl._cl._Program(self.context, [native], [marked]), self.options)
 
     def _flags(self, options: Sequence[str]) -> bytes:
         device = self.device

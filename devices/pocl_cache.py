@@ -8,6 +8,7 @@ Nothing is deleted, since another process may be using it.
 import atexit
 import hashlib
 import json
+import re
 import secrets
 import struct
 import time
@@ -20,15 +21,34 @@ from clflow.devices.driver import CACHE, POCL_CACHE
 from clflow.devices.replacing import replace_file
 
 _CLOCK_SLACK = 0.05  # seconds; files are stamped by a coarser clock
+_HEADER_BYTES = 128
+_FOLDER = re.compile(rb"[A-P]{2}/[A-P]{37}")
 
 
 @contextmanager
 def building(text: str, device: str) -> Iterator[str]:
     """The text to build in the block."""
-    record = CACHE / "programs" / hashlib.sha256(repr((text, device, POCL_CACHE)).encode()).hexdigest()[:32]
+    with _watched(text, device) as word:
+        yield f"{text}\nconstant int clflow_{word} = 0;\n"
+
+
+@contextmanager
+def loading(binary: bytes, device: str) -> Iterator[bytes]:
+    """The binary to load in the block. Its header names the folder that PoCL unpacks it in, and then believes."""
+    digest = hashlib.sha256(binary).hexdigest()
+    with _watched(digest, device) as word:
+        letters = bytes(ord("A") + byte % 16 for byte in hashlib.sha512(f"{digest}{word}".encode()).digest())
+        header = _FOLDER.sub(letters[:2] + b"/" + letters[2:39], binary[:_HEADER_BYTES], count=1)
+        yield header + binary[_HEADER_BYTES:]
+
+
+@contextmanager
+def _watched(program: str, device: str) -> Iterator[str]:
+    """The program's word. The folders that change in the block are taken for its own."""
+    record = CACHE / "programs" / hashlib.sha256(repr((program, device, POCL_CACHE)).encode()).hexdigest()[:32]
     word, folders, sums = _sound(record) or (secrets.token_hex(8), [], None)
     start = time.time() - _CLOCK_SLACK
-    yield f"{text}\nconstant int clflow_{word} = 0;\n"
+    yield word
     with suppress(OSError):
         folders = folders or [str(x) for group in _changed(POCL_CACHE, start) for x in _changed(group, start)]
     # A kernel is linked only at its first launch.

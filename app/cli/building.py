@@ -22,7 +22,7 @@ def build(
     rows = [(name, describe_size(built.sizes[name])) for name in sorted(largest)]
     if more := len(built.sizes) - len(rows):
         rows.append((f"and {counted(more, 'smaller file')}", ""))
-    screen.print(table(("Packed", "Size"), rows, numeric=("Size",)), "")
+    console().print(table(("Packed", "Size"), rows, numeric=("Size",)), "")
     if defaults := [name for name in given if name not in gathered.samples]:
         say(f"New defaults: {', '.join(defaults)}", on=screen)
     if samples := [name for name in given if name in gathered.samples]:

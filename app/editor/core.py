@@ -1,5 +1,6 @@
 """All that the editor uses of `dataflow`, `ops` and `devices`. No other module of it may import them."""
 
+from clflow.dataflow.bundles.unpacking import unpack_files
 from clflow.dataflow.comparison.backends import OwnBackend
 from clflow.dataflow.comparison.compare import reference_backend, with_random
 from clflow.dataflow.comparison.differences import difference
@@ -22,10 +23,11 @@ from clflow.dataflow.runtime.feeds import Feed, Strings, feeds_of, numbered, on_
 from clflow.dataflow.runtime.profile import mean_seconds
 from clflow.dataflow.runtime.resources import Resources, Span
 from clflow.dataflow.workflow import yaml_text
-from clflow.dataflow.workflow.entries import entries, entry, key_in, reference_in
+from clflow.dataflow.workflow.entries import entries, entry, key_in, reference_in, text_of
 from clflow.dataflow.workflow.graph import MODES, MOST_NODES, PRECISIONS, PREVIOUS, Graph, Node, Reference
 from clflow.dataflow.workflow.inputs import INPUT_TYPES, locate, resolve_inputs
 from clflow.dataflow.workflow.reader import MOST_BYTES, VERSION, read_partly
+from clflow.dataflow.workflow.reads import PathRead, paths_read
 from clflow.dataflow.workflow.spelling import after_key, shown
 from clflow.dataflow.workflow.splicing import EditError, Tree, copied, same
 from clflow.dataflow.workflow.wiring import body_outputs, stable_order
@@ -59,7 +61,7 @@ from clflow.ops.io import images, records, tensors
 from clflow.ops.io.audio_reading import SUFFIXES as RECORDINGS
 from clflow.ops.io.hub import SCHEME as HUB
 from clflow.ops.io.images import SUFFIXES as PICTURES
-from clflow.ops.io.paths import is_address, require_file, stamp
+from clflow.ops.io.paths import BUNDLE_SUFFIX, is_address, require_file, require_inside_bundle, stamp
 from clflow.ops.io.tensors import save_bundle
 from clflow.ops.io.video_reading import SUFFIXES as VIDEOS
 from clflow.ops.math.expression import names_in as names_in_expression
@@ -70,6 +72,7 @@ from clflow.ops.primitives.types import DTYPES, TEXT, DType, computing, dtype_na
 from clflow.ops.text.decoders import is_supplied
 
 __all__ = [
+    "BUNDLE_SUFFIX",
     "DEFAULT_OPSET",
     "DTYPES",
     "HUB",
@@ -117,6 +120,7 @@ __all__ = [
     "OpError",
     "Outputs",
     "OwnBackend",
+    "PathRead",
     "Port",
     "Problem",
     "Problems",
@@ -174,6 +178,7 @@ __all__ = [
     "own_differences",
     "pairs",
     "palette",
+    "paths_read",
     "plugin_ops",
     "read_partly",
     "records",
@@ -181,6 +186,7 @@ __all__ = [
     "reference_in",
     "replaced",
     "require_file",
+    "require_inside_bundle",
     "resolve_inputs",
     "same",
     "save_bundle",
@@ -191,6 +197,8 @@ __all__ = [
     "stand_in",
     "tensors",
     "tensors_in",
+    "text_of",
+    "unpack_files",
     "value_of",
     "with_random",
     "with_streams_given",

@@ -110,9 +110,7 @@ class _Documents:
             try:
                 tree = Tree(text_of(file.read_bytes()))
             except EditError:
-                raise OpError(
-                    f"{file} has an empty YAML document beside its workflow; remove that"
-                ) from None
+                raise OpError(f"{file} has an empty YAML document beside its workflow; remove that") from None
             self.opened[settled(file)] = (tree, copied(tree.data))
         return self.opened[settled(file)][1]
 

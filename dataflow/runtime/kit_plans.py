@@ -34,7 +34,7 @@ class KitPlans(PlanStore):
     def _circumstances(self, bodies: list[Graph]) -> str:
         """Only what the choices come to counts, so that naming the device that is chosen anyway changes nothing."""
         settings = self._settings
-        parts: list[Graph | Node] = [part for body in bodies for part in (body, *body.nodes)]
+        parts: list[Graph | Node] = [*bodies, *(node for body in bodies for node in body.nodes)]
         wishes = sorted({part.device for part in parts if part.device})
         devices = [settings.device if settings.device_forced else settings.device_for(wish) for wish in wishes]
         overrules = settings.precision_forced and any(x.precision not in (None, settings.precision) for x in parts)

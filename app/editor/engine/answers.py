@@ -162,7 +162,7 @@ class Progress:
 class Imported:
     text: str
     place: Path
-    model: Path
+    model: Path | None  # unless it came from a bundle
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,9 @@
 """Find the document's problems and shapes, without running it."""
 
-import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,18 +26,15 @@ from clflow.app.editor.core import (
     free_slot,
     is_supplied,
     list_devices,
-    load_graph,
     numbered,
     plugin_ops,
-    save_bundle,
     stand_in,
-    write_workflow,
 )
-from clflow.app.editor.engine.answers import Checked, Devices, Glimpse, Imported, Listed, SourcesChanged
+from clflow.app.editor.engine.answers import Checked, Devices, Glimpse, Listed, SourcesChanged
 from clflow.app.editor.engine.forms import Form, form_of
 from clflow.app.editor.engine.previewing import item_thumbnail
 from clflow.app.editor.engine.reel import FileReel
-from clflow.app.editor.engine.requests import Glance, Import, Subject
+from clflow.app.editor.engine.requests import Glance, Subject
 from clflow.app.editor.engine.workbench import LoadedDocument, Workbench
 
 # How many of a body's first inputs its op supplies, where that is not none; the rest are for `args`.
@@ -175,17 +170,6 @@ def _as_section(graph: Graph) -> dict[str, Any]:
     nodes = {x.name: {"op": x.op.name, "with": shown(dict(x.ports)), "args": shown(x.args or [])} for x in graph.nodes}
     inputs = {name: {"type": declared.type} for name, declared in graph.inputs.items()}
     return {"opset": graph.opset, "inputs": inputs, "nodes": nodes, "outputs": shown(dict(graph.outputs))}
-
-
-def import_model(request: Import) -> Imported:
-    graph = load_graph(str(request.model))
-    request.folder.mkdir(parents=True, exist_ok=True)
-    place = Path(tempfile.mkdtemp(dir=request.folder), request.model.with_suffix(".yaml").name)
-    weights = place.with_suffix(".weights.npz")
-    written = write_workflow(graph, weights.name)
-    if written.weights:
-        save_bundle(written.weights, weights)
-    return Imported(written.text, place, request.model)
 
 
 def list_all_devices() -> Devices:

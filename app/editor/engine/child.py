@@ -13,7 +13,8 @@ from typing import Any
 from clflow.app.editor.core import TEXT_LOG, DeviceError, OpError, RunError, WorkflowError, describe
 from clflow.app.editor.engine import answers, requests
 from clflow.app.editor.engine.channel import Channel
-from clflow.app.editor.engine.checking import Checker, import_model, list_all_devices
+from clflow.app.editor.engine.checking import Checker, list_all_devices
+from clflow.app.editor.engine.importing import import_file
 from clflow.app.editor.engine.inspection import Inspection
 from clflow.app.editor.engine.previewing import Previewer
 from clflow.app.editor.engine.running import Runner
@@ -106,7 +107,7 @@ def main(handle: int) -> None:
     working.handlers = {
         requests.Check: lambda request: checker.check(request.subject),
         requests.Poll: lambda _: checker.poll(),
-        requests.Import: import_model,
+        requests.Import: import_file,
         requests.ListDevices: lambda _: list_all_devices(),
         requests.Preview: previewer.preview,
         requests.RunAll: runner.run_all,

@@ -7,6 +7,8 @@ Key = tuple[str, str]  # a node's whole name, and a port
 
 TABLE_WINDOW = (256, 64)  # rows and columns that are sent at once
 
+UNPACKED = "bundle-"
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -69,7 +71,9 @@ class RunAll:
 
 @dataclass(frozen=True)
 class Import:
-    model: Path
+    """A model or a bundle gets a folder in `folder`. A bundle's name starts with UNPACKED."""
+
+    file: Path
     folder: Path
 
 

@@ -19,7 +19,7 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QMenu, QToolTip
 
-from clflow.app.editor.core import is_address
+from clflow.app.editor.core import BUNDLE_SUFFIX, is_address
 from clflow.app.editor.model.cards import Card, Wire
 from clflow.app.editor.model.faces import WIDTH
 from clflow.app.editor.views import gestures
@@ -241,7 +241,7 @@ class Canvas(Viewport):
         elif address := _address_in(event.mimeData()):
             self.commands.add_stream(address, (corner.x(), corner.y()), hit.card if hit else None)
         for number, file in enumerate(Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()):
-            if file.suffix.lower() in (".yaml", ".yml"):
+            if file.suffix.lower() in (".yaml", ".yml", BUNDLE_SUFFIX):
                 self.file_dropped.emit(file)
             else:
                 self.commands.add_file(file, (corner.x(), corner.y() + 230 * number), hit.card if hit else None)

@@ -1,5 +1,6 @@
 """Open and save, and see that nothing is lost: not to a crash, a change on disk or a closed window."""
 
+import os
 import shutil
 from collections.abc import Callable
 from functools import partial
@@ -9,16 +10,17 @@ from typing import Any
 from PySide6.QtCore import QObject, QSettings, QTimer, Signal
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
-from clflow.app.editor.core import EditError, OpError, describe, examples, write_whole
+from clflow.app.editor.core import BUNDLE_SUFFIX, EditError, OpError, describe, examples, write_whole
 from clflow.app.editor.engine import answers, requests
-from clflow.app.editor.model import rebasing
-from clflow.app.editor.model.document import Document
+from clflow.app.editor.model import rebasing, unpacked
+from clflow.app.editor.model.document import EMPTY, Document
 from clflow.app.editor.views.notices import Banners
 from clflow.app.editor.views.recovery import Rescue, state_folder
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.widgets import Choices, tip
 
 _MOST_RECENT = 8
+_OPENED = f"Workflows, models and bundles (*.yaml *.yml *.onnx *{BUNDLE_SUFFIX})"
 
 
 class Files(QObject):
@@ -32,6 +34,7 @@ class Files(QObject):
         self._settings = settings
         self._rescue = Rescue()
         self._imports = state_folder() / "imported"
+        self._dropped_text = ""  # which the user has agreed to leave for a file that is being read
         self._keeping, self._watching = QTimer(self, singleShot=True, interval=200), QTimer(self, interval=700)
         self._keeping.timeout.connect(lambda: self._trying(lambda: self._rescue.keep(session.document)))
         self._watching.timeout.connect(lambda: self._trying(self._look_at_disk))
@@ -62,7 +65,10 @@ class Files(QObject):
 
     def _show(self, document: Document, *, trusted: bool = False) -> None:
         self._banners.dismiss("disk")
+        left = self._imported()
         self._session.show(document, trusted=trusted)
+        if left and left != self._imported():
+            shutil.rmtree(left, ignore_errors=True)
         self.opened.emit()
 
     # Opening
@@ -72,27 +78,32 @@ class Files(QObject):
             self._show(Document())
 
     def open(self, name: str | Path | None = None) -> None:
-        """A workflow, or as a workflow that is not yet saved, a model or an example."""
+        """A workflow, or as a workflow that is not yet saved, a model, a bundle or an example."""
         if not self.may_leave():
             return
-        name = (
-            name
-            or QFileDialog.getOpenFileName(self._window, "Open", "", "Workflows and models (*.yaml *.yml *.onnx)")[0]
-        )
+        name = name or QFileDialog.getOpenFileName(self._window, "Open", "", _OPENED)[0]
         file = Path(name).absolute()
         if not file.is_file() and (example := examples().get(str(name).lower())):
             self._show(Document(example.read_text("utf-8"), example), trusted=True)
-        elif file.suffix.lower() == ".onnx":
+        elif file.suffix.lower() in (".onnx", BUNDLE_SUFFIX):
             self._session.said.emit(f"Reading {file.name}…", False)
+            self._dropped_text = self._session.document.text
             self._session.engines.send(requests.Import(file, self._imports))
             self._remember(file)
         elif name and self._trying(lambda: self._show(Document.open(file))):
             self._remember(file)
 
     def _take(self, answer: object) -> None:
-        if isinstance(answer, answers.Imported):
-            self._show(Document(answer.text, answer.place))
-            self._session.imported = answer.model
+        if not isinstance(answer, answers.Imported):
+            return
+        if self._session.document.text != self._dropped_text and not self.may_leave():  # it was edited meanwhile
+            shutil.rmtree(answer.place.parent, ignore_errors=True)
+            return
+        self._show(Document(answer.text, answer.place))
+        self._session.imported = answer.model
+        if self._is_unpacked():
+            self._session.said.emit("This is the bundle's workflow. Saving puts its files beside it.", False)
+        else:
             self._session.said.emit("The model is now a workflow. Saving puts its weights beside it.", False)
 
     def _restore(self, rescue: Rescue, document: Document) -> None:
@@ -124,6 +135,16 @@ class Files(QObject):
         dialog.setDefaultSuffix("yaml")
         return bool(dialog.exec()) and self._write(Path(dialog.selectedFiles()[0]))
 
+    def on_disk(self) -> Path | None:
+        """A file that holds the document as it is, for a command to read. If none does, the user may save."""
+        self.finish_typing()
+        document, choice = self._session.document, QMessageBox.StandardButton
+        if not document.modified and document.place.is_file() and (document.file or document.text != EMPTY):
+            return document.place
+        question = tip(f"{document.place.name} has to be saved first.")
+        answer = QMessageBox.question(self._window, "clflow", question, choice.Save | choice.Cancel)
+        return document.file if answer == choice.Save and self.save() else None
+
     def finish_typing(self) -> None:
         if widget := self._window.focusWidget():
             widget.clearFocus()
@@ -135,6 +156,12 @@ class Files(QObject):
 
         def write() -> None:
             text, place = document.text, document.place
+            if file.suffix.lower() == BUNDLE_SUFFIX:
+                raise OpError("Not saved: a workflow's name ends in .yaml. File › Build bundle… makes a bundle.")
+            if file.resolve().is_relative_to(self._imports.resolve()):
+                raise OpError("Not saved: that folder is the editor's own, and is deleted. Choose another.")
+            if self._is_unpacked():
+                unpacked.copy_beside(place, file)
             try:
                 if file.parent != place.parent or document.file is None:
                     document.edit("Save elsewhere", lambda root: rebasing.rebase(root, partial(self._moved, file)))
@@ -161,9 +188,16 @@ class Files(QObject):
         folder = self._session.document.place.parent
         return folder if folder.parent == self._imports else None
 
+    def _is_unpacked(self) -> bool:
+        folder = self._imported()
+        return folder is not None and folder.name.startswith(requests.UNPACKED)
+
     def _moved(self, file: Path, path: str) -> str:
         """A path as `file` must write it. An imported model's weights go along, under a name that is free."""
         old = self._session.document.place.parent
+        if self._is_unpacked():
+            is_copied = Path(os.path.normpath(old / path)).is_relative_to(old)
+            return rebasing.moved_path(old, old if is_copied else file.parent, path)
         if self._imported() and (old / path).parent == old:
             names = (file.with_suffix(f".{n}.weights.npz" if n > 1 else ".weights.npz") for n in range(1, 1000))
             target = next(each for each in names if not each.exists())

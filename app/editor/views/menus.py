@@ -13,6 +13,7 @@ from clflow.app.editor.views import theme
 from clflow.app.editor.views.canvas import Canvas
 from clflow.app.editor.views.docks import Docks
 from clflow.app.editor.views.files import Files
+from clflow.app.editor.views.products import PRODUCTS, Product
 
 Keys = QKeySequence.StandardKey
 Entry = tuple[str, str | Keys, Callable[[], object]] | None
@@ -47,6 +48,7 @@ class WindowCommands:
     run: Callable[[], None]
     toggle_live: Callable[[], None]
     copy_command: Callable[[], None]
+    make: Callable[[Product], None]
 
 
 def build(window: QMainWindow, canvas: Canvas, files: Files, docks: Docks, own: WindowCommands) -> dict[str, QAction]:
@@ -67,6 +69,8 @@ def build(window: QMainWindow, canvas: Canvas, files: Files, docks: Docks, own: 
             ("&Open…", Keys.Open, files.open),
             ("&Save", Keys.Save, files.save),
             ("Save &as…", "Ctrl+Shift+S", files.save_as),
+            None,
+            *((product.entry, "", partial(own.make, product)) for product in PRODUCTS),
             None,
             ("&Quit", "Ctrl+Q", window.close),
         ],

@@ -18,6 +18,7 @@ from clflow.app.editor.views.generated_text import GeneratedText
 from clflow.app.editor.views.items import Items
 from clflow.app.editor.views.notices import Banners, Breadcrumb, Start, watch_for_questions
 from clflow.app.editor.views.palette import Palette
+from clflow.app.editor.views.products import Products
 from clflow.app.editor.views.properties import Properties
 from clflow.app.editor.views.session import Session
 from clflow.app.editor.views.timeline import Timeline
@@ -50,6 +51,7 @@ class Window(QMainWindow):
         self.yaml = panels.YamlText(session)
         self.kernel = panels.KernelText(session)
         self.files = Files(self, session, self.banners, self.settings)
+        self.products = Products(self, session, self.files, self.banners)
         self.start = Start(self.canvas, self.files.open)
         self.status = elided()
         self.progress = QProgressBar(format="%v of %m")
@@ -67,6 +69,7 @@ class Window(QMainWindow):
             run=self.run,
             toggle_live=self.toggle_live,
             copy_command=lambda: self.toolbar.copy_command(),  # which is made from these actions
+            make=self.products.make,
         )
         self.named = menus.build(self, self.canvas, self.files, self.docks, own)
         for name, text in {"Run": "▶  Run", "Stop": "■  Stop", "Live": "●  Live", "Add an op…": "+  Add"}.items():
@@ -145,6 +148,7 @@ class Window(QMainWindow):
             return
         self.settings.setValue("panels", [self.saveGeometry(), self.docks.state()])
         self.settings.sync()
+        self.products.close()
         self.files.close()
         self.session.engines.close()
 
