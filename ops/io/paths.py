@@ -48,6 +48,13 @@ def bundle_folder(path: Path) -> Path | None:
     return next(filter(path.is_relative_to, list(bundles)), None)
 
 
+def as_known_to_user(text: str) -> str:
+    """With a bundle's own name wherever the text has the folder that it is unpacked in."""
+    for folder, file in list(bundles.items()):
+        text = text.replace(str(folder), str(file))
+    return text
+
+
 def is_plainly_inside(text: str) -> bool:
     """Whether it leads only downwards from a folder, on any system, even as a glob."""
     windows = PureWindowsPath(text)
