@@ -9,6 +9,7 @@ from pathlib import Path
 from clflow.devices import DeviceError
 from clflow.devices.errors import SMALLER_PARTS
 from clflow.ops.errors import Code, OpError, describe, without_passwords
+from clflow.ops.io.paths import as_known_to_user
 from clflow.ops.primitives.tracer import TracersError
 
 
@@ -33,9 +34,10 @@ class Problem:
         return node.removesuffix(f": {self._key}") if self._key else node
 
     def __str__(self) -> str:
-        file = self.file.removeprefix(f"{Path.cwd()}{os.sep}")
+        file = as_known_to_user(self.file).removeprefix(f"{Path.cwd()}{os.sep}")
         place = f"{file}:{self.line}" if self.line else file
-        return without_passwords(": ".join(part for part in (place, self.node, self.message) if part))
+        message = as_known_to_user(self.message)
+        return without_passwords(": ".join(part for part in (place, self.node, message) if part))
 
 
 class WorkflowError(TracersError):
