@@ -56,6 +56,11 @@ def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
+def is_member_name(name: str) -> bool:
+    """Whether it, and so each ending of it, leads only downwards."""
+    return all(part not in ("", ".") and is_plainly_inside(part) for part in name.split("/"))
+
+
 def checksums(folder: Path, part: str) -> dict[str, str]:
     """By member's name, of the files under one of the folder's two parts."""
     found = {}
@@ -114,7 +119,7 @@ class Archive:
 
     def _require_sound(self, member: zipfile.ZipInfo, length: int) -> None:
         name = member.filename
-        if not is_plainly_inside(name):
+        if not is_member_name(name.removesuffix("/")):
             raise refusal(f'the bundle holds "{name}", a path that leaves it', self._file)
         if stat.S_ISLNK(member.external_attr >> 16):
             raise refusal(f'the bundle holds the link "{name}", which could lead out of it', self._file)
@@ -151,7 +156,7 @@ class Archive:
 
     def _require_listed(self) -> None:
         manifest = self.manifest
-        if "/" in manifest.workflow or not is_plainly_inside(manifest.workflow):
+        if "/" in manifest.workflow or not is_member_name(manifest.workflow):
             raise refusal(f'its workflow is "{manifest.workflow}", a path that leaves its {FILES} folder', self._file)
         if extra := self.sizes.keys() - manifest.under(FILES).keys() - manifest.under(COMPILED).keys():
             raise refusal(f'the bundle has been altered: "{min(extra)}" does not belong in it', self._file)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
+from clflow.dataflow.bundles.archive import is_member_name
 from clflow.ops.errors import OpError
 from clflow.ops.io.paths import is_plainly_inside, real, require_file
 
@@ -63,7 +64,7 @@ class Layout:
 
     def _take(self, place: PurePosixPath, file: Path) -> str:
         name = str(place)
-        if not is_plainly_inside(name):
+        if not (is_member_name(name) and is_plainly_inside(name)):
             raise OpError(f'"{name}" cannot be a name in a bundle; rename {file}')
         if self._folded.setdefault(name.casefold(), name) != name:
             other = self._folded[name.casefold()]

@@ -1,6 +1,6 @@
 """What a forked command need not import. Nothing here may open a device, since a driver's threads survive no fork."""
 
-from clflow.app.cli import checking, main, running  # noqa: F401
+from clflow.app.cli import building, checking, main, running  # noqa: F401
 from clflow.app.editor.engine import child  # noqa: F401
 from clflow.dataflow.compiler.tracing import trace  # noqa: F401
 from clflow.dataflow.onnx import importer  # noqa: F401
