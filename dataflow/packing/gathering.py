@@ -22,7 +22,7 @@ from clflow.dataflow.workflow.spelling import after_key
 from clflow.dataflow.workflow.splicing import EditError, Tree, copied, same
 from clflow.ops.errors import OpError, without_passwords
 from clflow.ops.io import tensors
-from clflow.ops.io.paths import is_address
+from clflow.ops.io.paths import files_under, is_address
 
 _COMMENT = re.compile(r"(?<!\S)#.*")
 
@@ -149,6 +149,9 @@ class _Documents:
         if any(read.is_body for read in reads):
             is_model = file.suffix.lower() == ".onnx"
             return layout.add(file, read_graph(file).files) if is_model else layout.add_workflow(file)
+        if file.is_dir():  # for a plugin's op
+            layout.add_under(file, files_under(file, recursive=True)[1])
+            return str(layout.folder(file))
         is_plugin = reads[0].op is None and reads[0].owner == "plugins" and file.suffix == ".py"
         return layout.add(file, _imported_by(file) if is_plugin else ())
 

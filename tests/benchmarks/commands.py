@@ -20,7 +20,7 @@ from clflow.dataflow.workflow.graph import MODES
 from tests.benchmarks.contest import blocks, heading, options, row
 from tests.benchmarks.models import TOLERANCE, models
 from tests.resnet18 import resnet18
-from tests.support import PHOTOS, relative_error, rows_of, with_peak_memory
+from tests.support import PHOTOS, files_in, relative_error, rows_of, with_peak_memory
 
 COUNT, LONG_SIDES = 200, (640, 1400)
 ORIGINALS = (
@@ -129,6 +129,36 @@ def starts(chosen):
                 sys.exit(f"{name}: the results differ from the script's")
 
 
+def bundles(chosen):
+    """A first start has an empty cache and the bundle's binaries. A warm one is that of the file it was built from."""
+    heading("A bundle of", "MiB", "First start, s", "Warm start, s", "Ratio", "Without its binaries, s")
+    cases = {"`edges`": ("edges", {}), "`classify`": ("classify", {})}
+    cases |= {
+        name: case for name, case in models().items() if name in ("ResNet-50, batch 1", "MiniLM-L6, 1×128 tokens")
+    }
+    for name, (path, inputs) in cases.items():
+        if chosen.only in f"bundle of {name}":
+            for port, array in inputs.items():
+                np.save(port, array)
+            words = [f"{port}={port}.npy" for port in inputs]
+            build = [Path(sys.executable).with_name("clflow"), "build", path, "one.clflow", *words]
+            cost([*build, "--device", chosen.device.full_name], OURS)
+            original, bundle = run_workflow(chosen.device, path, *words), run_workflow(chosen.device, "one.clflow")
+            cost(original, OURS)  # builds the kernels
+            expected = files_in(OURS)
+            turns = [(cost(original, OURS)[0], first_start([*bundle, "--allow-code"])) for _ in range(3 * chosen.turns)]
+            if files_in(OURS) != expected:
+                sys.exit(f"{name}: the bundle's results differ")
+            warm, first = np.median(turns, axis=0)
+            size = Path("one.clflow").stat().st_size / 2**20
+            row(name, f"{size:.1f}", f"{first:.2f}", f"{warm:.2f}", f"{first / warm:.2f}", f"{first_start(bundle):.1f}")
+
+
+def first_start(command):
+    with tempfile.TemporaryDirectory(dir=Path.cwd()) as cache:
+        return cost(command, OURS, XDG_CACHE_HOME=cache)[0]
+
+
 def growth(chosen):
     def seconds(count):
         start = time.perf_counter()
@@ -160,7 +190,7 @@ def scale(chosen):
 def main():
     chosen = options(__doc__, 3)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        for part in (jobs, starts, growth, scale):
+        for part in (jobs, starts, bundles, growth, scale):
             part(chosen)
 
 
