@@ -1,6 +1,6 @@
 """Open whatever a user names as a workflow: a YAML file, an ONNX model, a bundle, or an example."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
@@ -42,10 +42,13 @@ def load_graph(name: str, allow_code: bool = False, outline_for: Collection[str]
     return graph
 
 
-def _outline_or_graph(path: Path, allow_code: bool, outline_for: Collection[str] | None) -> Graph:
-    outline = outlines.recalled(path) if outline_for is not None and _is_model(path) else None
-    if outline and outline.inputs.keys() >= set(outline_for or ()):
-        return outline
+def _outline_or_graph(
+    path: Path, allow_code: bool, outline_for: Collection[str] | None, kits: Sequence[Path] = ()
+) -> Graph:
+    if outline_for is not None and _is_model(path):
+        for kit in (None, *kits):
+            if (outline := outlines.recalled(path, kit)) and outline.inputs.keys() >= set(outline_for):
+                return outline
     graph = read_graph(path, allow_code)
     if outline_for is not None and graph.is_model:
         outlines.remember(graph)
@@ -55,7 +58,7 @@ def _outline_or_graph(path: Path, allow_code: bool, outline_for: Collection[str]
 def read_bundled(bundle: "Bundle", allow_code: bool, outline_for: Collection[str] | None = None) -> Graph:
     manifest = bundle.manifest
     given = None if outline_for is None else [*outline_for, *manifest.defaults]
-    graph = _outline_or_graph(bundle.workflow, allow_code, given)
+    graph = _outline_or_graph(bundle.workflow, allow_code, given, bundle.kits if allow_code else ())
     declared = {**graph.inputs, **graph.initialized}
     defaults = {name: replace(declared[name], default=x) for name, x in manifest.defaults.items() if name in declared}
     return replace(

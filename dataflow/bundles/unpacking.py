@@ -51,6 +51,11 @@ class Bundle:
     def workflow(self) -> Path:
         return self.folder / self.manifest.workflow
 
+    @property
+    def kits(self) -> list[Path]:
+        """Those that are unpacked for this machine's devices."""
+        return list(filter(Path.is_dir, map(self.kit_for, list_devices())))
+
     def kit_for(self, device: Device) -> Path:
         return self._compiled / kits.name_of(device)
 
@@ -61,7 +66,7 @@ class Bundle:
                 if archive.manifest != self.manifest:
                     raise refusal("the bundle has changed since it was loaded; load it again", self.file)
                 _unpack(archive, self.file, missing, verify_others=False)
-        for kit in filter(Path.is_dir, map(self.kit_for, list_devices())):
+        for kit in self.kits:
             kits.trust(kit)
 
     def missing(self, *, allow_code: bool) -> dict[str, Path]:

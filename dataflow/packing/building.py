@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from clflow.dataflow import outlines
 from clflow.dataflow.bundles import unpacking
 from clflow.dataflow.bundles.archive import COMPILED, FILES, Manifest, checksums, write_bundle
 from clflow.dataflow.bundles.unpacking import Bundle
@@ -17,7 +18,7 @@ from clflow.dataflow.comparison.compare import with_random
 from clflow.dataflow.compiler.settings import Settings
 from clflow.dataflow.jobs.preview import preview, stand_in
 from clflow.dataflow.jobs.stages import Stages
-from clflow.dataflow.loading import examples, load_graph, read_bundled, runnable
+from clflow.dataflow.loading import examples, load_graph, read_bundled, read_graph, runnable
 from clflow.dataflow.packing.gathering import Gathered, gather
 from clflow.dataflow.runtime.engine import Engine
 from clflow.dataflow.workflow.graph import Graph
@@ -104,6 +105,8 @@ def _fill_kits(
     used = [device for device in list_devices() if device.is_open]
     for device in used:
         device._finish_kit()
+        if graph.is_model:
+            outlines.remember(read_graph(graph.file), kits.to_fill(device))
     return used
 
 

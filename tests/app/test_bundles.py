@@ -125,9 +125,9 @@ def test_a_model_is_packed_with_its_weights_its_defaults_and_its_precision():
     expected = Workflow.load("author/model.onnx").compile(precision="float16").run({"x.1": X})["y"].numpy()
     command("clflow", "build", "author/model.onnx", "b.clflow", "x.1=author/x.npy", "--precision", "float16")
     shutil.rmtree("author")
-    for _ in range(2):  # the second start has the model's outline
-        command("run-workflow", "b.clflow", "--allow-code")
-        np.testing.assert_array_equal(np.load("out/y.npy"), expected)
+    said = command("run-workflow", "b.clflow", "--allow-code", env=elsewhere("cache") | {"PYTHONVERBOSE": "1"}).stderr
+    np.testing.assert_array_equal(np.load("out/y.npy"), expected)
+    assert "import 'numpy'" in said and "import 'onnx'" not in said
     assert "float16" in command("clflow", "check", "b.clflow").stdout
 
 

@@ -91,8 +91,8 @@ class Products(QObject):
         said = bytes(process.readAllStandardError().data()).decode(errors="replace").splitlines()
         lines = [line for line in said if line and not line.endswith(" ...")]  # which are waits that are over
         lines += [process.errorString()] if has_ended_badly else []
-        if len(lines) > _MOST_LINES:
-            lines[_MOST_LINES - 1 :] = [f"… and {len(lines) - _MOST_LINES + 1} more lines"]
         verdict = f"{out.name} was not written." if failed else f"Wrote {out}"
+        self._session.said.emit("\n".join([verdict, *lines]), failed)
+        if (more := len(lines) - _MOST_LINES) > 1:
+            lines[_MOST_LINES:] = [f"… and {more} more lines, which the status bar's tip shows"]
         self._banners.ask(product.command, "\n".join([verdict, *lines] if failed else lines), {"Close": lambda: None})
-        self._session.said.emit(verdict, failed)
