@@ -87,21 +87,25 @@ def _laid_out(gathered: Gathered, out: Path, precision: str | None, scratch: Pat
 def _fill_kits(
     graph: Graph, samples: Mapping[str, str], choices: Sequence[str | None], allow_code: bool
 ) -> list[Device]:
-    lacking = [
-        name
-        for name, declared in graph.inputs.items()
-        if name not in samples and declared.default is None and not declared.optional and not stand_in(declared)
-    ]
-    if lacking:
-        preview(Engine(graph, Settings.chosen(graph, choices[0], allow_code=allow_code)), samples)
-        words = " ".join(f"{name}=VALUE" for name in lacking)
-        warnings.warn(f"the bundle has no plans or kernels, since making them needs {words}", stacklevel=1)
-        return []
     required = {name: declared for name, declared in graph.inputs.items() if not declared.optional}
+    lacking = [name for name, declared in required.items() if name not in samples and declared.default is None]
+    advice = f"the bundle has no plans or kernels, since they need {' '.join(f'{name}=VALUE' for name in lacking)}"
+    engines = [
+        Engine(graph, Settings.chosen(graph, choice, allow_code=allow_code), keeps_plans=True) for choice in choices
+    ]
+    if not all(stand_in(required[name]) for name in lacking):
+        preview(engines[0], samples)
+        warnings.warn(advice, stacklevel=1)
+        return []
     inputs = with_random(replace(graph, inputs=required), samples)
-    for choice in choices:
-        with closing(Engine(graph, Settings.chosen(graph, choice, allow_code=allow_code), keeps_plans=True)) as engine:
-            _run_sample(Stages(engine, {}, inputs))
+    for engine in engines:
+        with closing(engine):
+            error = _run_sample(Stages(engine, {}, inputs))
+        if error and lacking:
+            warnings.warn(f"{advice}. With a stand-in: {error}", stacklevel=1)
+            return []
+        if error:
+            raise error
     used = [device for device in list_devices() if device.is_open]
     for device in used:
         device._finish_kit()
@@ -110,13 +114,12 @@ def _fill_kits(
     return used
 
 
-def _run_sample(stages: Stages) -> None:
-    """Its results are made and dropped. One item that fails says nothing about the workflow, unless all do."""
+def _run_sample(stages: Stages) -> Exception | None:
+    """Its results are made and dropped. Returns an error if every item fails, since one alone may be at fault."""
     outcomes = []
     with closing(stages.items.batches()) as batches:
         for label in itertools.islice(itertools.chain.from_iterable(batches), _SAMPLE_ITEMS):
             _log.info("Running %s", label.name)
             outcomes.append(stages.encode(stages.compute(stages.read(label))))
     errors = [outcome.misfit or outcome.error for outcome in outcomes]
-    if errors and errors[0] and all(errors):
-        raise errors[0]
+    return errors[0] if errors and all(errors) else None

@@ -131,6 +131,13 @@ def test_a_model_is_packed_with_its_weights_its_defaults_and_its_precision():
     assert "float16" in command("clflow", "check", "b.clflow").stdout
 
 
+def test_a_model_that_no_stand_in_fits_is_packed_without_kernels():
+    save_model("model.onnx")
+    assert "no plans or kernels, since they need x.1=" in command("clflow", "build", "model.onnx", "b.clflow").stderr
+    results = Workflow.load("b.clflow").compile(allow_code=True).run({"x.1": X})
+    np.testing.assert_allclose(results["y"].numpy(), X @ WEIGHTS, atol=1e-4)
+
+
 def test_a_large_source_is_only_a_sample_and_becomes_an_input():
     save_picture("large.png")
     os.truncate("large.png", 17 << 20)
