@@ -65,6 +65,10 @@ class Member:
     def given(self, port: str) -> Any:
         return entry(entries(self.content, "with"), port)
 
+    def wired(self) -> list[str]:
+        """The references that its ports hold, as they are written."""
+        return [str(value) for value in entries(self.content, "with").values() if reference_in(value)]
+
     def source(self, port: str) -> Reference | None:
         return next((each.source for each in self.sockets if each.place == ("with", port)), None)
 

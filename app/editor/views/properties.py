@@ -8,17 +8,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QGridLayout, QLabel, QLineEdit, QScrollArea, QToolButton, QWidget
 
-from clflow.app.editor.core import (
-    MODES,
-    PRECISIONS,
-    Port,
-    Reference,
-    Region,
-    describe_size,
-    entries,
-    entry,
-    reference_in,
-)
+from clflow.app.editor.core import MODES, PRECISIONS, Port, Reference, Region, describe_size, entry, reference_in
 from clflow.app.editor.model import edits
 from clflow.app.editor.model.cards import Frame
 from clflow.app.editor.model.findings import milliseconds
@@ -89,7 +79,7 @@ class Properties(QScrollArea):
         name = session.selection[-1] if session.selection else None
         member = outline.members.get(name or "")
         wired = [(x.place, reference_in(x.value)) for x in member.sockets] if member else None
-        used = [str(x) for x in entries(member.content, "with").values() if reference_in(x)] if member else None
+        used = member.wired() if member else None
         declared = [
             {k: x for k, x in each.items() if k != "default"}
             for each in outline.inputs.values()
@@ -291,7 +281,7 @@ class Properties(QScrollArea):
             if source:
                 edits.unmake_input(section, name, port, source.name)
             else:
-                edits.make_input(section, name, port, entry(entries(self._member(name).content, "with"), port.name))
+                edits.make_input(section, name, port, self._member(name).given(port.name))
 
         switch.clicked.connect(lambda: self._session.edit("Workflow input", change))
         return switch
