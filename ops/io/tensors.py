@@ -127,7 +127,10 @@ def _parsed(stream: BinaryIO, suffix: str, folder: Path = Path()) -> Arrays:
         import onnx
 
         return usable(onnx.numpy_helper.to_array(onnx.load_tensor(stream, "protobuf"), str(folder)))
-    found = extra("safetensors.numpy", "models").load(stream.read()) if suffix == ".safetensors" else np.load(stream)
+    if suffix == ".safetensors":  # whose reader has another order in each process, so no stored plan would be found
+        found = dict(sorted(extra("safetensors.numpy", "models").load(stream.read()).items()))
+    else:
+        found = np.load(stream)
     return usable(found) if isinstance(found, np.ndarray) else {name: usable(array) for name, array in found.items()}
 
 
