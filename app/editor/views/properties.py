@@ -8,12 +8,12 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QGridLayout, QLabel, QLineEdit, QScrollArea, QToolButton, QWidget
 
-from clflow.app.editor.core import MODES, PRECISIONS, Port, Reference, Region, describe_size
+from clflow.app.editor.core import MODES, PRECISIONS, Port, Reference, Region, describe_size, entry, reference_in
 from clflow.app.editor.model import edits
 from clflow.app.editor.model.cards import Frame
 from clflow.app.editor.model.findings import milliseconds
 from clflow.app.editor.model.numbers import Setting, holds_number
-from clflow.app.editor.model.outline import Member, Place, entries, entry, reference_in
+from clflow.app.editor.model.outline import Member, Place
 from clflow.app.editor.model.port_hints import region_kinds
 from clflow.app.editor.views import fields
 from clflow.app.editor.views.port_fields import input_field, offers_for, port_field
@@ -79,7 +79,7 @@ class Properties(QScrollArea):
         name = session.selection[-1] if session.selection else None
         member = outline.members.get(name or "")
         wired = [(x.place, reference_in(x.value)) for x in member.sockets] if member else None
-        used = [str(x) for x in entries(member.content, "with").values() if reference_in(x)] if member else None
+        used = member.wired() if member else None
         declared = [
             {k: x for k, x in each.items() if k != "default"}
             for each in outline.inputs.values()
@@ -281,7 +281,7 @@ class Properties(QScrollArea):
             if source:
                 edits.unmake_input(section, name, port, source.name)
             else:
-                edits.make_input(section, name, port, entry(entries(self._member(name).content, "with"), port.name))
+                edits.make_input(section, name, port, self._member(name).given(port.name))
 
         switch.clicked.connect(lambda: self._session.edit("Workflow input", change))
         return switch
