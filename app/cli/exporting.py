@@ -35,13 +35,12 @@ def export_(
         for role, values in (("input", body.input), ("output", body.output))
         for each in values
     ]
-    screen = console()
-    screen.print(table(("", "Name", "Tensor"), rows), "")
+    console().print(table(("", "Name", "Tensor"), rows), "")
     for limit in exported.limits:
-        say(f"Limit: {limit}.", on=screen)
+        say(f"Limit: {limit}.")
     size = describe_size(sum(path.stat().st_size for path in paths))
     written = " and ".join(map(str, paths))
-    say(f"Wrote {written}: {counted(len(body.node), 'node')} of opset {OPSETS['']}, {size}", "bold", screen)
+    say(f"Wrote {written}: {counted(len(body.node), 'node')} of opset {OPSETS['']}, {size}", "bold")
 
 
 def _form(value: onnx.ValueInfoProto) -> str:

@@ -233,6 +233,32 @@ def build(
 
 
 @clflow.command(no_args_is_help=True)
+def export(
+    file: File,
+    out: Annotated[Path, typer.Argument(metavar="OUT.onnx", help="The model to write.")],
+    values: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="NAME=VALUE", help="Settings for the model. A source or a tensor is only a sample."),
+    ] = None,
+    ends: Annotated[
+        list[str] | None,
+        typer.Option("--to", metavar="NAME", help="Export up to this output, node or node.port. Can be repeated."),
+    ] = None,
+    starts: Annotated[
+        list[str] | None,
+        typer.Option("--from", metavar="NODE", help="Make this node's outputs the model's inputs. Can be repeated."),
+    ] = None,
+    allow_code: AllowCode = False,
+    debug: Debug = False,
+) -> None:
+    """Write a workflow as one standard ONNX model."""
+    with reporting(debug):
+        from clflow.app.cli import exporting
+
+        exporting.export_(file, out, values or [], starts or [], ends or [], allow_code)
+
+
+@clflow.command(no_args_is_help=True)
 def compare(
     file: File,
     values: Values = None,

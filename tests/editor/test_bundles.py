@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PySide6.QtCore import QPoint
 from PySide6.QtWidgets import QLabel
 
 from tests.dataflow.test_bundle_files import FILES, FLOW, bundle_of, text_from
 from tests.editor.hands import until
-from tests.support import write
+from tests.support import onnxruntime_outputs, write
 
 pytestmark = pytest.mark.slow
 
@@ -51,3 +52,24 @@ def test_the_file_menu_builds_a_bundle_and_shows_why_it_cannot(hands):
     Path("lines.txt").write_text("marmalade")
     hands.open(write(FILES["files/flow.yaml"].removeprefix("version: 1")))
     assert "Wrote" in build() and text_from("made.clflow") == ["marmalade"]
+
+
+def test_the_file_menu_exports_the_workflow_or_its_part_up_to_the_selection(hands):
+    def export(entry):
+        hands.answer_dialog(hands.window.named[entry].trigger, Path("made").absolute())
+        until(lambda: not hands.window.products.running)
+        return hands.window.banners.shown["export"].findChild(QLabel).text()
+
+    hands.open(
+        write("""
+            inputs: {x: {type: tensor, default: [[1, 9], [7, 2]]}}
+            nodes:
+              bright: {op: Greater, with: {A: $x, B: 5}}
+              labels: {op: image.Label, with: {mask: $bright}}
+            outputs: {count: $labels.count}
+        """)
+    )
+    assert "labels: cannot be exported" in export("Export to ONNX…") and not Path("made.onnx").exists()
+    hands.session.select(["bright"])
+    assert "Wrote" in export("Export up to the selection…")
+    assert onnxruntime_outputs("made.onnx", {"x": np.array([[6, 5, 4]])})["bright"].tolist() == [[True, False, False]]

@@ -28,9 +28,14 @@ class Product:
     command: str
     suffix: str
     kind: str
+    ends_at_selection: bool = False
 
 
-PRODUCTS = (Product("&Build bundle…", "build", BUNDLE_SUFFIX, "Bundles"),)
+PRODUCTS = (
+    Product("&Build bundle…", "build", BUNDLE_SUFFIX, "Bundles"),
+    Product("&Export to ONNX…", "export", ".onnx", "Models"),
+    Product("Export &up to the selection…", "export", ".onnx", "Models", ends_at_selection=True),
+)
 
 
 class Products(QObject):
@@ -42,8 +47,10 @@ class Products(QObject):
         self.running: dict[Product, QProcess] = {}
 
     def make(self, product: Product) -> None:
-        if product in self.running:
+        if any(each.command == product.command for each in self.running):
             self._session.said.emit("That is under way already.", True)
+        elif product.ends_at_selection and not self._session.selection:
+            self._session.said.emit("Select the cards whose results the model is to give.", True)
         elif (file := self._files.on_disk()) and (out := self._destination(product, file)):
             self._start(product, file, out)
 
@@ -69,6 +76,8 @@ class Products(QObject):
         process.setStandardOutputFile(QProcess.nullDevice())
         self._banners.ask(product.command, f"Making {out.name}…", {"Cancel": partial(self._cancel, product)})
         flags = ["--allow-code"] if self._session.trusted else []
+        if product.ends_at_selection:
+            flags += [f"--to={self._session.prefix}{name}" for name in self._session.selection]
         process.start(sys.executable, [*_CLFLOW, product.command, str(file), str(out), *flags])
         if process.waitForStarted():
             process.finished.connect(lambda *_: self._end(product, out))
