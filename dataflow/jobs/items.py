@@ -225,11 +225,11 @@ def _read_invariant(name: str, item: Item, ports: Mapping[str, Any], cache: Inva
     return cache[name][1]
 
 
-def with_streams_given(graph: Graph) -> Graph:
-    """As if the user had typed the addresses that it holds."""
+def with_streams_given(graph: Graph, logins: Mapping[str, str]) -> Graph:
+    """As if the user had typed the addresses that it holds, or those that `logins` has in their place."""
 
     def given(value: Any) -> Any:
-        return Typed.here(value) if isinstance(value, str) and is_address(value) else value
+        return Typed.here(logins.get(value, value)) if isinstance(value, str) and is_address(value) else value
 
     inputs = {name: replace(each, default=given(each.default)) for name, each in graph.inputs.items()}
     nodes = [

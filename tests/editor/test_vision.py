@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PySide6.QtCore import QPoint
 
 from clflow.dataflow.loading import examples
 from tests.editor.hands import until
@@ -64,3 +65,12 @@ def test_a_files_own_stream_is_opened_only_after_asking(hands):
         until(lambda: camera.passwords)
         frame = value_of(hands, "read")
     assert frame.shape == (48, 160, 3) and frame[:, -4:].min() > 128
+
+
+def test_a_dropped_streams_password_opens_it_and_stays_out_of_the_document(hands):
+    with Camera(rate=50) as camera:
+        address = camera.address.replace("video", "secret")
+        hands.drop_text(address.replace("://", "://me:s3cret@"), hands.of(hands.canvas, QPoint(120, 40)))
+        until(lambda: camera.passwords)
+    assert camera.passwords[0] == "me:s3cret"
+    assert address in hands.session.document.text and "s3cret" not in hands.session.document.text

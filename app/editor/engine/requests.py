@@ -17,6 +17,7 @@ class Subject:
     `opening` counts the documents that the window has shown, `revision` the edits that may change a result, and
     `listing` the changes of the sources on disk.
 
+    `logins` has an address as the document holds it, and as it was given, with its user and password.
     Of a stream, an item that has not come yet stands for the next to come.
     """
 
@@ -26,6 +27,7 @@ class Subject:
     item: int = 0
     trail: tuple[Key, ...] = ()
     allow_streams: bool = False
+    logins: tuple[tuple[str, str], ...] = ()
     opening: int = 0
     revision: int = 0
     listing: int = 0

@@ -97,7 +97,7 @@ class Workbench:
             self.library = Library(subject.allow_code)
             self._allowed = subject.allow_code
             self.generation = self.generation + 1
-        facts = (subject.text, subject.file, subject.allow_streams, self.generation)
+        facts = (subject.text, subject.file, subject.allow_streams, subject.logins, self.generation)
         if self._parsed is None or self._parsed[0] != facts:
             self._parsed = (facts, self._parse(subject))
         parsed = self._parsed[1]
@@ -113,7 +113,7 @@ class Workbench:
             graph, problems = read_partly(subject.text.encode(errors="replace"), subject.file, subject.allow_code)
         except WorkflowError as error:
             return LoadedDocument(Problems(error.problems))
-        graph = with_streams_given(graph) if subject.allow_streams else graph
+        graph = with_streams_given(graph, dict(subject.logins)) if subject.allow_streams else graph
         loaded = LoadedDocument(problems)
         for file in graph.files:
             self.library.noted(file)

@@ -1,5 +1,6 @@
 """The edits that the menus, the keys and drops ask for, on the session's selection."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,9 @@ NEW_INPUT = "Tensor input"
 
 def _reads(member: Member) -> bool:
     return member.op is not None and (member.op.role == "source" or member.op_name == "onnx.Model")
+
+
+_LOGIN = re.compile(r"(?<=://)\S*@")
 
 
 class Commands:
@@ -95,6 +99,11 @@ class Commands:
         session, member = self._session, onto.member if onto else None
         awaits = any(each.code == Code.STREAM_NOT_ALLOWED for each in session.findings.checked.problems)
         session.streams_allowed = session.streams_allowed or not awaits
+        given, address = address, _LOGIN.sub("", address)
+        if given != address:
+            session.logins[address] = given
+            session.said.emit("The user and password are not saved; drop the address again next time.", False)
+            session.refresh()  # the document may hold this address already
         if member and member.op_name == "io.ReadVideo":
             setting = Setting.of(session.outline, member, "path")
             session.edit("Read a stream", lambda section: setting.write(section, address.replace("$", "$$")))

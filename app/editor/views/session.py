@@ -54,6 +54,7 @@ class Session(Editing):
         self.engines.stop()
         self.trusted = trusted
         self.streams_allowed = False
+        self.logins: dict[str, str] = {}
         self._opening += 1
         self.player.reset()
         self.against: str | None = None
@@ -82,6 +83,7 @@ class Session(Editing):
             item=self.player.item,
             trail=self.open_bodies,
             allow_streams=self.streams_allowed,
+            logins=tuple(self.logins.items()),
             opening=self._opening,
             revision=self._revision,
             listing=self._listing,
