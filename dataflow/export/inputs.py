@@ -1,7 +1,6 @@
 """Make the model's inputs of a workflow's sources and inputs, with a sample for each free size."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -30,10 +29,16 @@ def samples_of(graph: Graph, given: Mapping[str, Any]) -> tuple[dict[str, Any], 
     values = resolve_inputs(graph, given, partial=True)
     items = Items(graph, values, {}, problems)
     problems.refuse()
+    unread = None
     for label in items.labels:
-        with suppress(RunError):  # an unreadable picture says nothing about the workflow
+        try:
             values |= on_host(items.read(label).values)
             break
+        except RunError as error:  # another item may do
+            unread = unread or error
+    else:
+        if unread:
+            raise unread
     for node in graph.with_role("source"):
         if node.name not in values and (form := picture_stand_in(node)):
             values[node.name] = np.zeros(form[1], form[0])
@@ -71,7 +76,7 @@ class Inputs:
         for node in graph.with_role("source"):
             with problems.at(graph.file, node.line, node.name):
                 if node.name not in samples:
-                    raise OpError("the export needs one item that it can read, as a sample; give a file as NAME=VALUE")
+                    raise OpError("the export needs one item as a sample; give a file as NAME=VALUE")
                 if node.name not in weights:
                     axes = _PICTURE_AXES if node.op.name in _PICTURE_OPS else ()
                     values[node.name] = self.like(node.name, replaced(samples[node.name], np.ndarray, constant), axes)
@@ -99,7 +104,11 @@ class Inputs:
 
     def _declared_as(self, name: str, dtype: DType, shape: Sequence[int | str | None], samples: Sequence[int]) -> Lazy:
         sizes = [size if isinstance(size, int) else Unknown(each) for size, each in zip(shape, samples, strict=True)]
-        labels = [size if isinstance(size, str) else f"{name}.{axis}" for axis, size in enumerate(shape)]
+        # A runtime takes sizes of one name to be equal, and a model often calls them all "?".
+        labels: list[str] = []
+        for axis, size in enumerate(shape):
+            is_new = size not in (*labels, *self.size_names.values())
+            labels.append(size if isinstance(size, str) and is_new else f"{name}.{axis}")
         return self.add(name, dtype, sizes, labels)
 
     def like(self, name: str, value: Any, axes: Sequence[str] = ()) -> Any:
