@@ -26,8 +26,8 @@ def make_video(path, times, size=(48, 64), sound=None, rotation=0, mirror=False,
     """`times` are each frame's, in seconds."""
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream("libx264", 1 / Fraction(times[1] - times[0]), {"crf": "10", "preset": "fast"})
-        stream.height, stream.width = size
-        stream.pix_fmt = "yuv444p"
+        stream.codec_context.height, stream.codec_context.width = size
+        stream.codec_context.pix_fmt = "yuv444p"
         stream.time_base = stream.codec_context.time_base = Fraction(1, 30_000)
         stream.set_display_rotation(rotation, hflip=mirror)
         stream.codec_context.sample_aspect_ratio = Fraction(aspect)

@@ -143,7 +143,7 @@ class _Recording:
                 stream = container.streams.best("audio")
                 if stream is None or stream.codec_context is None:
                     raise OpError(f"{file.name} has no sound that can be decoded")
-                self._rate = self._rate or stream.rate
+                self._rate = self._rate or stream.codec_context.rate
                 count = 0
                 for samples in _resampled(container.decode(stream), self._rate):
                     count += len(samples)

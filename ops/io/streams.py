@@ -16,7 +16,7 @@ from typing import Any
 from clflow.ops.declare.ports import Item, ItemSource, Loaded, Metadata, Moment
 from clflow.ops.errors import OpError, describe
 from clflow.ops.io.video_colour import to_rgb
-from clflow.ops.io.video_files import MOST_PIXELS, USUAL_RATE, main_stream, pyav
+from clflow.ops.io.video_files import USUAL_RATE, limit_decoder, main_stream, open_container, pyav
 
 _SILENCE = 5.0  # seconds without data, after which a stream counts as broken
 _FIRST_RETRY, _SLOWEST_RETRY = 0.1, 2.0
@@ -74,7 +74,7 @@ def _opened(address: Address) -> Any:
     av = pyav()
     if address.camera is None:
         scheme, _, rest = address.text.partition(":")
-        return av.open(f"{scheme.lower()}:{rest}", options=dict(_OPTIONS), timeout=_SILENCE, metadata_errors="ignore")
+        return open_container(f"{scheme.lower()}:{rest}", options=dict(_OPTIONS), timeout=_SILENCE)
     kind = _CAMERA_FORMATS.get(sys.platform, "v4l2")
     if kind == "v4l2":
         name = f"/dev/video{address.camera}"
@@ -180,7 +180,7 @@ class _Receiver:
             raise OpError("it has no video that can be decoded")
         has_length = (container.size or 0) > 0 and container.format.name != "hls"  # whose own is that of a playlist
         self._is_recording = self._address.camera is None and bool(container.duration or has_length)
-        stream.codec_context.options = {"max_pixels": str(MOST_PIXELS), "max_frame_delay": "1"}
+        limit_decoder(stream.codec_context)
         rate = Fraction(stream.average_rate or stream.guessed_rate or USUAL_RATE)
         rate = (rate if rate <= 1000 else USUAL_RATE) / self._wanted.step
         self._shift = None

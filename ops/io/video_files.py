@@ -21,8 +21,6 @@ _TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # FFmpeg draws these as a 
 _STILL_FORMATS = ("image2", "image2pipe", "ico")
 _STILL_BRANDS = ("avif", "heic", "heix", "mif1", "crx ")  # pictures in MP4's boxes
 _ANIMATION_FORMATS = ("gif", "apng", "mjpeg")
-# Without a delay, dav1d reports an error for the packet that caused it.
-_DECODER_OPTIONS = {"max_pixels": str(MOST_PIXELS), "max_frame_delay": "1"}
 _STRAY_BYTES = bytes(range(128, 256))
 
 
@@ -30,14 +28,27 @@ def pyav() -> Any:
     return paths.extra("av", "video")
 
 
+def open_container(source: Any, **options: Any) -> Any:
+    """A tag that is not UTF-8 is no error. PyAV before 19, which is all that Python 3.11 has, must be told so."""
+    av = pyav()
+    lenient = {"metadata_errors": "ignore"} if int(av.__version__.partition(".")[0]) < 19 else {}
+    return av.open(source, **options, **lenient)
+
+
 @contextmanager
 def open_video(file: Path) -> Iterator[Any]:
     """A playlist, whatever its file's ending, is not followed to other files or hosts."""
     with (
         file.open("rb") as content,
-        pyav().open(content, options={"protocol_whitelist": "none"}, metadata_errors="ignore") as container,
+        open_container(content, options={"protocol_whitelist": "none"}) as container,
     ):
         yield container
+
+
+def limit_decoder(decoder: Any) -> None:
+    """Without a delay, dav1d reports an error for the packet that caused it."""
+    own = {"max_frame_delay": "1"} if decoder.name == "libdav1d" else {}
+    decoder.options = {"max_pixels": str(MOST_PIXELS), **own}
 
 
 def main_stream(container: Any) -> Any:
@@ -47,7 +58,7 @@ def main_stream(container: Any) -> Any:
     def rank(stream: Any) -> tuple[bool, bool, int]:
         if stream.codec_context is None:
             return False, False, 0
-        return True, marks.default in stream.disposition, stream.width * stream.height
+        return True, marks.default in stream.disposition, stream.codec_context.width * stream.codec_context.height
 
     moving = [stream for stream in container.streams.video if marks.attached_pic not in stream.disposition]
     return max(moving, key=rank, default=None)
@@ -107,7 +118,7 @@ def decode(file: Path, first: int = 0, padded: int | None = None) -> Generator[t
         stream = main_stream(container)
         if stream.codec_context is None:
             return
-        stream.codec_context.options = dict(_DECODER_OPTIONS)
+        limit_decoder(stream.codec_context)
         if stream.codec_context.name == "h264":
             stream.codec_context.thread_count = 1  # with a thread for each slice, it does not look for damage
         index = 0

@@ -62,8 +62,8 @@ def _require_decodable(file: Path, stream: Any) -> None:
         raise OpError(f"{file.name} holds no video")
     if stream.codec_context is None:
         raise OpError(f"the video of {file.name} is in a codec that FFmpeg cannot decode")
-    if stream.width * stream.height > MOST_PIXELS:
-        size = f"{stream.width:,} × {stream.height:,}"
+    if stream.codec_context.width * stream.codec_context.height > MOST_PIXELS:
+        size = f"{stream.codec_context.width:,} × {stream.codec_context.height:,}"
         raise OpError(f"the frames of {file.name} are {size}, over the limit of {MOST_PIXELS:,} pixels")
 
 

@@ -182,8 +182,10 @@ class _Encoded(_Track):
 
     def _add_stream(self) -> Any:
         codec = "libopus" if self._target.format.name == "webm" else "aac"
-        stream = self._target.add_stream(codec, _RATE, layout=_LAYOUTS.get(self._source.channels, "stereo"))
-        stream.bit_rate = _BITS_A_CHANNEL * stream.channels
+        stream = self._target.add_stream(
+            codec, _RATE, layout=_LAYOUTS.get(self._source.codec_context.channels, "stereo")
+        )
+        stream.codec_context.bit_rate = _BITS_A_CHANNEL * stream.codec_context.channels
         return stream
 
     def _add(self, packet: Any) -> None:
@@ -195,7 +197,11 @@ class _Encoded(_Track):
                 # It fills gaps with silence and trims overlaps, so counting its samples keeps the time.
                 options = {"async": 1, "min_hard_comp": 0.02, "first_pts": self._samples}
                 self._resampler = pyav().AudioResampler(
-                    self._stream.format, self._stream.layout, _RATE, frame_size=1024, options=options
+                    self._stream.codec_context.format,
+                    self._stream.codec_context.layout,
+                    _RATE,
+                    frame_size=1024,
+                    options=options,
                 )
             self._encode(self._resampler.resample(samples))
 

@@ -94,7 +94,7 @@ class _Video:
     def check(self, piece: _Frame) -> None:
         height, width = piece.pixels.shape[:2]
         if self._stream is not None and (width, height) != self._size:
-            sizes = f"{width} × {height}, and the video's are {self._stream.width} × {self._stream.height}"
+            sizes = f"{width} × {height}, and the video's are {self._size[0]} × {self._size[1]}"
             raise OpError(f"this frame is {sizes}; resize it, or put {{stem}} in the path")
 
     def add(self, piece: _Frame) -> None:
@@ -103,8 +103,8 @@ class _Video:
                 self._start(piece)
             time = self._advance(piece)
             frame = self._av.VideoFrame.from_ndarray(piece.pixels, "rgb24").reformat(
-                format=self._stream.pix_fmt,
-                dst_colorspace="ITU709" if self._stream.colorspace == BT709 else "ITU601",
+                format=self._stream.codec_context.pix_fmt,
+                dst_colorspace="ITU709" if self._stream.codec_context.colorspace == BT709 else "ITU601",
                 dst_color_range="MPEG",
             )
             frame.time_base = _TICK
@@ -136,15 +136,16 @@ class _Video:
         if self._live:
             options |= _LIVE_CODECS[self._format.codec]
         stream = self._container.add_stream(self._format.codec, piece.rate, options, width=width, height=height)
+        encoder = stream.codec_context
         # The usual layout halves the colour planes, which takes even sizes.
-        stream.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"
-        stream.time_base = stream.codec_context.time_base = _TICK
+        encoder.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"
+        stream.time_base = encoder.time_base = _TICK
         # The matrix is the one that a player takes when it ignores the tag. The RGB is BT.709's at any size.
-        stream.colorspace = usual_matrix(width, height)
-        stream.color_primaries = stream.color_trc = BT709
-        stream.color_range = _LIMITED_RANGE
+        encoder.colorspace = usual_matrix(width, height)
+        encoder.color_primaries = encoder.color_trc = BT709
+        encoder.color_range = _LIMITED_RANGE
         if piece.aspect != 1:
-            stream.codec_context.sample_aspect_ratio = piece.aspect
+            encoder.sample_aspect_ratio = piece.aspect
             if self._format.is_matroska:
                 stream.metadata["title"] = video_matroska.ROOM_FOR_SHAPE
         self._stream = stream

@@ -63,7 +63,7 @@ def test_sound_is_copied_or_encoded_anew_and_stays_in_time(words, copied_to):
         assert ["encoded anew" in note for note in notes] == ([] if suffix in copied_to else [True])
         assert lags(f"b{suffix}") == pytest.approx(expected, abs=0.01)
         with av.open(source) as before, av.open(f"b{suffix}") as after:
-            assert after.streams.audio[0].channels == before.streams.audio[0].channels
+            assert after.streams.audio[0].codec_context.channels == before.streams.audio[0].codec_context.channels
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".webm"])
