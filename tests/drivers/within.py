@@ -3,9 +3,11 @@
 Intel's runtime is then the only device. rusticl's is `gpu:0`, beside PoCL as the CPU.
 """
 
+import contextlib
 import dataclasses
 import os
 import sys
+from pathlib import Path
 
 from tests.drivers.install import library
 
@@ -15,7 +17,11 @@ def environment(driver):
     found = library(driver)
     own = {"OCL_ICD_VENDORS": str(found), "LD_LIBRARY_PATH": str(found.parent)}
     if driver == "rusticl":
-        own |= {"OCL_ICD_VENDORS": str(found.with_name("vendors")), "RUSTICL_ENABLE": "llvmpipe", "LP_CL": "1"}
+        vendors = found.with_name("vendors")
+        for entry in Path("/etc/OpenCL/vendors").glob("pocl*.icd"):  # for a CPU that pip's PoCL does not know
+            with contextlib.suppress(FileExistsError):
+                (vendors / entry.name).symlink_to(entry)
+        own |= {"OCL_ICD_VENDORS": str(vendors), "RUSTICL_ENABLE": "llvmpipe", "LP_CL": "1"}
         # Its clang looks for its header where the package would have put it.
         if header := next(found.parents[1].rglob("opencl-c-base.h"), None):
             own["PYOPENCL_BUILD_OPTIONS"] = f"-I {header.parent}"
