@@ -64,15 +64,18 @@ ON_A_GPU = ("byte_products", "packed_codes", *ONLY_ON_A_GPU, "pack_panels")
 IMAGE = {"image": RANDOM.random((256, 288, 1), np.float32)}
 
 
-def two_products(second):
+def two_products(second, first=WEIGHTS):
     nodes = [helper.make_node("MatMul", ["x", "a"], ["h"]), helper.make_node("MatMul", ["h", "b"], ["y"])]
-    return model_of(nodes, X, ["y"], {"a": WEIGHTS, "b": second})
+    return model_of(nodes, X, ["y"], {"a": first, "b": second})
 
 
 @pytest.fixture
-def everything():
-    np.save("weights.npy", np.random.default_rng(1).standard_normal((64, 32, 3, 3), np.float32))
-    onnx.save(two_products(WEIGHTS.copy()), "tied.onnx")
+def everything(request):
+    """Each test has its own weights: equal ones are shared with any in the process, which moves their lines."""
+    random = np.random.default_rng(list(request.node.name.encode()))
+    np.save("weights.npy", random.standard_normal((64, 32, 3, 3), np.float32))
+    tied = random.standard_normal((64, 64), np.float32)
+    onnx.save(two_products(tied.copy(), tied), "tied.onnx")
     return load(EVERYTHING)
 
 
@@ -81,7 +84,9 @@ def stages(workflow, **options):
 
 
 def test_the_graph_is_the_same_for_every_device_until_the_target_rules(everything, cpu, oclgrind):
-    own, other = stages(everything, device=cpu), stages(everything, device=oclgrind)
+    own = stages(everything, device=cpu)
+    gc.collect()  # or the second trace may share the weights that the first has read
+    other = stages(everything, device=oclgrind)
     assert list(own) == ["tracing", *(name for name in RULES if name not in ONLY_ON_A_GPU), "decompose"]
     assert list(other) == ["tracing", *(each.name for each in NEUTRAL), *ON_A_GPU, "decompose"]
     for stage in ("tracing", *(each.name for each in NEUTRAL)):
